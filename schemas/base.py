@@ -1,0 +1,65 @@
+"""What all schemas share: a base model, a base enum and the number types."""
+
+from enum import StrEnum
+from typing import Annotated, Any, Self
+
+import numpy as np
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from schemas.errors import InvalidRequestError, quote
+
+_F32 = np.finfo(np.float32)
+
+
+class Schema(BaseModel):
+    """Immutable, so that a schema can be part of a cache key."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True, defer_build=True)
+
+    @classmethod
+    def parse(cls, value: Any, field: str = "") -> Self:
+        """Validate `value`, and report a fault as an opserve error under `field`."""
+        try:
+            return cls.model_validate(value)
+        except ValidationError as error:
+            raise InvalidRequestError.from_pydantic(error).within(field) from None
+
+
+class Choice(StrEnum):
+    """An enum that is read in any letter case. `auto()` gives a member its own name as its value."""
+
+    @staticmethod
+    def _generate_next_value_(name: str, start: int, count: int, last_values: list[str]) -> str:
+        return name
+
+    @classmethod
+    def _missing_(cls, value: object) -> Self | None:
+        return next((member for member in cls if member.lower() == str(value).lower()), None)
+
+
+def _number(value: Any) -> Any:
+    # Pydantic would read true as 1 and "2" as 2. Its strict mode would refuse NumPy's numbers.
+    if isinstance(value, bool | str | bytes):
+        raise InvalidRequestError(f"expected a number, got {quote(value)}")
+    return value
+
+
+def _fits_f32(value: float) -> float:
+    if not abs(value) <= float(_F32.max):
+        raise InvalidRequestError(f"expected a finite number that F32 can hold, got {value}")
+    return value
+
+
+def _normal_f32(value: float) -> float:
+    if value < float(_F32.smallest_normal):
+        raise InvalidRequestError(f"expected at least {_F32.smallest_normal:.3g}, the least normal F32, got {value}")
+    return value
+
+
+IsNumber = BeforeValidator(_number)
+
+Integer = Annotated[int, Field(ge=-(2**31), lt=2**31), IsNumber]
+Count = Annotated[int, Field(ge=0, lt=2**31), IsNumber]
+PositiveCount = Annotated[int, Field(ge=1, lt=2**31), IsNumber]
+Real = Annotated[float, IsNumber, AfterValidator(_fits_f32)]
+PositiveReal = Annotated[float, Field(gt=0), IsNumber, AfterValidator(_fits_f32), AfterValidator(_normal_f32)]

@@ -1,0 +1,128 @@
+"""A tensor: metadata, and the values that it describes."""
+
+from functools import lru_cache
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from schemas.data_type import DataType
+from schemas.errors import InvalidRequestError
+from schemas.image import Format, ValidRegion
+from schemas.layout import DataLayout
+from schemas.quantization import QuantizationInfo
+from schemas.tensor_info import TensorInfo
+from schemas.values import Array, stored_as
+
+
+class Tensor:
+    """An array with the fields of `TensorInfo`, given as keywords and read as attributes.
+
+    `data_type` and `shape` default to the array's. With `row_stride`, `data` is either the padded
+    buffer (give `shape` too) or the image alone. A contiguous array of the right type is not copied.
+    """
+
+    __slots__ = ("info", "storage")
+
+    info: TensorInfo
+    storage: Array
+    """Contiguous memory of `info.nbytes` bytes: what a kernel reads and the wire carries."""
+
+    def __init__(self, data: ArrayLike, **fields: Any) -> None:
+        try:
+            values = np.asarray(data)
+        except ValueError:
+            raise InvalidRequestError("expected nested lists of equal lengths", "data") from None
+        if fields:
+            if "data_type" not in fields:
+                fields["data_type"] = DataType.of(values.dtype)
+            self.info = TensorInfo.parse({"shape": values.shape} | fields)
+        else:
+            self.info = _plain_info(values.dtype, values.shape)
+        self.storage = _storage(stored_as(values, self.info.data_type), self.info)
+
+    @classmethod
+    def wrap(cls, info: TensorInfo, storage: Array) -> Self:
+        """Join metadata to storage that is known to match it."""
+        tensor = cls.__new__(cls)
+        tensor.info = info
+        tensor.storage = storage
+        return tensor
+
+    @property
+    def array(self) -> Array:
+        """The stored values in the tensor's shape, without any padding of rows."""
+        info = self.info
+        if info.row_stride is None:
+            return self.storage if self.storage.shape == info.shape else self.storage.reshape(info.shape)
+        parts = _without_padding(self.storage, info)
+        if len(parts) == 1:
+            return parts[0].reshape(info.shape)
+        return np.concatenate([part.ravel() for part in parts]).reshape(info.shape)
+
+    @property
+    def data_type(self) -> DataType:
+        return self.info.data_type
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.info.shape
+
+    @property
+    def layout(self) -> DataLayout:
+        return self.info.layout
+
+    @property
+    def quantization(self) -> QuantizationInfo | None:
+        return self.info.quantization
+
+    @property
+    def fixed_point_position(self) -> int | None:
+        return self.info.fixed_point_position
+
+    @property
+    def format(self) -> Format | None:
+        return self.info.format
+
+    @property
+    def row_stride(self) -> int | None:
+        return self.info.row_stride
+
+    @property
+    def valid_region(self) -> ValidRegion | None:
+        return self.info.valid_region
+
+    def __repr__(self) -> str:
+        return f"Tensor({', '.join(f'{name}={value}' for name, value in self.info.to_json().items())})"
+
+
+@lru_cache(maxsize=256)
+def _plain_info(dtype: np.dtype[Any], shape: tuple[int, ...]) -> TensorInfo:
+    return TensorInfo.parse({"data_type": DataType.of(dtype), "shape": shape})
+
+
+def _storage(values: Array, info: TensorInfo) -> Array:
+    if values.nbytes == info.nbytes:
+        return np.asarray(values, order="C")
+    if values.size != info.size:
+        raise InvalidRequestError(
+            f"expected {info.nbytes // info.itemsize} elements for the shape {list(info.shape)}, got {values.size}",
+            "data",
+        )
+    padded = np.zeros(info.nbytes // info.itemsize, values.dtype)
+    rest = values.ravel()
+    for part in _without_padding(padded, info):
+        part[...] = rest[: part.size].reshape(part.shape)
+        rest = rest[part.size :]
+    return padded
+
+
+def _without_padding(storage: Array, info: TensorInfo) -> list[Array]:
+    """Views of the values in `storage`, one for each plane that has a stride of its own."""
+    count, length = info.rows
+    stride = (info.row_stride or 0) // info.itemsize
+    rows = storage.reshape(count, stride)
+    if info.format is not Format.IYUV:
+        return [rows[:, :length]]
+    height = info.image_size[0]
+    return [rows[:height, :length], rows[height:].reshape(height, stride // 2)[:, : length // 2]]

@@ -1,0 +1,126 @@
+"""All that is known of a tensor but its values."""
+
+import math
+from functools import cached_property
+from typing import Annotated, Any, Self
+
+from pydantic import Field, model_validator
+
+from schemas.base import IsNumber, PositiveCount, Schema
+from schemas.data_type import DataType
+from schemas.errors import InvalidRequestError
+from schemas.image import INTERLEAVED, Format, ValidRegion, image_size, stored_type
+from schemas.layout import DataLayout, resolve_axis
+from schemas.quantization import FixedPointPosition, QuantizationInfo, check_parameters
+
+MAX_RANK = 8
+# Far past any memory, yet no size or stride derived from it can overflow 64 bits.
+MAX_ELEMENTS = 2**48
+
+Shape = Annotated[tuple[Annotated[int, Field(ge=0, le=MAX_ELEMENTS), IsNumber], ...], Field(max_length=MAX_RANK)]
+
+
+class TensorInfo(Schema):
+    """A tensor's metadata. An instance is always consistent, so kernels can trust it."""
+
+    data_type: DataType
+    shape: Shape
+    """Outermost dimension first, row-major. [] is a scalar."""
+    layout: DataLayout = DataLayout.UNKNOWN
+    quantization: QuantizationInfo | None = None
+    fixed_point_position: FixedPointPosition | None = None
+    """For QS8, QS16 and QS32: real = stored / 2^position."""
+    format: Format | None = None
+    row_stride: PositiveCount | None = None
+    """Bytes per row, for buffers with padded rows. `shape` stays the image's."""
+    valid_region: ValidRegion | None = None
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @cached_property
+    def size(self) -> int:
+        """The number of elements."""
+        return math.prod(self.shape)
+
+    @property
+    def itemsize(self) -> int:
+        return self.data_type.dtype.itemsize
+
+    @cached_property
+    def rows(self) -> tuple[int, int]:
+        """The number of rows, and the elements in each. A row of [H, W, C] pixels has W×C."""
+        split = -2 if self.format in INTERLEAVED else -1
+        return math.prod(self.shape[:split]), math.prod(self.shape[split:])
+
+    @cached_property
+    def nbytes(self) -> int:
+        """The bytes of storage, with any padding of rows."""
+        return self.rows[0] * self.row_stride if self.row_stride else self.size * self.itemsize
+
+    @property
+    def image_size(self) -> tuple[int, int]:
+        """Height and width in pixels."""
+        return image_size(self.format, self.shape)
+
+    @property
+    def quantization_axis(self) -> int | None:
+        """The axis along which the scale and offset vary, if they do."""
+        if self.quantization is None or self.quantization.axis is None:
+            return None
+        axis = resolve_axis(self.quantization.axis, self.rank, self.layout, "quantization.axis")
+        return axis if self.quantization.channels > 1 else None
+
+    def replace(self, **changes: Any) -> "TensorInfo":
+        """A checked copy with some fields changed."""
+        return TensorInfo.parse({name: getattr(self, name) for name in TensorInfo.model_fields} | changes)
+
+    def to_json(self) -> dict[str, Any]:
+        """The fields that say something, as JSON values."""
+        return self.model_dump(mode="json", exclude_defaults=True)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if math.prod(filter(None, self.shape)) > MAX_ELEMENTS:
+            raise InvalidRequestError(f"expected at most 2^48 elements, got the shape {list(self.shape)}", "shape")
+        self._check_quantization()
+        self._check_image()
+        self._check_row_stride()
+        return self
+
+    def _check_quantization(self) -> None:
+        check_parameters(self.data_type, self.quantization, self.fixed_point_position)
+        axis = self.quantization_axis
+        if self.quantization and axis is not None and self.quantization.channels != self.shape[axis]:
+            raise InvalidRequestError(
+                f"expected {self.shape[axis]} values, the size of axis {axis}, got {self.quantization.channels}",
+                "quantization.scale" if len(self.quantization.scale) > 1 else "quantization.offset",
+            )
+
+    def _check_image(self) -> None:
+        if self.format and self.data_type is not stored_type(self.format):
+            raise InvalidRequestError(f"{self.format} holds {stored_type(self.format)}, got {self.data_type}", "format")
+        if self.format or self.valid_region:
+            height, width = self.image_size
+            if region := self.valid_region:
+                (y, x), (rows, columns) = region.anchor, region.shape
+                if y + rows > height or x + columns > width:
+                    raise InvalidRequestError(
+                        f"{columns}×{rows} at x={x}, y={y} reaches outside the {width}×{height} image", "valid_region"
+                    )
+
+    def _check_row_stride(self) -> None:
+        if self.row_stride is None:
+            return
+        if self.rank < 2:
+            raise InvalidRequestError(f"rows need rank 2 or more, got rank {self.rank}", "row_stride")
+        row_bytes = self.rows[1] * self.itemsize
+        if self.row_stride < row_bytes:
+            raise InvalidRequestError(
+                f"expected at least a row, {row_bytes} bytes, got {self.row_stride}", "row_stride"
+            )
+        # IYUV's chroma rows take half of the stride.
+        step = 2 if self.format is Format.IYUV else self.itemsize
+        if self.row_stride % step:
+            raise InvalidRequestError(f"expected a multiple of {step}, got {self.row_stride}", "row_stride")
