@@ -1,0 +1,48 @@
+cmake_minimum_required(VERSION 3.18)
+project(opserve LANGUAGES CXX)
+
+option(OPSERVE_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
+
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+include_directories(engine/native)
+
+if(OPSERVE_SANITIZE)
+  add_compile_options(-O1 -g1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+find_package(Threads REQUIRED)
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(nanobind CONFIG REQUIRED)
+
+file(GLOB runtime_sources CONFIGURE_DEPENDS engine/native/*.cpp)
+nanobind_add_module(_native NOMINSIZE ${runtime_sources})
+target_compile_options(_native PRIVATE -Wall -Wextra)
+target_link_libraries(_native PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+install(TARGETS _native LIBRARY DESTINATION engine)
+
+# All kernels are built once per instruction set, each time into a library of their own. In one
+# shared library the linker could hand an AVX-512 copy of some inline function to baseline code.
+file(GLOB kernel_sources CONFIGURE_DEPENDS engine/native/kernels/*.cpp)
+function(add_kernels isa header)
+  add_library(kernels-${isa} MODULE ${kernel_sources})
+  target_compile_definitions(kernels-${isa} PRIVATE OPSERVE_SIMD_HEADER="simd/${header}")
+  # No implicit fused multiply-add: it would round differently from one CPU to the next.
+  target_compile_options(kernels-${isa} PRIVATE
+    -Wall -Wextra -Wno-psabi -ffp-contract=off -fno-math-errno -flax-vector-conversions ${ARGN})
+  install(TARGETS kernels-${isa} LIBRARY DESTINATION engine)
+endfunction()
+
+add_kernels(baseline baseline.hpp)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  add_kernels(avx2 avx2.hpp -mavx2 -mfma -mf16c -mtune=skylake)
+  add_kernels(avx512 avx512.hpp -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma -mf16c -mprfchw
+    -mtune=skylake-avx512 -mprefer-vector-width=512
+    -Wno-uninitialized -Wno-maybe-uninitialized) # GCC 12 warns of its own intrinsics.
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  add_kernels(neon neon.hpp -march=armv8-a)
+  add_kernels(neon-dotprod neon.hpp -march=armv8.2-a+dotprod)
+endif()

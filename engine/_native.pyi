@@ -1,0 +1,32 @@
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+def cpu_features() -> list[str]: ...
+def instruction_sets() -> list[tuple[str, bool]]:
+    """Every instruction set of this build, slowest first, and whether this CPU has it."""
+
+class Block:
+    """Page-aligned memory that is not cleared, and is kept for reuse when the last view of it goes."""
+
+    def __init__(self, size: int, /) -> None: ...
+    def __buffer__(self, flags: int, /) -> memoryview: ...
+
+class ThreadPool:
+    def __init__(self, threads: int, /) -> None: ...
+
+class KernelLibrary:
+    def __init__(self, folder: str, isa: str, /) -> None: ...
+
+class Plan:
+    def append(
+        self,
+        library: KernelLibrary,
+        kernel: str,
+        places: Sequence[tuple[int, int]],
+        arguments: Mapping[str, int | float | str | Sequence[int] | Sequence[float]],
+        /,
+    ) -> None:
+        """Add a step. Each of its buffers is placed as (index of a memory, byte offset)."""
+
+    def run(self, pool: ThreadPool, memories: list[Any], sizes: Sequence[int], /) -> None:
+        """Run all steps without the GIL, after checking that each memory has its size."""

@@ -1,0 +1,1 @@
+"""The CPU back end: picks and prepares the native steps."""

@@ -1,0 +1,21 @@
+"""Memory for tensors."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from engine import _native
+from schemas.values import Array
+
+# Below this, malloc reuses memory by itself.
+_LEAST_POOLED_BYTES = 64 << 10
+_BYTE = np.dtype(np.uint8)
+
+
+def allocate(shape: tuple[int, ...], dtype: np.dtype[Any] = _BYTE) -> Array:
+    """Like `numpy.empty`, but a large array takes pages that an earlier one has already faulted in."""
+    nbytes = math.prod(shape) * dtype.itemsize
+    if nbytes < _LEAST_POOLED_BYTES:
+        return np.empty(shape, dtype)
+    return np.ndarray(shape, dtype, _native.Block(nbytes))

@@ -1,0 +1,64 @@
+"""Strided copies, which is all that rearranging a tensor takes."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from schemas import Format, TensorInfo
+from schemas.image import INTERLEAVED
+
+
+class Stride(NamedTuple):
+    """One loop of a copy: how often it turns, and the bytes that each side advances."""
+
+    turns: int
+    source: int
+    target: int
+
+
+@dataclass(frozen=True)
+class Move:
+    """Copies `run` bytes at each turn of `loops`, outermost first, from the offsets `source` and `target` on."""
+
+    source: int
+    target: int
+    loops: tuple[Stride, ...]
+    run: int
+
+    @classmethod
+    def of(cls, source: int, target: int, loops: Iterable[Stride], run: int) -> "Move":
+        """The move with the fewest loops and the longest run that copies the same bytes."""
+        merged: list[Stride] = []
+        for loop in loops:
+            if loop.turns == 1:
+                continue
+            if merged and merged[-1][1:] == (loop.turns * loop.source, loop.turns * loop.target):
+                loop = loop._replace(turns=loop.turns * merged.pop().turns)
+            merged.append(loop)
+        if merged and merged[-1][1:] == (run, run):
+            run *= merged.pop().turns
+        return cls(source, target, tuple(merged), run)
+
+    def reversed(self) -> "Move":
+        return Move(self.target, self.source, tuple(Stride(n, to, of) for n, of, to in self.loops), self.run)
+
+
+def byte_strides(info: TensorInfo) -> list[int]:
+    """The bytes between neighbours along each axis, with any padding of rows."""
+    row_axis = info.rank - (3 if info.format in INTERLEAVED else 2)
+    strides = [info.itemsize] * info.rank
+    for axis in reversed(range(info.rank - 1)):
+        packed = strides[axis + 1] * info.shape[axis + 1]
+        strides[axis] = info.row_stride if info.row_stride and axis == row_axis else packed
+    return strides
+
+
+def unpadding(info: TensorInfo) -> list[Move]:
+    """The moves that pack a tensor with padded rows tightly."""
+    rows, length = info.rows
+    row, stride = length * info.itemsize, info.nbytes // rows
+    if info.format is not Format.IYUV:
+        return [Move.of(0, 0, [Stride(rows, stride, row)], row)]
+    height = info.image_size[0]
+    chroma = Move.of(height * stride, height * row, [Stride(height, stride // 2, row // 2)], row // 2)
+    return [Move.of(0, 0, [Stride(height, stride, row)], row), chroma]

@@ -1,0 +1,83 @@
+// What the runtime and the kernel libraries know of each other.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <stdexcept>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace opserve {
+
+constexpr size_t divide_up(size_t count, size_t by) { return (count + by - 1) / by; }
+
+// The bytes that one task should touch: enough to repay waking a thread, few enough to balance unequal cores.
+constexpr size_t kTaskBytes = 128 << 10;
+
+// The threads that a step may use. Tasks must not throw, and may not share out work themselves.
+class Workers {
+ public:
+  // Calls body(task) for every task below `tasks`, and returns when all are done.
+  template <class Body>
+  void for_each(size_t tasks, const Body& body) {
+    if (tasks == 1) return body(0);
+    dispatch(
+        tasks, [](const void* context, size_t task) { (*static_cast<const Body*>(context))(task); }, &body);
+  }
+
+  // Covers [0, count) with calls of body(begin, end), each over `grain` items or the last few.
+  // The ranges do not depend on the number of threads, so neither does any result.
+  template <class Body>
+  void for_ranges(size_t count, size_t grain, const Body& body) {
+    grain = std::max<size_t>(grain, 1);
+    for_each(divide_up(count, grain), [&](size_t task) { body(task * grain, std::min(count, (task + 1) * grain)); });
+  }
+
+ protected:
+  using Task = void (*)(const void* context, size_t index);
+  virtual void dispatch(size_t tasks, Task task, const void* context) = 0;
+  ~Workers() = default;
+};
+
+// A kernel, prepared for one shape. It is immutable, so any number of requests may run it at once.
+class Step {
+ public:
+  virtual ~Step() = default;
+  // Buffers may be unaligned, and have no spare bytes at either end.
+  virtual void run(void* const* buffers, Workers& workers) const = 0;
+};
+
+// A kernel's parameters by name, as engine/cpu passes them after checking the request.
+class Arguments {
+ public:
+  using Value = std::variant<int64_t, double, std::string, std::vector<int64_t>, std::vector<double>>;
+
+  explicit Arguments(std::map<std::string, Value> values) : values_(std::move(values)) {}
+
+  bool has(const std::string& name) const { return values_.count(name); }
+  size_t size(const std::string& name) const { return get<int64_t>(name); }
+  double real(const std::string& name) const { return get<double>(name); }
+  const std::string& text(const std::string& name) const { return get<std::string>(name); }
+  const std::vector<int64_t>& integers(const std::string& name) const { return get<std::vector<int64_t>>(name); }
+  const std::vector<double>& reals(const std::string& name) const { return get<std::vector<double>>(name); }
+
+ private:
+  template <class T>
+  const T& get(const std::string& name) const {
+    const auto found = values_.find(name);
+    if (found == values_.end() || !std::holds_alternative<T>(found->second)) {
+      throw std::invalid_argument("kernel argument '" + name + "' is missing or of the wrong type");
+    }
+    return std::get<T>(found->second);
+  }
+
+  std::map<std::string, Value> values_;
+};
+
+// The one symbol that a kernel library exports. The caller owns the step.
+extern "C" __attribute__((visibility("default"))) Step* opserve_make_step(const char* kernel, const Arguments&);
+
+}  // namespace opserve

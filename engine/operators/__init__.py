@@ -1,0 +1,1 @@
+"""One module per operator or family: its rule, its NumPy reference, and the primitives that compute it."""

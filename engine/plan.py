@@ -1,0 +1,68 @@
+"""A program that has been checked and prepared once, to be run often."""
+
+from collections.abc import Mapping
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from engine.backend import Backend
+from engine.program import Program
+from schemas import InvalidRequestError, OpserveError, Tensor, TensorInfo
+from schemas.errors import quote, shorten
+from schemas.options import BackendName
+from schemas.values import Array
+
+TensorLike: TypeAlias = Tensor | ArrayLike
+
+
+class Outputs(dict[str, Tensor]):
+    """Output tensors by name, and what computed them."""
+
+    __slots__ = ("backend", "device")
+
+    backend: BackendName
+    device: str
+
+
+class Plan:
+    """Made by `Engine.configure`. Any number of threads may run it at once."""
+
+    def __init__(self, program: Program, backend: Backend) -> None:
+        self.inputs = {name: value.info for name, value in program.inputs.items()}
+        self.outputs = {name: value.info for name, value in program.outputs.items()}
+        self.backend = backend.name
+        self.device = backend.device
+        self._execute = backend.compile(program)
+
+    def run(self, inputs: Mapping[str, TensorLike]) -> Outputs:
+        """A bare array takes the metadata that its input was configured with."""
+        if inputs.keys() != self.inputs.keys():
+            name = min(inputs.keys() ^ self.inputs.keys())
+            raise InvalidRequestError(f"the plan takes exactly {', '.join(self.inputs)}", f"inputs.{shorten(name)}")
+        results = self._execute([_storage(name, inputs[name], info) for name, info in self.inputs.items()])
+        outputs = Outputs(zip(self.outputs, map(Tensor.wrap, self.outputs.values(), results), strict=True))
+        outputs.backend, outputs.device = self.backend, self.device
+        return outputs
+
+
+def as_tensor(name: str, given: TensorLike) -> Tensor:
+    try:
+        return given if isinstance(given, Tensor) else Tensor(given)
+    except OpserveError as error:
+        raise error.within(f"inputs.{shorten(name)}") from None
+
+
+def _storage(name: str, given: TensorLike, expected: TensorInfo) -> Array:
+    if isinstance(given, np.ndarray) and given.shape == expected.shape and given.dtype == expected.data_type.dtype:
+        return Tensor(given, **dict(expected)).storage if expected.row_stride else np.asarray(given, order="C")
+    tensor = as_tensor(name, given)
+    if tensor.info is not expected and tensor.info != expected:
+        want, got = expected.to_json(), tensor.info.to_json()
+        field = next(field for field in want | got if want.get(field) != got.get(field))
+        describe = str if field == "shape" else quote
+        raise InvalidRequestError(
+            f"differs from the plan's: expected {describe(want.get(field))}, got {describe(got.get(field))}",
+            f"inputs.{name}.{field}",
+        )
+    return tensor.storage

@@ -1,0 +1,55 @@
+"""Operators joined by the values that flow between them. A single request is a program of one node."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from engine.operator import Operator, Values
+from engine.primitives import Value
+from engine.schedule import Schedule
+from schemas import Tensor, TensorInfo
+from schemas.base import Schema
+from schemas.values import Array
+
+
+@dataclass(frozen=True)
+class Node:
+    operator: Operator[Any]
+    descriptor: Schema
+    inputs: Values
+    outputs: Values
+
+
+@dataclass
+class Program:
+    """Nodes are checked as they are added, and run in that order."""
+
+    inputs: dict[str, Value] = field(default_factory=dict)
+    constants: dict[Value, Array] = field(default_factory=dict)
+    nodes: list[Node] = field(default_factory=list)
+    outputs: dict[str, Value] = field(default_factory=dict)
+
+    def add_input(self, name: str, info: TensorInfo) -> Value:
+        self.inputs[name] = Value(info)
+        return self.inputs[name]
+
+    def add_constant(self, tensor: Tensor) -> Value:
+        value = Value(tensor.info)
+        self.constants[value] = tensor.storage.copy()  # The caller may go on to change its array.
+        return value
+
+    def add_node(
+        self, operator: Operator[Any], inputs: Values, descriptor: Schema | Mapping[str, Any] | None
+    ) -> Values:
+        """Returns the node's outputs, for later nodes or for `outputs`."""
+        checked = operator.read_descriptor(descriptor)
+        infos = operator.validate({name: value.info for name, value in inputs.items()}, checked)
+        self.nodes.append(Node(operator, checked, inputs, {name: Value(info) for name, info in infos.items()}))
+        return self.nodes[-1].outputs
+
+    def lower(self) -> Schedule:
+        schedule = Schedule(list(self.inputs.values()), list(self.outputs.values()), dict(self.constants))
+        for node in self.nodes:
+            if any(value.info.size for value in node.outputs.values()):
+                node.operator.lower(schedule, node.inputs, node.descriptor, node.outputs)
+        return schedule

@@ -1,0 +1,36 @@
+"""The back end that runs each operator's NumPy specification. It answers only requests that name it."""
+
+from functools import partial
+
+import numpy as np
+
+from engine.backend import BackendStatus, Executable
+from engine.program import Program
+from schemas import Tensor
+from schemas.options import BackendName
+from schemas.values import Array
+
+
+class ReferenceBackend:
+    name = BackendName.REFERENCE
+    device = "numpy"
+
+    def status(self) -> BackendStatus:
+        return BackendStatus(self.name, self.device, details={"version": np.__version__})
+
+    def compile(self, program: Program) -> Executable:
+        return partial(_interpret, program)
+
+
+def _interpret(program: Program, inputs: list[Array]) -> list[Array]:
+    storage = program.constants | dict(zip(program.inputs.values(), inputs, strict=True))
+    for node in program.nodes:
+        tensors = {name: Tensor.wrap(value.info, storage[value]) for name, value in node.inputs.items()}
+        infos = {name: value.info for name, value in node.outputs.items()}
+        with np.errstate(all="ignore"):  # NaN and infinities are results like any other.
+            results = node.operator.reference(tensors, node.descriptor, infos)
+            for name, value in node.outputs.items():
+                storage[value] = np.array(results[name], value.info.data_type.dtype, order="C").reshape(
+                    value.info.shape
+                )
+    return [storage[value] for value in program.outputs.values()]

@@ -1,0 +1,50 @@
+"""Reads the conformance cases, and judges an answer by them. tests/cases/README.md gives the format."""
+
+import base64
+import json
+from pathlib import Path
+
+import numpy as np
+
+from schemas import DataType, Tensor
+
+CASES = [
+    json.loads(line)
+    for file in sorted((Path(__file__).parent / "cases").glob("*.jsonl"))
+    for line in file.read_text().splitlines()
+]
+
+
+def case_id(case):
+    return f"{case['operator']}-{case['name']}"
+
+
+def metadata(tensor):
+    fields = {name: value for name, value in tensor.items() if name not in ("data", "base64")}
+    return fields if "shape" in fields else fields | {"shape": np.shape(tensor["data"])}
+
+
+def stored_values(tensor):
+    dtype = DataType(tensor["data_type"]).dtype
+    if "base64" in tensor:
+        return np.frombuffer(base64.b64decode(tensor["base64"]), dtype)
+    return np.array(tensor["data"], object).astype(dtype).ravel()
+
+
+def to_tensor(tensor):
+    return Tensor(stored_values(tensor), **metadata(tensor))
+
+
+def assert_meets(case, outputs):
+    """`outputs` holds Tensors by name."""
+    tolerance = case.get("tolerance", {})
+    for name, expected in case["expect"]["outputs"].items():
+        described = outputs[name].info.to_json()
+        assert {field: described.get(field) for field in metadata(expected)} == metadata(expected)
+        got, want = outputs[name].array.ravel(), stored_values(expected)
+        if want.dtype.kind == "f":
+            got, want = got.astype(np.float64), want.astype(np.float64)
+        if tolerance.get("abs") or tolerance.get("rel"):
+            np.testing.assert_allclose(got, want, rtol=tolerance.get("rel", 0), atol=tolerance.get("abs", 0))
+        else:
+            np.testing.assert_array_equal(got, want)

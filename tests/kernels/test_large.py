@@ -1,0 +1,92 @@
+"""Sizes at which kernels split their work among threads, and sums pass what a lane can hold."""
+
+import numpy as np
+import pytest
+
+from schemas import Tensor
+from tests.kernels.harness import TARGETS, check, engine_for
+
+
+def noise(shape, dtype=np.float32, mean=0):
+    rng = np.random.default_rng(1)
+    if np.dtype(dtype).kind == "f":
+        return (rng.standard_normal(shape, np.float32) + mean).astype(dtype)
+    return rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, endpoint=True)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+@pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
+@pytest.mark.parametrize(("items", "channels", "pixels"), [(1, 2, 150_001), (3, 20, 4099), (1, 301, 1025), (40, 7, 49)])
+def test_instance_normalization(items, channels, pixels, layout, dtype):
+    shape = (items, pixels, channels) if layout == "NHWC" else (items, channels, pixels)
+    inputs = {"input": Tensor(noise(shape, dtype, mean=500), layout=layout), "gamma": noise(channels)}
+    check("instance_normalization", inputs, offset=1)
+
+
+@pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
+@pytest.mark.parametrize("trend", ["outlier first", "step", "ramp"])
+def test_variance_survives_a_mean_that_moves(trend, layout):
+    position = np.arange(40_000)
+    drift = {"outlier first": 1e4 * (position == 0), "step": 1e4 * (position > 300), "ramp": position}[trend]
+    x = (noise((1, 3, len(position)), mean=1e5) + drift).astype(np.float32)
+    check("instance_normalization", {"input": Tensor(x.swapaxes(1, 2) if layout == "NHWC" else x, layout=layout)})
+    check("mean_stddev", {"input": x})
+
+
+@pytest.mark.parametrize(
+    ("shape", "format", "region"),
+    [
+        ((4200, 4200), None, None),
+        ((500, 701, 3), "RGB888", None),
+        ((90_000, 2), None, {"width": 1, "height": 90_000}),
+    ],
+)
+def test_byte_sums_are_exact_past_32_bits(shape, format, region):
+    white = Tensor(np.full(shape, 255, np.uint8), format=format)
+    count = shape[0] * (1 if region else shape[1])
+    for target in TARGETS:
+        outputs = engine_for(target).run("mean_stddev", {"input": white}, {"region": region})
+        assert set(outputs["sum"].array.flat) == {255 * count}
+        assert set(outputs["sum_squared"].array.flat) == {255 * 255 * count}
+        assert set(outputs["stddev"].array.flat) == {0}
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8, np.int16, np.uint32, np.int64, np.float16, np.float64])
+def test_mean_stddev_of_a_region(dtype):
+    region = {"x": 3, "y": 2, "width": 690, "height": 490}
+    check("mean_stddev", {"input": noise((500, 701), dtype)}, {"region": region}, offset=1)
+
+
+@pytest.mark.parametrize("axis", [None, 0, 1, 2])
+@pytest.mark.parametrize("shape", [(3, 41, 1001), (2, 20_001, 3)])
+def test_quantization_along_each_axis(shape, axis):
+    channels = 1 if axis is None else shape[axis]
+    quantization = {"scale": np.linspace(0.01, 0.05, channels), "offset": noise(channels, np.uint8), "axis": axis}
+    stored = check("quantize", {"input": noise(shape)}, {"quantization": quantization})["output"]
+    check("dequantize", {"input": stored})
+    check("mean_stddev", {"input": stored})
+    ranged = check("quantize", {"input": stored}, {"data_type": "U8"})
+    check("dequantize", {"input": ranged["output"], "min_max": ranged["min_max"]}, {"data_type": "F16"})
+
+
+def test_ranges_of_large_items():
+    check("quantize", {"input": noise((2, 150_001))}, {"data_type": "U8"})
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+@pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
+@pytest.mark.parametrize(
+    ("block", "margins"), [([1, 1], [[0, 0], [0, 0]]), ([2, 2], [[0, 0], [0, 0]]), ([2, 3], [[1, 3], [2, 1]])]
+)
+def test_blocks(block, margins, layout, dtype):
+    x = Tensor(noise((12, 40, 31, 24), dtype), layout=layout)
+    space = check("batch_to_space_nd", {"input": x}, {"block_shape": block, "crops": margins})["output"]
+    check("space_to_batch_nd", {"input": space}, {"block_shape": block, "pad_list": margins})
+
+
+@pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
+def test_results_do_not_depend_on_the_number_of_threads(layout):
+    inputs = {"input": Tensor(noise((1, 3, 400, 400) if layout == "NCHW" else (1, 400, 400, 3), mean=9), layout=layout)}
+    for target in TARGETS:
+        one, three = (engine_for(target, n).run("instance_normalization", inputs)["output"].array for n in (1, 3))
+        np.testing.assert_array_equal(one, three)
