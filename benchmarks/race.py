@@ -1,0 +1,75 @@
+"""Races the CPU back end against its peers, and prints ratios, targets and memory limits."""
+
+import argparse
+import ctypes
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from benchmarks import core_rows, peers
+from benchmarks.timing import cpu_name, interleaved, print_header, print_row
+from engine import Engine
+
+
+def keep_freed_memory() -> None:
+    """Stops glibc from returning large blocks to the system, so that no peer loses to page faults."""
+    trim_threshold, mmap_threshold = -1, -3
+    libc = ctypes.CDLL(None)
+    libc.mallopt(mmap_threshold, 32 << 20)
+    libc.mallopt(trim_threshold, 1 << 30)
+
+
+def memory_limit(kind: str, x: np.ndarray, y: np.ndarray) -> Callable[[], object]:
+    """NumPy on one thread, touching the same bytes."""
+    source = x.reshape(-1).view(np.uint8)
+    target = np.empty(y.nbytes if kind == "fill" else x.nbytes, np.uint8)
+    return {"copy": lambda: np.copyto(target, source), "fill": lambda: target.fill(1), "read": source.max}[kind]
+
+
+def as_array(result: Any) -> np.ndarray:
+    return np.asarray(result.int_repr() if getattr(result, "is_quantized", False) else result, np.float64).ravel()
+
+
+def race(row: core_rows.Row, engine: Engine, rounds: int, verbose: bool) -> None:
+    work = row.prepare()
+    inputs = {"input": work.x}
+    plan = engine.configure(work.operator, inputs, work.descriptor)
+    outputs = [plan.run(inputs)[name].array for name in work.outputs]
+    for name, peer in work.peers.items():
+        np.testing.assert_allclose(as_array(peer()), as_array(outputs), 0, work.tolerance, err_msg=name)
+
+    limit = memory_limit(work.limit, work.x.array, outputs[0])
+    seconds = interleaved({"opserve": lambda: plan.run(inputs), "limit": limit, **work.peers}, rounds)
+    micros = {name: f"{1e6 * time:.0f}" for name, time in seconds.items()}
+    fastest = min(work.peers, key=seconds.__getitem__)
+    ratio = seconds[fastest] / seconds["opserve"]
+    target = "" if row.target is None else f"{row.target}×" + (" (missed)" if ratio < row.target else "")
+    shown = work.peers if verbose else [fastest]
+    rivals = ", ".join(f"{name} {micros[name]}" for name in shown)
+    print_row(row.name, micros["opserve"], rivals, f"{ratio:.2f}×", target, f"{work.limit} {micros['limit']}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("words", nargs="*", help="run only the rows whose name has all of these")
+    parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
+    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--all-peers", action="store_true", help="show every peer, not only the fastest")
+    options = parser.parse_args()
+
+    warnings.filterwarnings("ignore", module="benchmarks.core_rows")  # PyTorch deprecates its quantized tensors.
+    keep_freed_memory()
+    for threads in options.threads:
+        peers.use_threads(threads)
+        engine = Engine("cpu", threads)
+        print(f"\n{cpu_name()}, {engine.backends()[0].device}, {threads} thread(s); {peers.versions()}\n")
+        print_header("work", "opserve µs", "fastest peer µs", "ratio", "target", "limit µs")
+        for row in core_rows.rows():
+            if all(word in row.name for word in options.words):
+                race(row, engine, options.rounds, options.all_peers)
+
+
+if __name__ == "__main__":
+    main()
