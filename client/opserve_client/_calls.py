@@ -1,0 +1,127 @@
+"""The protocol, with no I/O: a call yields each request that it wants sent, and is given the response."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Generator, Mapping
+from typing import Any, NamedTuple, TypeVar, Union
+from urllib.parse import quote
+
+import httpx
+import numpy as np
+from numpy.typing import ArrayLike
+
+from opserve_client._errors import error_of
+from opserve_client._tensor import Kept, Outputs, Tensor
+
+T = TypeVar("T")
+
+_JSON_LENGTH = "Inference-Header-Content-Length"
+_ALIGNMENT = 64
+
+
+class Request(NamedTuple):
+    method: str
+    path: str
+    content: bytes | None = None
+    headers: Mapping[str, str] = {}
+
+
+Call = Generator[Request, httpx.Response, T]
+Input = Union[Tensor, Kept, ArrayLike]
+Descriptor = Union[Mapping[str, Any], None]
+
+
+def run(operator: str, inputs: Mapping[str, Input], descriptor: Descriptor, backend: str | None) -> Call[Outputs]:
+    path, options = f"/v1/ops/{quote(operator, safe='')}", {"descriptor": descriptor, "backend": backend}
+    response = yield _with_inputs(path, inputs, options, resend=False)
+    if response.status_code == 404 and error_of(response).code == "unknown_ref":
+        response = yield _with_inputs(path, inputs, options, resend=True)
+    reply, binary = _unframed(response)
+    outputs = Outputs({name: _tensor(described, binary) for name, described in reply["outputs"].items()})
+    outputs.backend, outputs.device = reply["backend"], reply["device"]
+    return outputs
+
+
+def validate(
+    operator: str, inputs: Mapping[str, Input | dict[str, Any]], descriptor: Descriptor, backend: str | None
+) -> Call[dict[str, Any]]:
+    described = {name: x if isinstance(x, dict) else _as_tensor(x).metadata for name, x in inputs.items()}
+    body = _json({"inputs": described, "descriptor": descriptor, "backend": backend})
+    response = yield Request("POST", f"/v1/ops/{quote(operator, safe='')}/validate", body)
+    return dict(_checked(response).json())
+
+
+def keep(given: Input) -> Call[Kept]:
+    given = _as_tensor(given)
+    tensor = Tensor(given.array.copy(), **given.metadata)  # What is sent again must be what the ref names.
+    parts: list[bytes | memoryview] = []
+    response = yield _framed("/v1/tensors", _place(tensor, parts), parts)
+    return Kept(tensor, _checked(response).json()["ref"])
+
+
+def drop(kept: Kept) -> Call[None]:
+    response = yield Request("DELETE", f"/v1/tensors/{kept.ref}")
+    if response.status_code != 404:
+        _checked(response)
+
+
+def listing(path: str, key: str) -> Call[list[dict[str, Any]]]:
+    response = yield Request("GET", path)
+    return list(_checked(response).json()[key])
+
+
+def _with_inputs(path: str, inputs: Mapping[str, Input], options: dict[str, Any], resend: bool) -> Request:
+    parts: list[bytes | memoryview] = []
+    described = {}
+    for name, given in inputs.items():
+        if not isinstance(given, Kept):
+            described[name] = _place(_as_tensor(given), parts)
+        else:
+            described[name] = {**_place(given.tensor, parts), "keep": True} if resend else {"ref": given.ref}
+    return _framed(path, {"inputs": described, **options, "encoding": "binary"}, parts)
+
+
+def _as_tensor(given: Input) -> Tensor:
+    if isinstance(given, Kept):
+        return given.tensor
+    return given if isinstance(given, Tensor) else Tensor(given)
+
+
+def _place(tensor: Tensor, parts: list[bytes | memoryview]) -> dict[str, Any]:
+    """Appends the tensor's bytes to `parts`, and describes where they are."""
+    parts.append(bytes(-sum(map(len, parts)) % _ALIGNMENT))
+    offset = sum(map(len, parts))
+    parts.append(tensor.array.reshape(-1).view(np.uint8).data)
+    return {**tensor.metadata, "binary_data_size": tensor.array.nbytes, "binary_data_offset": offset}
+
+
+def _framed(path: str, description: dict[str, Any], parts: list[bytes | memoryview]) -> Request:
+    text = _json(description)
+    headers = {_JSON_LENGTH: str(len(text)), "Content-Type": "application/octet-stream"}
+    return Request("POST", path, b"".join([text, *parts]), headers)
+
+
+def _json(value: Any) -> bytes:
+    def plain(other: Any) -> Any:
+        """NumPy's values, and the server's own Pydantic descriptors."""
+        return other.model_dump(mode="json", exclude_unset=True) if hasattr(other, "model_dump") else other.tolist()
+
+    return json.dumps(value, default=plain, separators=(",", ":")).encode()
+
+
+def _checked(response: httpx.Response) -> httpx.Response:
+    if not response.is_success:
+        raise error_of(response)
+    return response
+
+
+def _unframed(response: httpx.Response) -> tuple[dict[str, Any], memoryview]:
+    length = int(_checked(response).headers[_JSON_LENGTH])
+    body = memoryview(bytearray(response.content))  # So that the outputs are writable.
+    return json.loads(bytes(body[:length])), body[length:]
+
+
+def _tensor(described: dict[str, Any], binary: memoryview) -> Tensor:
+    offset, size = described.pop("binary_data_offset"), described.pop("binary_data_size")
+    return Tensor.from_bytes(binary[offset : offset + size], described)
