@@ -24,6 +24,10 @@ target_compile_options(_native PRIVATE -Wall -Wextra)
 target_link_libraries(_native PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 install(TARGETS _native LIBRARY DESTINATION engine)
 
+nanobind_add_module(_json_numbers NOMINSIZE service/wire/json_numbers.cpp)
+target_compile_options(_json_numbers PRIVATE -Wall -Wextra)
+install(TARGETS _json_numbers LIBRARY DESTINATION service/wire)
+
 # All kernels are built once per instruction set, each time into a library of their own. In one
 # shared library the linker could hand an AVX-512 copy of some inline function to baseline code.
 file(GLOB kernel_sources CONFIGURE_DEPENDS engine/native/kernels/*.cpp)

@@ -1,10 +1,10 @@
 """The engine's front door: validate, configure, run."""
 
 from collections.abc import Mapping
-from functools import lru_cache, partial
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from engine.backend import Backend, BackendStatus
+from engine.cache import Cache
 from engine.cpu.backend import CpuBackend
 from engine.operator import Operator
 from engine.plan import Outputs, Plan, TensorLike, as_tensor
@@ -13,13 +13,20 @@ from engine.reference import ReferenceBackend
 from engine.registry import find_operator
 from schemas import BackendUnavailableError, InvalidRequestError, Tensor, TensorInfo
 from schemas.base import Schema
-from schemas.errors import one_of, quote, shorten
+from schemas.errors import shorten
 from schemas.options import BackendName
 
 Descriptor: TypeAlias = Schema | Mapping[str, Any] | None
-_NamedInfos: TypeAlias = tuple[tuple[str, TensorInfo], ...]
+Inputs: TypeAlias = Mapping[str, TensorLike | TensorInfo]
 
-_CACHED_PLANS = 256
+_PLAN_CACHE_BYTES = 32 << 20
+
+
+class _Checked(NamedTuple):
+    """A program, and its plan for each back end that has been asked for."""
+
+    program: Program
+    plans: dict[BackendName, Plan]
 
 
 class Engine:
@@ -30,10 +37,12 @@ class Engine:
     """
 
     def __init__(self, backend: str = "auto", threads: int | None = None, isa: str | None = None) -> None:
-        self.backend = _backend_name(backend)
-        backends: list[Backend] = [CpuBackend(threads, isa), ReferenceBackend()]
+        self.backend = BackendName.parse(backend, "backend")
+        cpu = CpuBackend(threads, isa)
+        self.threads = cpu.threads
+        self.plan_cache: Cache[_Checked] = Cache(_PLAN_CACHE_BYTES)
+        backends: list[Backend] = [cpu, ReferenceBackend()]
         self._backends = {backend.name: backend for backend in backends}
-        self._cached_plan = lru_cache(_CACHED_PLANS)(partial(_plan, self._backends))
 
     def run(
         self,
@@ -50,70 +59,55 @@ class Engine:
     def configure(
         self,
         operator: str,
-        inputs: Mapping[str, TensorLike | TensorInfo],
+        inputs: Inputs,
         descriptor: Descriptor = None,
         *,
         constants: Mapping[str, TensorLike] | None = None,
         backend: str | None = None,
     ) -> Plan:
-        """Check and prepare an operator. Only the metadata of `inputs` is read; `constants` are copied into the plan."""
-        found = find_operator(operator)
-        checked = found.read_descriptor(descriptor)
-        name = self.backend if backend is None else _backend_name(backend)
-        infos = tuple((key, _info(key, given)) for key, given in inputs.items())
-        if not constants:
-            return self._cached_plan(name, found, infos, checked, frozenset(checked.model_fields_set))
-        tensors = {key: as_tensor(key, given) for key, given in constants.items()}
-        return Plan(_program(found, infos, checked, tensors), _select(self._backends, name))
+        """Check and prepare an operator. Only the metadata of `inputs` is read; `constants` are copied."""
+        name = self.backend if backend is None else BackendName.parse(backend, "backend")
+        program, plans = self._check(operator, inputs, descriptor, constants or {})
+        if name not in plans:
+            plans[name] = Plan(program, self._select(name))
+        return plans[name]
 
-    def validate(
-        self, operator: str, inputs: Mapping[str, TensorLike | TensorInfo], descriptor: Descriptor = None
-    ) -> dict[str, TensorInfo]:
+    def validate(self, operator: str, inputs: Inputs, descriptor: Descriptor = None) -> dict[str, TensorInfo]:
         """The outputs' metadata, or the refusal that the inputs' metadata earns on every back end."""
-        found = find_operator(operator)
-        infos = {key: _info(key, given) for key, given in inputs.items()}
-        return dict(found.validate(infos, found.read_descriptor(descriptor)))
+        program = self._check(operator, inputs, descriptor, {}).program
+        return {name: value.info for name, value in program.outputs.items()}
 
     def backends(self) -> list[BackendStatus]:
         return [backend.status() for backend in self._backends.values()]
 
+    def _check(self, name: str, inputs: Inputs, given: Descriptor, constants: Mapping[str, TensorLike]) -> _Checked:
+        operator = find_operator(name)
+        descriptor = operator.read_descriptor(given)
+        infos = {name: x if isinstance(x, TensorInfo) else as_tensor(name, x).info for name, x in inputs.items()}
+        if constants:
+            tensors = {name: as_tensor(name, x) for name, x in constants.items()}
+            return _Checked(_program(operator, infos, descriptor, tensors), {})
+        # Which fields were stated matters: a default that is written out can clash with an input.
+        key = (operator, *infos.items(), descriptor, frozenset(descriptor.model_fields_set))
+        if (checked := self.plan_cache.get(key)) is None:
+            checked = _Checked(_program(operator, infos, descriptor, {}), {})
+            self.plan_cache.put(key, checked, checked.program.plan_bytes)
+        return checked
 
-def _plan(
-    backends: Mapping[BackendName, Backend],
-    name: BackendName,
-    operator: Operator[Any],
-    infos: _NamedInfos,
-    descriptor: Schema,
-    stated_fields: frozenset[str],  # Part of the cache key: a default that is written out can clash with an input.
-) -> Plan:
-    return Plan(_program(operator, infos, descriptor, {}), _select(backends, name))
+    def _select(self, name: BackendName) -> Backend:
+        if backend := self._backends.get(BackendName.CPU if name is BackendName.AUTO else name):
+            return backend
+        raise BackendUnavailableError(f"this build has no {name} back end", "backend")
 
 
 def _program(
-    operator: Operator[Any], infos: _NamedInfos, descriptor: Schema, constants: Mapping[str, Tensor]
+    operator: Operator[Any], infos: Mapping[str, TensorInfo], descriptor: Schema, constants: Mapping[str, Tensor]
 ) -> Program:
     program = Program()
-    values = {name: program.add_input(name, info) for name, info in infos}
+    values = {name: program.add_input(name, info) for name, info in infos.items()}
     for name, tensor in constants.items():
         if name in values:
             raise InvalidRequestError("it is both an input and a constant", f"inputs.{shorten(name)}")
         values[name] = program.add_constant(tensor)
     program.outputs.update(program.add_node(operator, values, descriptor))
     return program
-
-
-def _select(backends: Mapping[BackendName, Backend], name: BackendName) -> Backend:
-    if backend := backends.get(BackendName.CPU if name is BackendName.AUTO else name):
-        return backend
-    raise BackendUnavailableError(f"this build has no {name} back end", "backend")
-
-
-def _info(name: str, given: TensorLike | TensorInfo) -> TensorInfo:
-    return given if isinstance(given, TensorInfo) else as_tensor(name, given).info
-
-
-def _backend_name(name: str) -> BackendName:
-    try:
-        return BackendName(name)
-    except ValueError:
-        raise InvalidRequestError(f"expected {one_of(BackendName)}, got {quote(name)}", "backend") from None

@@ -18,4 +18,4 @@ def allocate(shape: tuple[int, ...], dtype: np.dtype[Any] = _BYTE) -> Array:
     nbytes = math.prod(shape) * dtype.itemsize
     if nbytes < _LEAST_POOLED_BYTES:
         return np.empty(shape, dtype)
-    return np.ndarray(shape, dtype, _native.Block(nbytes))
+    return np.ndarray(shape, dtype, memoryview(_native.Block(nbytes)))

@@ -16,6 +16,8 @@ D = TypeVar("D", bound=Schema)
 
 Infos = Mapping[str, TensorInfo]
 Values = Mapping[str, Value]
+Workload = tuple[dict[str, Any], dict[str, Any]]
+"""The first input's metadata, and a descriptor."""
 
 
 class Operator(ABC, Generic[D]):
@@ -29,6 +31,12 @@ class Operator(ABC, Generic[D]):
     optional_inputs: ClassVar[tuple[str, ...]] = ()
     example: ClassVar[dict[str, Any]]
     """A request body."""
+    workloads: ClassVar[tuple[Workload, ...]]
+    """What `opserve bench` times."""
+
+    @property
+    def summary(self) -> str:
+        return " ".join((self.__doc__ or "").partition("\n\n")[0].split())
 
     @abstractmethod
     def infer(self, inputs: Infos, descriptor: D) -> Infos:
@@ -41,6 +49,10 @@ class Operator(ABC, Generic[D]):
     @abstractmethod
     def lower(self, schedule: Schedule, inputs: Values, descriptor: D, outputs: Values) -> None:
         """Add the primitives that compute `outputs`."""
+
+    def work(self, inputs: Infos, descriptor: D, outputs: Infos) -> int:
+        """About how many elementary operations a run takes. Override it where that is not one per element."""
+        return sum(info.size for info in (*inputs.values(), *outputs.values()))
 
     def read_descriptor(self, descriptor: Schema | Mapping[str, Any] | None) -> D:
         if type(descriptor) is self.descriptor:

@@ -11,6 +11,7 @@ from engine.program import Program
 from schemas import InvalidRequestError, OpserveError, Tensor, TensorInfo
 from schemas.errors import quote, shorten
 from schemas.options import BackendName
+from schemas.tensor import storage_for
 from schemas.values import Array
 
 TensorLike: TypeAlias = Tensor | ArrayLike
@@ -55,7 +56,7 @@ def as_tensor(name: str, given: TensorLike) -> Tensor:
 
 def _storage(name: str, given: TensorLike, expected: TensorInfo) -> Array:
     if isinstance(given, np.ndarray) and given.shape == expected.shape and given.dtype == expected.data_type.dtype:
-        return Tensor(given, **dict(expected)).storage if expected.row_stride else np.asarray(given, order="C")
+        return storage_for(given, expected)
     tensor = as_tensor(name, given)
     if tensor.info is not expected and tensor.info != expected:
         want, got = expected.to_json(), tensor.info.to_json()

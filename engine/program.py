@@ -47,6 +47,13 @@ class Program:
         self.nodes.append(Node(operator, checked, inputs, {name: Value(info) for name, info in infos.items()}))
         return self.nodes[-1].outputs
 
+    @property
+    def plan_bytes(self) -> int:
+        """About the most that its plans hold besides constants. Parameters per channel are spread into tables."""
+        infos = [value.info for node in self.nodes for value in (*node.inputs.values(), *node.outputs.values())]
+        channels = [info.quantization.channels for info in infos if info.quantization]
+        return len(self.nodes) * (32 << 10) + sum((256 << 10) + 100 * count for count in channels if count > 1)
+
     def lower(self) -> Schedule:
         schedule = Schedule(list(self.inputs.values()), list(self.outputs.values()), dict(self.constants))
         for node in self.nodes:

@@ -43,4 +43,4 @@ def _midpoints(bits: int, truncate: bool) -> Array:
     # An 8-bit value can lie 255 steps from its offset. 16-bit types have no offset.
     steps = np.arange(1, 257 if bits == 8 else 32769, dtype=np.float32) - np.float32(0 if truncate else 0.5)
     neighbours = np.nextafter(steps, np.array([[0], [np.inf]], np.float32))
-    return ((neighbours.astype(np.float64) + steps) / 2).ravel()
+    return np.ravel((neighbours.astype(np.float64) + steps) / 2)

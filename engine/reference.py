@@ -14,6 +14,8 @@ from schemas.values import Array
 class ReferenceBackend:
     name = BackendName.REFERENCE
     device = "numpy"
+    # About the most that a reference allocates for each element that it reads or writes: a few F64 copies.
+    scratch_per_element = 40
 
     def status(self) -> BackendStatus:
         return BackendStatus(self.name, self.device, details={"version": np.__version__})

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from schemas.errors import InvalidRequestError, quote
+from schemas.errors import InvalidRequestError, one_of, quote
 
 _F32 = np.finfo(np.float32)
 
@@ -31,6 +31,12 @@ class Choice(StrEnum):
     @staticmethod
     def _generate_next_value_(name: str, start: int, count: int, last_values: list[str]) -> str:
         return name
+
+    @classmethod
+    def parse(cls, value: Any, field: str) -> Self:
+        if member := (value if type(value) is cls else cls._missing_(value)):
+            return member
+        raise InvalidRequestError(f"expected {one_of(cls)}, got {quote(value)}", field)
 
     @classmethod
     def _missing_(cls, value: object) -> Self | None:

@@ -39,7 +39,7 @@ class Tensor:
             self.info = TensorInfo.parse({"shape": values.shape} | fields)
         else:
             self.info = _plain_info(values.dtype, values.shape)
-        self.storage = _storage(stored_as(values, self.info.data_type), self.info)
+        self.storage = storage_for(stored_as(values, self.info.data_type), self.info)
 
     @classmethod
     def wrap(cls, info: TensorInfo, storage: Array) -> Self:
@@ -101,7 +101,8 @@ def _plain_info(dtype: np.dtype[Any], shape: tuple[int, ...]) -> TensorInfo:
     return TensorInfo.parse({"data_type": DataType.of(dtype), "shape": shape})
 
 
-def _storage(values: Array, info: TensorInfo) -> Array:
+def storage_for(values: Array, info: TensorInfo) -> Array:
+    """`values` as contiguous storage, with padding added to rows that lack it."""
     if values.nbytes == info.nbytes:
         return np.asarray(values, order="C")
     if values.size != info.size:

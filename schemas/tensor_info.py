@@ -72,12 +72,16 @@ class TensorInfo(Schema):
         axis = resolve_axis(self.quantization.axis, self.rank, self.layout, "quantization.axis")
         return axis if self.quantization.channels > 1 else None
 
-    def replace(self, **changes: Any) -> "TensorInfo":
+    def replace(self, /, **changes: Any) -> "TensorInfo":
         """A checked copy with some fields changed."""
         return TensorInfo.parse({name: getattr(self, name) for name in TensorInfo.model_fields} | changes)
 
     def to_json(self) -> dict[str, Any]:
         """The fields that say something, as JSON values."""
+        return dict(self._json)
+
+    @cached_property
+    def _json(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude_defaults=True)
 
     @model_validator(mode="after")

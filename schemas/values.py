@@ -11,7 +11,7 @@ from schemas.errors import InvalidRequestError
 Array: TypeAlias = NDArray[Any]
 
 
-def stored_as(values: Array, data_type: DataType, first_index: int = 0) -> Array:
+def stored_as(values: Array, data_type: DataType) -> Array:
     """`values` in the storage of `data_type`: floats are rounded, and nothing is wrapped or cut."""
     dtype = data_type.dtype
     if values.dtype == dtype:
@@ -28,7 +28,7 @@ def stored_as(values: Array, data_type: DataType, first_index: int = 0) -> Array
                 # Arm saturates 2^63 to 2^63 − 1, which compares equal to it as a float.
                 lost |= values >= np.float64(np.iinfo(dtype).max + 1)
     if lost.any():
-        raise misfit(first_index + int(lost.argmax()), data_type)
+        raise misfit(int(lost.argmax()), data_type)
     return stored
 
 

@@ -30,6 +30,7 @@ from schemas import (
 )
 from schemas.descriptors.core import BlockDescriptor
 from schemas.layout import resolve_axis
+from schemas.values import Array
 
 
 class BatchToSpaceNd(Operator[BatchToSpaceNdDescriptor]):
@@ -45,6 +46,7 @@ class BatchToSpaceNd(Operator[BatchToSpaceNdDescriptor]):
         "inputs": {"input": {"data_type": "U8", "shape": [4, 1, 1, 2], "data": [1, 2, 3, 4, 5, 6, 7, 8]}},
         "descriptor": {"block_shape": [2, 2]},
     }
+    workloads = (({"data_type": "F32", "shape": [4, 64, 64, 64], "layout": "NCHW"}, {"block_shape": [2, 2]}),)
 
     def infer(self, inputs: Infos, descriptor: BatchToSpaceNdDescriptor) -> Infos:
         x = inputs["input"]
@@ -69,8 +71,8 @@ class BatchToSpaceNd(Operator[BatchToSpaceNdDescriptor]):
         batch = inputs["input"]
         blocks = _Blocks.of(batch.info, descriptor, "crops")
         space = np.empty(blocks.full_shape(outputs["output"]), batch.array.dtype)
-        for cell, items in zip(blocks.cell_slices(), np.split(batch.array, blocks.cells), strict=True):
-            space[cell] = items
+        cells = blocks.cells_first(space)
+        cells[...] = batch.array.reshape(cells.shape)
         return {"output": space[blocks.inner_slice(outputs["output"])]}
 
     def lower(self, schedule: Schedule, inputs: Values, descriptor: BatchToSpaceNdDescriptor, outputs: Values) -> None:
@@ -93,6 +95,7 @@ class SpaceToBatchNd(Operator[SpaceToBatchNdDescriptor]):
         "inputs": {"input": {"data_type": "U8", "shape": [1, 1, 2, 4], "data": [1, 3, 2, 4, 5, 7, 6, 8]}},
         "descriptor": {"block_shape": [2, 2]},
     }
+    workloads = (({"data_type": "F32", "shape": [1, 64, 128, 128], "layout": "NCHW"}, {"block_shape": [2, 2]}),)
 
     def infer(self, inputs: Infos, descriptor: SpaceToBatchNdDescriptor) -> Infos:
         x = inputs["input"]
@@ -114,7 +117,7 @@ class SpaceToBatchNd(Operator[SpaceToBatchNdDescriptor]):
         blocks = _Blocks.of(x.info, descriptor, "pad_list")
         space = np.full(blocks.full_shape(x.info), Affine.of(outputs["output"]).broadcastable()[1], x.array.dtype)
         space[blocks.inner_slice(x.info)] = x.array
-        return {"output": np.concatenate([space[cell] for cell in blocks.cell_slices()])}
+        return {"output": blocks.cells_first(space)}
 
     def lower(self, schedule: Schedule, inputs: Values, descriptor: SpaceToBatchNdDescriptor, outputs: Values) -> None:
         space, batch = inputs["input"], outputs["output"]
@@ -194,15 +197,16 @@ class _Blocks:
         return [box for box in boxes if all(box)]
 
     def inner_slice(self, space: TensorInfo) -> tuple[slice, ...]:
-        return self._index([slice(span.start, span.stop) for span in self.inner_box(space)])
+        spans = (slice(span.start, span.stop) for span in self.inner_box(space))
+        return (slice(None),) * self.spatial[0][0] + tuple(spans)
 
-    def cell_slices(self) -> Iterator[tuple[slice, ...]]:
-        """For each position in the block, the elements of the full space that lie there."""
-        cells = ([slice(start, None, block) for start in range(block)] for _, block, _ in self.spatial)
-        return map(self._index, itertools.product(*cells))
-
-    def _index(self, spatial: Sequence[slice]) -> tuple[slice, ...]:
-        return (slice(None),) * self.spatial[0][0] + tuple(spatial)
+    def cells_first(self, space: Array) -> Array:
+        """The full space viewed in the batch's order: each spatial axis is split, and its cells go first."""
+        shape = list(space.shape)
+        for axis, block, _ in reversed(self.spatial):
+            shape[axis : axis + 1] = shape[axis] // block, block
+        cell_axes = [axis + 1 + i for i, (axis, _, _) in enumerate(self.spatial)]
+        return np.moveaxis(space.reshape(shape), cell_axes, range(len(cell_axes)))
 
     def moves(self, batch: TensorInfo, space_strides: list[int], box: Box) -> Iterator[Move]:
         """The copies from `batch` that fill `box`, whose corner is the start of the space tensor."""

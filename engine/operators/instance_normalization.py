@@ -29,6 +29,11 @@ class InstanceNormalization(Operator[Descriptor]):
         "inputs": {"input": {"data_type": "F32", "shape": [1, 1, 2, 2], "data": [1, 3, 1, 3]}},
         "descriptor": {"gamma": 2, "epsilon": 1e-5},
     }
+    workloads = (
+        ({"data_type": "F32", "shape": [1, 64, 128, 128], "layout": "NCHW"}, {}),
+        ({"data_type": "F32", "shape": [1, 128, 128, 64], "layout": "NHWC"}, {}),
+        ({"data_type": "F16", "shape": [1, 64, 128, 128], "layout": "NCHW"}, {}),
+    )
 
     def infer(self, inputs: Infos, descriptor: Descriptor) -> Infos:
         x = inputs["input"]

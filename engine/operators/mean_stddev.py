@@ -31,6 +31,10 @@ class MeanStdDev(Operator[Descriptor]):
     descriptor = Descriptor
     data_types = NUMERIC
     example: ClassVar[dict[str, Any]] = {"inputs": {"input": {"data_type": "U8", "data": [[10, 20], [30, 40]]}}}
+    workloads = (
+        ({"data_type": "U8", "shape": [1080, 1920]}, {}),
+        ({"data_type": "U8", "shape": [1080, 1920, 3], "format": "RGB888"}, {}),
+    )
 
     def infer(self, inputs: Infos, descriptor: Descriptor) -> Infos:
         x = inputs["input"]

@@ -45,6 +45,9 @@ class Dequantize(Operator[DequantizeDescriptor]):
         },
         "descriptor": {"data_type": "F32"},
     }
+    workloads = (
+        ({"data_type": "QASYMM8", "shape": [1, 64, 128, 128], "quantization": {"scale": 0.02, "offset": 128}}, {}),
+    )
 
     def infer(self, inputs: Infos, descriptor: DequantizeDescriptor) -> Infos:
         x, ranges = inputs["input"], inputs.get("min_max")
@@ -85,6 +88,7 @@ class Quantize(Operator[QuantizeDescriptor]):
         "inputs": {"input": {"data_type": "F32", "data": [0, 1, -1, 122.5]}},
         "descriptor": {"data_type": "QASYMM8", "quantization": {"scale": 0.5, "offset": 10}},
     }
+    workloads = (({"data_type": "F32", "shape": [1, 64, 128, 128]}, {"quantization": {"scale": 0.02, "offset": 128}}),)
 
     def infer(self, inputs: Infos, descriptor: QuantizeDescriptor) -> Infos:
         x = inputs["input"]

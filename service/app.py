@@ -1,0 +1,106 @@
+"""Puts the service together."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from functools import cache, partial
+from importlib.metadata import version
+from typing import Any, NoReturn
+
+import orjson
+from fastapi import FastAPI, Request
+from fastapi.middleware.cors import CORSMiddleware
+from starlette.exceptions import HTTPException
+
+from engine.cache import Cache
+from engine.registry import OPERATORS
+from schemas import OpserveError
+from schemas.errors import quote
+from service.access import Access
+from service.admission import Admission
+from service.errors import UnknownRouteError, WrongMethodError
+from service.gate import EXCHANGE, Gate
+from service.jobs import Account, Jobs
+from service.logs import log
+from service.metrics import Metrics
+from service.routes.status import status_routes
+from service.routes.tensor_routes import TensorRoutes
+from service.settings import Settings
+from service.wire.reader import Body
+
+
+def create_app(settings: Settings | None = None, stopping: Callable[[], bool] = lambda: False) -> FastAPI:
+    """`stopping` tells whether the server has been told to stop, and so is no longer ready."""
+    settings = settings or Settings.load()
+    access, jobs = Access(settings), Jobs(settings)
+    admission = Admission(settings, jobs.engine.threads)
+    caches: dict[str, Cache[Any]] = {
+        "plans": jobs.engine.plan_cache,
+        "metadata": jobs.reader.inline.metadata_cache,
+        "tensors": jobs.kept.cache,
+    }
+    metrics = Metrics(admission, caches)
+    trouble: str | None = "the server is warming up"
+
+    def warm_up() -> None:
+        nonlocal trouble
+        try:
+            _run_examples(jobs)
+        except OpserveError as error:
+            trouble = f"the server cannot run on {settings.backend}: {error.detail}"
+            log(logging.ERROR, trouble)
+        else:
+            trouble = None
+            log(logging.INFO, "ready")
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        warming = asyncio.get_running_loop().run_in_executor(admission.executor, warm_up)
+        yield
+        await warming
+        admission.executor.shutdown()
+
+    app = FastAPI(
+        title="opserve",
+        summary="Arm Compute Library operators over HTTP, on NEON, AVX and OpenCL.",
+        version=version("opserve"),
+        lifespan=lifespan,
+        redoc_url=None,
+        redirect_slashes=False,
+        exception_handlers={HTTPException: _refuse_route},
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+    )
+    app.router.routes[:0] = TensorRoutes(jobs, admission).routes  # First, since they are the busy ones.
+    app.include_router(status_routes(jobs.engine, metrics, lambda: "the server is stopping" if stopping() else trouble))
+    app.openapi = cache(partial(_openapi, app))  # type: ignore[method-assign]
+    app.add_middleware(Gate, settings=settings, access=access, metrics=metrics)
+    if settings.origins:
+        everything = ["*"]
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=settings.origins,
+            allow_methods=everything,
+            allow_headers=everything,
+            expose_headers=everything,
+        )
+    return app
+
+
+def _run_examples(jobs: Jobs) -> None:
+    """Builds every schema and loads every kernel, so that no request pays for it."""
+    for operator in OPERATORS.values():
+        jobs.run_operator(operator, None, Body(memoryview(orjson.dumps(operator.example)))).run(Account())
+
+
+def _openapi(app: FastAPI) -> dict[str, Any]:
+    from service.routes.openapi import document  # Its models take a while to build.
+
+    return document(app)
+
+
+async def _refuse_route(request: Request, error: HTTPException) -> NoReturn:
+    if error.status_code != 405:
+        raise UnknownRouteError(f"no route is {quote(request.scope['path'])}; /docs lists them")
+    allowed = request.scope[EXCHANGE].refusal_headers["allow"] = (error.headers or {})["Allow"]
+    raise WrongMethodError(f"expected {allowed}, got {request.method}")

@@ -1,0 +1,52 @@
+"""`opserve bench`: how long typical work takes on each back end of this device."""
+
+import statistics
+from collections.abc import Sequence
+from time import perf_counter
+
+import numpy as np
+from rich.console import Console
+from rich.table import Table
+
+from engine import Engine, Plan
+from engine.registry import OPERATORS, find_operator
+from schemas import OpserveError, Tensor, TensorInfo
+from service.settings import Settings
+
+
+def print_timings(settings: Settings, names: Sequence[str], seconds: float) -> None:
+    operators = [find_operator(name) for name in names or OPERATORS]
+    engine = Engine(threads=settings.threads, isa=settings.isa)
+    backends = [status for status in engine.backends() if status.available]
+    table = Table("operator", "input", title=f"Milliseconds per call, transfers included; {engine.threads} threads")
+    for status in backends:
+        table.add_column(f"{status.name}\n{status.device}", justify="right")
+    for operator in operators:
+        for info, descriptor in operator.workloads:
+            inputs = {operator.inputs[0]: random_tensor(TensorInfo.parse(info))}
+            cells = []
+            for status in backends:
+                try:
+                    plan = engine.configure(operator.name, inputs, descriptor, backend=status.name)
+                    cells.append(f"{1000 * _median_seconds(plan, inputs, seconds):.3f}")
+                except OpserveError as error:
+                    cells.append(error.code)
+            shape = "×".join(map(str, info["shape"]))
+            table.add_row(operator.name, f"{info['data_type']} {shape} {info.get('layout', '')}", *cells)
+    Console().print(table)
+
+
+def random_tensor(info: TensorInfo) -> Tensor:
+    rng, dtype = np.random.default_rng(0), info.data_type.dtype
+    values = rng.standard_normal(info.shape, np.float32) if dtype.kind == "f" else rng.integers(0, 256, info.shape)
+    return Tensor.wrap(info, values.astype(dtype))
+
+
+def _median_seconds(plan: Plan, inputs: dict[str, Tensor], seconds: float) -> float:
+    plan.run(inputs)
+    times: list[float] = []
+    while not times or sum(times) < seconds:
+        start = perf_counter()
+        plan.run(inputs)
+        times.append(perf_counter() - start)
+    return statistics.median(times)

@@ -1,0 +1,70 @@
+"""The middleware that every request passes: access on the way in; refusals, logs and metrics on the way out."""
+
+import logging
+import traceback
+from time import perf_counter
+
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from schemas import OpserveError
+from schemas.errors import shorten
+from service.access import Access
+from service.errors import InternalError, OverloadedError
+from service.exchange import Exchange
+from service.logs import log
+from service.metrics import Metrics
+from service.settings import Settings
+
+EXCHANGE = "opserve.exchange"
+# These come every few seconds, and would drown all else.
+_ROUTINE_PATHS = frozenset({"/health/live", "/health/ready", "/metrics"})
+
+
+class Gate:
+    def __init__(self, app: ASGIApp, settings: Settings, access: Access, metrics: Metrics) -> None:
+        self._app = app
+        self._transfer_timeout = settings.transfer_timeout
+        self._access = access
+        self._metrics = metrics
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        exchange = scope[EXCHANGE] = Exchange(scope, receive, send, self._transfer_timeout)
+        try:
+            if error := await self._serve(exchange, receive):
+                await exchange.refuse(error)
+        finally:
+            del scope[EXCHANGE]  # Or only the cycle collector would free the two.
+        if scope["path"] not in _ROUTINE_PATHS or exchange.status not in (200, 503):
+            self._record(exchange)
+
+    async def _serve(self, exchange: Exchange, receive: Receive) -> OpserveError | None:
+        """Returns a new error, since the traceback of the one that was raised holds the request's buffers."""
+        try:
+            self._access.check(exchange)
+            await self._app(exchange.scope, receive, exchange.send)
+        except OpserveError as error:
+            return error.within("")
+        except MemoryError:
+            return OverloadedError("the machine is out of memory; try again shortly")
+        except Exception:
+            log(logging.ERROR, "a request failed", request_id=exchange.id, traceback=traceback.format_exc())
+            return InternalError(f"the server failed; its log has the cause under the request id {exchange.id}")
+        return None
+
+    def _record(self, exchange: Exchange) -> None:
+        seconds, error = perf_counter() - exchange.started, exchange.error
+        self._metrics.record(exchange, seconds)
+        log(
+            logging.WARNING if error else logging.INFO,
+            "request",
+            request_id=exchange.id,
+            method=exchange.scope["method"],
+            path=shorten(exchange.scope["path"]),
+            status=exchange.status,
+            ms=round(1000 * seconds, 3),
+            bytes_in=exchange.bytes_received,
+            bytes_out=exchange.bytes_sent,
+            **({"code": error.code, "detail": str(error)} if error else {"backend": exchange.account.backend or None}),
+        )

@@ -1,0 +1,134 @@
+"""What each kind of request does, from its body to its reply. The server and `opserve run` share it.
+
+Preparing a job reads metadata and applies the limits. Only running it takes memory.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from time import perf_counter
+from typing import Any
+
+from engine import Engine
+from engine.operator import Operator
+from engine.reference import ReferenceBackend
+from schemas import OpserveError, Tensor
+from schemas.options import BackendName, Encoding
+from service.kept import KeptTensors
+from service.settings import Settings
+from service.wire.reader import Body, RequestReader
+from service.wire.replies import FileType, Form, Reply, reply_bytes, write_outputs, write_tensor
+from service.wire.request import Input, Request
+
+# Under these, a job takes less time than handing it to a thread would.
+_QUICK_BYTES = 256 << 10
+_QUICK_WORK = 1 << 18
+
+
+@dataclass(slots=True)
+class Account:
+    """What became of a request, for its headers, its log line and the metrics."""
+
+    operator: str = ""
+    backend: str = ""
+    device: str = ""
+    seconds: dict[str, float] = field(default_factory=dict)
+    since: float = field(default_factory=perf_counter)
+
+    def spent(self, phase: str) -> None:
+        """Charge the time since the last call to `phase`."""
+        now = perf_counter()
+        self.seconds[phase] = self.seconds.get(phase, 0) + now - self.since
+        self.since = now
+
+
+@dataclass(slots=True)
+class Job:
+    run: Callable[[Account], Reply]
+    memory: int
+    """The most that `run` allocates."""
+    quick: bool
+    """Whether it may run on the event loop."""
+
+
+class Jobs:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.engine = Engine(settings.backend, settings.threads, settings.isa)
+        self.kept = KeptTensors(settings)
+        self.reader = RequestReader(settings, self.kept.find)
+
+    def run_operator(self, operator: Operator[Any], file_type: FileType | None, body: Body) -> Job:
+        request = self.reader.request(body, operator)
+        inputs, backend = request.infos, request.backend or self.engine.backend
+        outputs = self.engine.validate(operator.name, inputs, request.descriptor)
+        forms = (given.encoding for given in request.inputs.values() if given.encoding)
+        form = file_type or request.encoding or next(forms, Encoding.JSON)
+
+        encoded, work = reply_bytes(outputs, form), operator.work(inputs, request.descriptor, outputs)
+        self.settings.enforce("max_output_bytes", encoded, f"as {form}, the outputs take up to {{}} bytes")
+        self.settings.enforce("max_work", work, "the request takes about {} operations")
+        memory = sum(info.nbytes for info in outputs.values()) + _encoding_memory(encoded, form)
+        for name, given in request.inputs.items():
+            if given.keep:
+                self.kept.check_room(given.info, f"inputs.{name}")
+            # Keeping an input copies it, and so may packing its rows.
+            memory += given.memory + given.info.nbytes * (given.keep + bool(given.info.row_stride))
+        if backend is BackendName.REFERENCE:
+            memory += ReferenceBackend.scratch_per_element * sum(x.size for x in (*inputs.values(), *outputs.values()))
+        quick = memory <= _QUICK_BYTES and work <= _QUICK_WORK and backend is not BackendName.OPENCL
+        return Job(partial(self._run, operator, request, form), memory, quick and form is not FileType.PNG)
+
+    def validate(self, operator: Operator[Any], body: Body) -> Job:
+        request = self.reader.request(body, operator)
+
+        def describe(account: Account) -> Reply:
+            plan = self.engine.configure(operator.name, request.infos, request.descriptor, backend=request.backend)
+            outputs = {name: info.to_json() for name, info in plan.outputs.items()}
+            return Reply.json({"outputs": outputs, "backend": plan.backend, "device": plan.device})
+
+        return Job(describe, 0, quick=False)
+
+    def keep(self, body: Body) -> Job:
+        given = self.reader.tensor(body)
+        self.kept.check_room(given.info)
+        memory = given.memory + given.info.nbytes
+        return Job(
+            lambda account: Reply.json({"ref": self.kept.keep(given.load())} | given.info.to_json()),
+            memory,
+            memory <= _QUICK_BYTES,
+        )
+
+    def fetch(self, ref: str, form: Form) -> Job:
+        tensor = self.kept.find(ref)
+        encoded = reply_bytes({"tensor": tensor.info}, form)
+        self.settings.enforce("max_output_bytes", encoded, f"as {form}, the tensor takes up to {{}} bytes")
+        memory = tensor.info.nbytes + _encoding_memory(encoded, form)
+        return Job(lambda account: write_tensor(tensor, form), memory, quick=False)
+
+    def _run(self, operator: Operator[Any], request: Request, form: Form, account: Account) -> Reply:
+        tensors = {name: _load(name, given) for name, given in request.inputs.items()}
+        refs = {name: self.kept.keep(tensors[name]) for name, given in request.inputs.items() if given.keep}
+        account.spent("decode")
+        account.backend = request.backend or self.engine.backend
+        outputs = self.engine.run(operator.name, tensors, request.descriptor, backend=request.backend)
+        account.backend, account.device = outputs.backend, outputs.device
+        account.spent("run")
+        about: dict[str, Any] = {"backend": outputs.backend, "device": outputs.device}
+        if refs:
+            about["refs"] = refs
+        reply = write_outputs(outputs, form, about)
+        account.spent("encode")
+        return reply
+
+
+def _load(name: str, given: Input) -> Tensor:
+    try:
+        return given.load()
+    except OpserveError as error:
+        raise error.within(f"inputs.{name}") from None
+
+
+def _encoding_memory(encoded: int, form: Form) -> int:
+    """Raw values leave from where they lie. Pillow takes a copy of a picture besides its file."""
+    return 0 if form in (Encoding.BINARY, FileType.NPY) else encoded * (3 if form is FileType.PNG else 1)

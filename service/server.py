@@ -1,0 +1,94 @@
+"""Runs the service on uvicorn."""
+
+import ctypes
+import gc
+import ipaddress
+import logging
+import signal
+import socket
+import ssl
+
+import uvicorn
+
+from schemas import InvalidRequestError
+from service import logs
+from service.app import create_app
+from service.settings import Settings
+from service.transport import Connection
+
+# Longer than load balancers keep an idle connection, so that they close it and never send on a closing one.
+_KEEP_ALIVE_SECONDS = 75
+
+
+class _Server(uvicorn.Server):
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        try:
+            await super().startup(sockets)
+        except OSError as error:  # uvicorn reports a port that cannot be had, but not a socket.
+            await self.lifespan.shutdown()
+            raise InvalidRequestError(f"cannot listen on {self.config.uds}: {error.strerror}", "uds") from None
+        gc.freeze()  # A full collection then has few objects to visit.
+        config, scheme = self.config, "https" if self.config.ssl else "http"
+        if config.uds:
+            return logs.log(logging.INFO, "listening", url=f"unix:{config.uds}")
+        for listener in self.servers[0].sockets:
+            host, port = listener.getsockname()[:2]
+            logs.log(logging.INFO, "listening", url=f"{scheme}://{f'[{host}]' if ':' in host else host}:{port}")
+
+
+def serve(settings: Settings) -> None:
+    """Returns once SIGTERM or SIGINT has drained the server."""
+    logs.configure(settings.log_level)
+    _limit_malloc_arenas()
+    if warning := exposure_warning(settings):
+        logs.log(logging.WARNING, warning)
+    Connection.head_timeout = settings.transfer_timeout
+    config = uvicorn.Config(
+        create_app(settings, stopping=lambda: server.should_exit),
+        host=settings.host,
+        port=settings.port,
+        uds=str(settings.uds) if settings.uds else None,
+        loop="uvloop",
+        http=Connection,
+        ws="none",
+        lifespan="on",
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        timeout_lame_duck=settings.drain_delay,
+        timeout_graceful_shutdown=settings.drain_timeout,
+        ssl_certfile=settings.tls_cert,
+        ssl_keyfile=settings.tls_key,
+    )
+    try:
+        config.load()
+    except ssl.SSLError as error:
+        raise InvalidRequestError(f"expected a PEM certificate and its key: {error}", "tls_cert") from None
+    server: _Server = _Server(config)
+    # uvicorn raises the signal again after draining. A clean stop should end with status 0.
+    for stop in signal.SIGTERM, signal.SIGINT:
+        signal.signal(stop, lambda *_: None)
+    server.run()
+    logs.log(logging.INFO, "stopped")
+
+
+def exposure_warning(settings: Settings) -> str | None:
+    if settings.uds or settings.api_key or settings.api_key_file or _is_loopback(settings.host):
+        return None
+    return f"listening on {settings.host} with no key, so anyone who can reach it may use it; set OPSERVE_API_KEY"
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _limit_malloc_arenas() -> None:
+    """glibc gives each thread an arena, and each would keep its own peak."""
+    most_arenas = -8
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(most_arenas, 2)

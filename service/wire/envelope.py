@@ -1,0 +1,108 @@
+"""The JSON around a request's values. Values stay as unparsed text, and unknown fields are refused on sight."""
+
+import codecs
+import re
+from functools import cache
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import Raw
+
+from engine.operator import Operator
+from schemas import InvalidRequestError, OpserveError
+from schemas.errors import one_of, shorten
+from service.errors import UnreadableBodyError
+
+T = TypeVar("T")
+
+ABSENT = Raw()
+
+
+class Closed(msgspec.Struct, forbid_unknown_fields=True, gc=False):
+    pass
+
+
+class TensorJson(Closed):
+    data_type: Raw = ABSENT
+    shape: Raw = ABSENT
+    layout: Raw = ABSENT
+    quantization: Raw = ABSENT
+    fixed_point_position: Raw = ABSENT
+    format: Raw = ABSENT
+    row_stride: Raw = ABSENT
+    valid_region: Raw = ABSENT
+
+    data: Raw = ABSENT
+    base64: Raw = ABSENT
+    binary_data_size: int | None = None
+    binary_data_offset: int | None = None
+    ref: str | None = None
+    keep: bool = False
+
+
+class RequestJson(Closed):
+    inputs: Any
+    descriptor: Raw = ABSENT
+    backend: str | None = None
+    encoding: str | None = None
+    keep: bool = False
+
+
+def read_request(text: memoryview, operator: Operator[Any]) -> tuple[RequestJson, dict[str, TensorJson]]:
+    """The request, and the inputs that came, in the operator's order."""
+    try:
+        request = decode(text, _request_type(operator))
+    except InvalidRequestError as error:
+        if error.detail == _UNKNOWN and re.fullmatch(r"inputs\.[^.]*", error.field or ""):
+            takes = one_of(operator.inputs + operator.optional_inputs)
+            raise InvalidRequestError(f"unknown input; {operator.name} takes {takes}", error.field) from None
+        raise
+    return request, {name: given for name, given in msgspec.structs.asdict(request.inputs).items() if given is not None}
+
+
+def decode(text: memoryview | bytes | Raw, form: type[T]) -> T:
+    text = memoryview(text)
+    if bytes(text[:3]) == codecs.BOM_UTF8:
+        text = text[3:]
+    try:
+        return msgspec.json.decode(text, type=form)
+    except msgspec.ValidationError as error:
+        raise _misplaced(str(error)) from None
+    except msgspec.DecodeError as error:
+        raise UnreadableBodyError(_why_malformed(text, str(error))) from None
+    except UnicodeError:
+        raise UnreadableBodyError("expected JSON in UTF-8, got another encoding") from None
+    except RecursionError:
+        raise InvalidRequestError("the JSON is nested far deeper than any tensor") from None
+
+
+@cache
+def _request_type(operator: Operator[Any]) -> type[RequestJson]:
+    # With the inputs as fields, a body cannot make us build a million entries before it is refused.
+    fields = [(name, TensorJson | None, None) for name in operator.inputs + operator.optional_inputs]
+    inputs = msgspec.defstruct("Inputs", fields, bases=(Closed,))
+    return msgspec.defstruct("Request", [("inputs", inputs)], bases=(RequestJson,))  # type: ignore[return-value]
+
+
+_UNKNOWN = "unknown field"
+_ABOUT_A_FIELD = re.compile(r"Object (contains unknown|missing required) field `(.*)`", re.DOTALL)
+
+
+def _misplaced(message: str) -> OpserveError:
+    """msgspec's complaint, worded like our own."""
+    complaint, _, place = message.partition(" - at `$.")
+    path = shorten(place.removesuffix("`"))
+    if about := _ABOUT_A_FIELD.fullmatch(complaint):
+        detail = _UNKNOWN if about[1] == "contains unknown" else "a required value is missing"
+        return InvalidRequestError(detail, shorten(about[2])).within(path)
+    return InvalidRequestError(complaint.replace("Expected", "expected").replace(" | null", ""), path or None)
+
+
+def _why_malformed(text: memoryview, message: str) -> str:
+    if not text:
+        return "expected JSON or a file, got an empty body"
+    if bytes(text[:2]) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+        return "expected JSON in UTF-8, got UTF-16"
+    if (at := re.search(r"byte (\d+)", message)) and re.match(b"-?(NaN|Inf)", text[int(at[1]) :]):
+        return f'{message}; JSON has no bare NaN or Infinity, so send "NaN", "Infinity" and "-Infinity" in quotes'
+    return message if message.startswith("JSON") else f"JSON is malformed: {message.lower()}"

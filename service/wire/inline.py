@@ -1,0 +1,165 @@
+"""Tensors that JSON describes, with their values as numbers, as base64, as bytes after the JSON, or kept."""
+
+import math
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, TypeVar
+
+import msgspec
+import numpy as np
+import pybase64
+from msgspec import Raw
+
+from engine.cache import Cache
+from engine.memory import allocate
+from schemas import DataType, InvalidRequestError, OpserveError, Tensor, TensorInfo
+from schemas.base import Schema
+from schemas.options import Encoding
+from schemas.tensor import storage_for
+from schemas.values import misfit
+from service.errors import UnreadableBodyError
+from service.settings import Settings
+from service.wire import _json_numbers
+from service.wire.envelope import TensorJson, decode
+from service.wire.request import Input
+
+S = TypeVar("S", bound=Schema)
+
+_METADATA = tuple(TensorInfo.model_fields)
+_NULL = Raw(b"null")
+
+
+class InlineReader:
+    def __init__(self, settings: Settings, find_kept: Callable[[str], Tensor]) -> None:
+        self._settings = settings
+        self._find_kept = find_kept
+        # A camera sends the same metadata with every frame.
+        self.metadata_cache: Cache[Any] = Cache(4 << 20)
+
+    def schema(self, form: type[S], text: bytes) -> S:
+        """The schema that the JSON `text` holds."""
+        if (parsed := self.metadata_cache.get((form, text))) is None:
+            self._settings.enforce("max_metadata_bytes", len(text), "the metadata has {} bytes")
+            parsed = form.parse(decode(text, object))
+            self.metadata_cache.put((form, text), parsed, 4096 + 32 * len(text))
+        return parsed
+
+    def inputs(self, tensors: Mapping[str, TensorJson], binary: memoryview | None) -> dict[str, Input]:
+        """By the field that holds each. `binary` is what follows the JSON, if the request has binary framing."""
+        framed = [tensor for tensor in tensors.values() if tensor.binary_data_size is not None]
+        inputs = {}
+        for field, tensor in tensors.items():
+            try:
+                if len(framed) > 1 and tensor.binary_data_size is not None and tensor.binary_data_offset is None:
+                    raise InvalidRequestError("each of several binary tensors needs one", "binary_data_offset")
+                inputs[field] = self._input(tensor, binary)
+                inputs[field].keep = tensor.keep
+            except OpserveError as error:
+                raise error.within(field) from None
+        used = max(((tensor.binary_data_offset or 0) + (tensor.binary_data_size or 0) for tensor in framed), default=0)
+        if binary is not None and len(binary) > used:
+            raise UnreadableBodyError(f"expected {used} bytes of tensors after the JSON, got {len(binary)}")
+        return inputs
+
+    def _input(self, tensor: TensorJson, binary: memoryview | None) -> Input:
+        sources = {
+            "data": _stated(tensor.data),
+            "base64": _stated(tensor.base64),
+            "binary_data_size": tensor.binary_data_size is not None,
+            "ref": tensor.ref is not None,
+        }
+        if len(given := [name for name, stated in sources.items() if stated]) > 1:
+            raise InvalidRequestError(f"expected one source of values, got {' and '.join(given)}", given[1])
+        if tensor.binary_data_offset is not None and tensor.binary_data_size is None:
+            raise InvalidRequestError("an offset needs its size", "binary_data_size")
+        if tensor.ref is not None:
+            return self._kept(tensor, tensor.ref)
+        if sources["data"]:
+            return self._numbers(tensor)
+        info = self._info(tensor)
+        if sources["base64"]:
+            return Input(info, partial(_from_base64, tensor.base64, info), 2 * len(tensor.base64), Encoding.BASE64)
+        if tensor.binary_data_size is not None:
+            part = _binary_part(tensor.binary_data_offset or 0, tensor.binary_data_size, info, binary)
+            return Input(info, partial(_from_bytes, part, info), 0, Encoding.BINARY)
+        return Input.without_values(info)
+
+    def _info(self, tensor: TensorJson, **defaults: Any) -> TensorInfo:
+        stated = {name: text for name in _METADATA if _stated(text := getattr(tensor, name))}
+        return self.schema(TensorInfo, msgspec.json.encode(defaults | stated))
+
+    def _kept(self, tensor: TensorJson, ref: str) -> Input:
+        kept = self._find_kept(ref)
+        described, stated = kept.info.to_json(), self._info(tensor, **kept.info.to_json()).to_json()
+        for field in described | stated:
+            if described.get(field) != stated.get(field):
+                raise InvalidRequestError("differs from the kept tensor's, and may be left out", field)
+        return Input(kept.info, lambda: kept)
+
+    def _numbers(self, tensor: TensorJson) -> Input:
+        text, most_rank = memoryview(tensor.data), self._settings.max_rank
+        if (nesting := _json_numbers.measure(text, most_rank)) is None:
+            raise InvalidRequestError("expected nested lists of equal lengths", "data")
+        if len(nesting) > most_rank:
+            raise InvalidRequestError(f"expected lists nested at most {most_rank} deep", "data")
+        info = self._info(tensor, shape=nesting)
+        count, padded = math.prod(nesting), info.nbytes // info.itemsize
+        if count not in (info.size, padded):
+            raise InvalidRequestError(
+                f"expected {padded} elements for the shape {list(info.shape)}, got {count}", "data"
+            )
+        if len(nesting) > 1 and count == info.size and tuple(nesting) != info.shape:
+            raise InvalidRequestError(
+                f"expected a flat list, or one nested as {list(info.shape)}, got {nesting}", "data"
+            )
+        memory = info.nbytes if count == padded else 2 * info.nbytes
+        return Input(info, partial(_from_numbers, text, count, info), memory, Encoding.JSON)
+
+
+def _stated(text: Raw) -> bool:
+    """Generated clients write null for the fields that they leave out."""
+    return len(text) > 0 and text != _NULL
+
+
+def _binary_part(offset: int, size: int, info: TensorInfo, binary: memoryview | None) -> memoryview:
+    if size != info.nbytes:
+        raise _wrong_size(size, info, "binary_data_size")
+    if offset < 0:
+        raise InvalidRequestError(f"expected 0 or more, got {offset}", "binary_data_offset")
+    if binary is not None and offset + size > len(binary):
+        raise UnreadableBodyError(
+            f"expected {offset + size} bytes after the JSON, got {len(binary)}", "binary_data_size"
+        )
+    return memoryview(b"") if binary is None else binary[offset : offset + size]
+
+
+def _from_numbers(text: memoryview, count: int, info: TensorInfo) -> Tensor:
+    values = allocate((count,), info.data_type.dtype)
+    if (index := _json_numbers.read(text, values)) is not None:
+        raise misfit(index, info.data_type)
+    return Tensor.wrap(info, storage_for(values, info))
+
+
+def _from_base64(text: Raw, info: TensorInfo) -> Tensor:
+    try:
+        values = pybase64.b64decode(decode(text, str), ignorechars=b"\r\n")
+    except ValueError:
+        raise InvalidRequestError("expected a string in the standard base64 alphabet, with padding", "base64") from None
+    if len(values) != info.nbytes:
+        raise _wrong_size(len(values), info, "base64")
+    return _from_bytes(memoryview(values), info)
+
+
+def _from_bytes(values: memoryview, info: TensorInfo) -> Tensor:
+    if len(values) != info.nbytes:
+        raise UnreadableBodyError("binary values need the header Inference-Header-Content-Length", "binary_data_size")
+    storage = np.frombuffer(values, info.data_type.dtype)
+    if info.data_type is DataType.BOOL and storage.view(np.uint8).max(initial=0) > 1:
+        raise misfit(int(storage.view(np.uint8).argmax()), info.data_type)
+    return Tensor.wrap(info, storage)
+
+
+def _wrong_size(size: int, info: TensorInfo, field: str) -> OpserveError:
+    return InvalidRequestError(
+        f"expected {info.nbytes} bytes for {info.data_type} {list(info.shape)}, got {size}", field
+    )

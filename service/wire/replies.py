@@ -1,0 +1,129 @@
+"""Tensors as the bytes of a reply. A reply is a list of parts, so that large ones are never joined."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, TypeAlias
+
+import numpy as np
+import orjson
+import pybase64
+
+from schemas import Tensor, TensorInfo, UnsupportedError
+from schemas.options import Encoding
+from schemas.values import Array
+from service.wire.npy import write_npy
+
+JSON = "application/json"
+JSON_LENGTH = "inference-header-content-length"
+
+Part: TypeAlias = bytes | memoryview
+
+# orjson holds the GIL, so it is given a millisecond of work at a time.
+_NUMBERS_AT_ONCE = 32768
+# The longest text of an element, with its comma, by the kind and size of its storage.
+_TEXT_BYTES = {"b1": 6, "u1": 4, "i1": 5, "u2": 6, "i2": 7, "u4": 11, "i4": 12, "f2": 17, "f4": 17, "f8": 26}
+_NON_FINITE = np.array([b'"NaN"', b'"Infinity"', b'"-Infinity"'], object)
+
+
+class FileType(StrEnum):
+    PNG = "image/png"
+    NPY = "application/x-npy"
+
+
+Form: TypeAlias = Encoding | FileType
+
+
+@dataclass(slots=True)
+class Reply:
+    parts: list[Part]
+    media_type: str = JSON
+    headers: dict[str, str] = field(default_factory=dict)
+    status: int = 200
+
+    @classmethod
+    def json(cls, value: Any) -> "Reply":
+        return cls([orjson.dumps(value)])
+
+    @property
+    def nbytes(self) -> int:
+        return sum(map(len, self.parts))
+
+
+def reply_bytes(infos: Mapping[str, TensorInfo], form: Form) -> int:
+    """The most that the values can take in `form`. Refuses tensors that a file cannot hold."""
+    if isinstance(form, FileType) and len(infos) != 1:
+        raise UnsupportedError(f"{form} holds one output, and there are {len(infos)}: {', '.join(infos)}")
+    total = 0
+    for info in infos.values():
+        if form is FileType.PNG:
+            from service.wire.pictures import picture_shape
+
+            picture_shape(info)
+        if form is Encoding.JSON:
+            total += info.nbytes // info.itemsize * _TEXT_BYTES.get(info.data_type.dtype.str[1:], 21)
+        else:
+            total += info.nbytes * 4 // 3 if form is Encoding.BASE64 else info.nbytes
+    return total
+
+
+def write_outputs(outputs: Mapping[str, Tensor], form: Form, about: dict[str, Any]) -> Reply:
+    """`about` holds the reply's other fields."""
+    if isinstance(form, FileType):
+        return write_tensor(next(iter(outputs.values())), form)
+    if form is Encoding.BINARY:
+        described, offset = {}, 0
+        for name, tensor in outputs.items():
+            described[name] = _placed(tensor.info, offset)
+            offset += tensor.info.nbytes
+        return _framed({"outputs": described} | about, *outputs.values())
+    parts: list[Part] = [b'{"outputs":{']
+    for index, (name, tensor) in enumerate(outputs.items()):
+        parts += [b"," * (index > 0) + orjson.dumps(name) + b":", *_inline(tensor, form)]
+    return Reply([*parts, b"}," + orjson.dumps(about)[1:]])
+
+
+def write_tensor(tensor: Tensor, form: Form) -> Reply:
+    if form is FileType.PNG:
+        from service.wire.pictures import write_png
+
+        return Reply([write_png(tensor)], form)
+    if form is FileType.NPY:
+        return Reply(write_npy(tensor), form)
+    return _framed(_placed(tensor.info, 0), tensor) if form is Encoding.BINARY else Reply(list(_inline(tensor, form)))
+
+
+def _placed(info: TensorInfo, offset: int) -> dict[str, Any]:
+    return info.to_json() | {"binary_data_size": info.nbytes, "binary_data_offset": offset}
+
+
+def _framed(description: dict[str, Any], *tensors: Tensor) -> Reply:
+    text = orjson.dumps(description)
+    text += b" " * (-len(text) % 16)  # So that a client can view the values where they lie.
+    return Reply([text, *map(_bytes_of, tensors)], "application/octet-stream", {JSON_LENGTH: str(len(text))})
+
+
+def _bytes_of(tensor: Tensor) -> memoryview:
+    return tensor.storage.reshape(-1).view(np.uint8).data
+
+
+def _inline(tensor: Tensor, encoding: Encoding) -> Iterator[Part]:
+    opening = orjson.dumps(tensor.info.to_json())[:-1]
+    if encoding is Encoding.BASE64:
+        yield from (opening + b',"base64":"', pybase64.b64encode(_bytes_of(tensor)), b'"}')
+        return
+    yield opening + b',"data":['
+    values = tensor.storage.reshape(-1)
+    for start in range(0, len(values), _NUMBERS_AT_ONCE):
+        if start:
+            yield b","
+        yield _numbers(values[start : start + _NUMBERS_AT_ONCE])
+    yield b"]}"
+
+
+def _numbers(values: Array) -> bytes:
+    text = orjson.dumps(np.require(values, requirements="A"), option=orjson.OPT_SERIALIZE_NUMPY)[1:-1]
+    if values.dtype.kind != "f" or b"n" not in text:
+        return text
+    special = values[~np.isfinite(values)]  # orjson wrote null for each.
+    return text.replace(b"null", b"%b") % tuple(_NON_FINITE[(special > 0) + 2 * (special < 0)])

@@ -1,0 +1,54 @@
+"""A request whose metadata has been read. Its values wait, so that limits can refuse it before they take memory."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from schemas import InvalidRequestError, Tensor, TensorInfo
+from schemas.base import Schema
+from schemas.options import BackendName, Encoding
+from schemas.tensor import storage_for
+from schemas.values import stored_as
+
+
+@dataclass(slots=True)
+class Input:
+    info: TensorInfo
+    load: Callable[[], Tensor]
+    memory: int = 0
+    """The most that `load` allocates."""
+    encoding: Encoding | None = None
+    """The form that it came in, if a reply can take that form."""
+    keep: bool = False
+
+    @classmethod
+    def without_values(cls, info: TensorInfo) -> "Input":
+        def refuse() -> Tensor:
+            raise InvalidRequestError("expected one of data, base64, binary_data_size or ref, got none", "data")
+
+        return cls(info, refuse)
+
+    def described_as(self, metadata: dict[str, Any]) -> "Input":
+        """The same elements, with what their file cannot say: a layout, a scale, another shape or type."""
+        plain = {"format": None} if metadata.keys() & {"shape", "data_type"} else {}
+        info = self.info.replace(**plain | metadata)
+        if self.info.size not in (info.size, info.nbytes // info.itemsize):
+            raise InvalidRequestError(f"expected as many elements as the file's {list(self.info.shape)}", "shape")
+
+        def load() -> Tensor:
+            return Tensor.wrap(info, storage_for(stored_as(self.load().array, info.data_type), info))
+
+        as_it_is = (info.data_type.dtype, info.nbytes) == (self.info.data_type.dtype, self.info.nbytes)
+        return Input(info, load, self.memory + (0 if as_it_is else 2 * info.nbytes + 3 * info.size))
+
+
+@dataclass(slots=True)
+class Request:
+    inputs: dict[str, Input]
+    descriptor: Schema
+    backend: BackendName | None = None
+    encoding: Encoding | None = None
+
+    @property
+    def infos(self) -> dict[str, TensorInfo]:
+        return {name: given.info for name, given in self.inputs.items()}

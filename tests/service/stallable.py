@@ -1,0 +1,23 @@
+"""opserve, but a `reference` run notes its start in the file STALL.runs and then waits while the file STALL exists."""
+
+import os
+import time
+from pathlib import Path
+
+from engine import reference
+from service.cli import app
+
+interpret = reference._interpret
+stall = Path(os.environ["STALL"])
+
+
+def stalling(*arguments):
+    with stall.with_suffix(".runs").open("a") as runs:
+        runs.write("x")
+    while stall.exists():
+        time.sleep(0.005)
+    return interpret(*arguments)
+
+
+reference._interpret = stalling
+app()

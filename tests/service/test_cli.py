@@ -1,0 +1,61 @@
+import json
+import socket
+import subprocess
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from engine.registry import OPERATORS
+from tests.photos import photo
+from tests.service.running import OPSERVE
+
+
+def opserve(*arguments, **options):
+    return subprocess.run([*OPSERVE, *map(str, arguments)], capture_output=True, text=True, timeout=120, **options)
+
+
+def test_run_measures_a_region_of_a_photo():
+    done = opserve(
+        "run", "mean_stddev", photo("camera.png"), "region.width=8", "region.height=4", "--backend", "reference"
+    )
+    with Image.open(photo("camera.png")) as image:
+        assert json.loads(done.stdout)["outputs"]["sum"]["data"] == [np.asarray(image)[:4, :8].sum()]
+    assert json.loads(done.stdout)["backend"] == "reference"
+
+
+def test_run_takes_a_request_and_writes_a_file(tmp_path):
+    opserve("run", "dequantize", "-", "-o", tmp_path / "y.npy", input=json.dumps(OPERATORS["dequantize"].example))
+    assert np.load(tmp_path / "y.npy").tolist() == [[0, 1], [-1, 122.5]]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "saying"),
+    [
+        (["run", "mean_stdev", __file__], "did you mean mean_stddev?"),
+        (["run", "dequantize", photo("camera.png")], "inputs.min_max"),
+        (["run", "mean_stddev", photo("camera.png"), "-o", "/nowhere/y.json"], "/nowhere/y.json"),
+        (["serve", "--max-body-bytes", "lots"], "max_body_bytes"),
+        (["serve", "--isa", "mmx"], "isa: expected baseline"),
+        (["serve", "--api-key-file", "/nowhere/keys"], "api_key_file"),
+        (["serve", "--tls-cert", __file__], "tls_cert"),
+        (["serve", "--uds", "/nowhere/socket"], "uds"),
+    ],
+)
+def test_a_mistake_gets_a_plain_message(arguments, saying):
+    done = opserve(*arguments)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert saying in done.stderr
+    assert "Traceback" not in done.stderr
+
+
+def test_a_port_that_is_taken_is_named():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        done = opserve("serve", "--port", taken.getsockname()[1])
+    assert done.returncode
+    assert "address already in use" in done.stderr
+
+
+def test_bench_times_each_back_end():
+    table = opserve("bench", "dequantize", "--seconds", 0).stdout
+    assert all(word in table for word in ("dequantize", "cpu", "reference"))
