@@ -37,7 +37,8 @@ class AffineWriter final : public Writer {
 
  private:
   static OPSERVE_INLINE I32 steps(F32 real, F32 high, F32 low) {
-    return to_integer<kRounding>(kReciprocal ? multiply_add(real, high, real * low) : real / high);
+    const F32 quotient = kReciprocal ? multiply_add(real, high, real * low) : real / high;
+    return sizeof(T) < 4 ? to_small_integer<kRounding>(quotient) : to_integer<kRounding>(quotient);
   }
 
   static void write_uniform(const float* in, T* out, size_t count, const float* highs, const float* lows,
@@ -84,7 +85,7 @@ class RangeWriter final : public Writer {
                         const F32 x = load<F32>(from + i * kLanes), number = x == x ? x : F32{};
                         // A constant item gives 0 / 0, which is stored as 0.
                         const F32 share = (number * range.factor - range.min) / range.width;
-                        return to_integer<Rounding::kTowardZero>(share * 256.0f);
+                        return to_small_integer<Rounding::kTowardZero>(share * 256.0f);
                       });
                       store_integers(to, stored, 0);
                     });

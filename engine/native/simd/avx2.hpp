@@ -25,6 +25,17 @@ OPSERVE_INLINE I32 to_integer(F32 x) {
   return (whole ^ (x >= 0x1p31f)) & (x == x);
 }
 
+template <Rounding kRounding>
+OPSERVE_INLINE I32 to_small_integer(F32 x) {
+  if constexpr (kRounding == Rounding::kNearestAway) x = add_almost_half(x);
+  const F32 bounded = _mm256_min_ps(x, splat(0x1p16f));
+  return I32(kRounding == Rounding::kNearestEven ? _mm256_cvtps_epi32(bounded) : _mm256_cvttps_epi32(bounded)) &
+         (x == x);
+}
+
+OPSERVE_INLINE F64 to_f64(Vec<float, 4> x) { return _mm256_cvtps_pd(x); }
+OPSERVE_INLINE F64 to_f64(Vec<int32_t, 4> x) { return _mm256_cvtepi32_pd(x); }
+
 OPSERVE_INLINE F32 load_f32(const Half* from) { return _mm256_cvtph_ps(load<__m128i>(from)); }
 OPSERVE_INLINE void store_f32(Half* to, F32 value) { store(to, _mm256_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT)); }
 

@@ -26,6 +26,16 @@ OPSERVE_INLINE I32 to_integer(F32 x) {
   return x >= 0x1p31f ? splat(INT32_MAX) : whole;
 }
 
+template <Rounding kRounding>
+OPSERVE_INLINE I32 to_small_integer(F32 x) {
+  if constexpr (kRounding == Rounding::kNearestAway) x = add_almost_half(x);
+  x = _mm512_maskz_min_ps(_mm512_cmp_ps_mask(x, x, _CMP_ORD_Q), x, splat(0x1p16f));
+  return kRounding == Rounding::kNearestEven ? _mm512_cvtps_epi32(x) : _mm512_cvttps_epi32(x);
+}
+
+OPSERVE_INLINE F64 to_f64(Vec<float, 8> x) { return _mm512_cvtps_pd(x); }
+OPSERVE_INLINE F64 to_f64(Vec<int32_t, 8> x) { return _mm512_cvtepi32_pd(x); }
+
 OPSERVE_INLINE F32 load_f32(const Half* from) { return _mm512_cvtph_ps(load<__m256i>(from)); }
 OPSERVE_INLINE void store_f32(Half* to, F32 value) { store(to, _mm512_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT)); }
 

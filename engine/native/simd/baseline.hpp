@@ -30,6 +30,16 @@ OPSERVE_INLINE I32 to_integer(F32 x) {
   return (__builtin_convertvector(in_range, I32) | ((x >= 0x1p31f) & 0x7FFFFFFF)) & (x == x);
 }
 
+template <Rounding kRounding>
+OPSERVE_INLINE I32 to_small_integer(F32 x) {
+  return to_integer<kRounding>(x);
+}
+
+template <class HalfVector>
+OPSERVE_INLINE F64 to_f64(HalfVector x) {
+  return __builtin_convertvector(x, F64);
+}
+
 OPSERVE_INLINE F32 load_f32(const Half* from) {
   const I32 half = __builtin_convertvector(load<Vec<uint16_t, kLanes>>(from), I32);
   const I32 magnitude = half & 0x7FFF;

@@ -27,6 +27,14 @@ OPSERVE_INLINE I32 to_integer(F32 x) {
   return vcvtq_s32_f32(x);
 }
 
+template <Rounding kRounding>
+OPSERVE_INLINE I32 to_small_integer(F32 x) {
+  return to_integer<kRounding>(x);
+}
+
+OPSERVE_INLINE F64 to_f64(Vec<float, 2> x) { return vcvt_f64_f32(x); }
+OPSERVE_INLINE F64 to_f64(Vec<int32_t, 2> x) { return vcvtq_f64_s64(vmovl_s32(x)); }
+
 OPSERVE_INLINE F32 load_f32(const Half* from) { return vcvt_f32_f16(load<float16x4_t>(from)); }
 OPSERVE_INLINE void store_f32(Half* to, F32 value) { store(to, vcvt_f16_f32(value)); }
 

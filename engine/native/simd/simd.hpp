@@ -4,6 +4,8 @@
 //   multiply_add(a, b, c)            a·b + c on F32 and F64; rounded once if kFusedMultiplyAdd
 //   min_number(a, b), max_number     of F32; `b` where `a` is NaN
 //   to_integer<Rounding>(x)          F32 to I32; saturates, and NaN gives 0
+//   to_small_integer<Rounding>(x)    the same, but past ±2^15 it may give any value that is no nearer to zero than that
+//   to_f64(x)                        half a vector of F32 or I32, widened
 //   load_f32(Half*), store_f32       one vector, widened or rounded to nearest even
 //   load_integers(T*, offset)        a quad of 8- or 16-bit integers, less `offset`, as I32
 //   store_integers(T*, quad, offset) the reverse, with saturation; 16-bit types take no offset
@@ -38,8 +40,10 @@ OPSERVE_INLINE Vec<Real> load_as(const T* from) {
   constexpr size_t kCount = kLanesOf<Real>;
   if constexpr (!std::is_same_v<T, Half>) {
     const auto stored = load<Vec<T, kCount>>(from);
-    if constexpr (sizeof(T) < 4) {
-      return __builtin_convertvector(__builtin_convertvector(stored, Vec<int32_t, kCount>), Vec<Real>);
+    if constexpr (sizeof(Real) == 8 && sizeof(T) < 4) {
+      return to_f64(__builtin_convertvector(stored, Vec<int32_t, kCount>));
+    } else if constexpr (sizeof(Real) == 8 && (std::is_same_v<T, float> || std::is_same_v<T, int32_t>)) {
+      return to_f64(stored);
     } else {
       return __builtin_convertvector(stored, Vec<Real>);
     }
@@ -49,7 +53,7 @@ OPSERVE_INLINE Vec<Real> load_as(const T* from) {
     Half padded[kLanes] = {};
     std::memcpy(padded, from, kCount * sizeof(Half));
     const F32 wide = load_f32(padded);
-    return __builtin_convertvector(load<Vec<float, kCount>>(&wide), Vec<Real>);
+    return to_f64(load<Vec<float, kCount>>(&wide));
   }
 }
 
