@@ -1,0 +1,1 @@
+"""NEON instruction counts under qemu, beside those of the Arm Compute Library."""

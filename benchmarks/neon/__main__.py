@@ -1,0 +1,54 @@
+"""Counts the NEON instructions of each operator under qemu, beside the Arm Compute Library. These are not times."""
+
+import argparse
+import os
+import re
+import statistics
+import subprocess
+from pathlib import Path
+
+from benchmarks.neon.rows import ROWS
+from benchmarks.timing import print_header, print_row
+
+HERE = Path(__file__).parent
+ARM64 = HERE.parent.parent / "scripts/arm64"
+BUILD = HERE.parent.parent / "build/arm64"
+
+
+def build() -> None:
+    subprocess.run([ARM64, "python", "-c", ""], check=True)
+    subprocess.run(["cc", "-O2", "-shared", "-fPIC", "-o", BUILD / "counter.so", HERE / "counter.c"], check=True)
+    sources = [*HERE.glob("*.cpp"), *HERE.glob("*.hpp")]
+    if not (BUILD / "acl").exists() or (BUILD / "acl").stat().st_mtime < max(file.stat().st_mtime for file in sources):
+        compiler = ["aarch64-linux-gnu-g++", "-O1", "-std=c++17", "-w", f"--sysroot={BUILD / 'sysroot'}"]
+        libraries = ["-larm_compute", "-larm_compute_core", "-lpthread"]
+        subprocess.run([*compiler, *HERE.glob("*.cpp"), "-o", BUILD / "acl", *libraries], check=True)
+
+
+def count(cpu: str, *command: str | Path) -> list[int]:
+    environment = os.environ | {"QEMU_CPU": cpu, "QEMU_PLUGIN": str(BUILD / "counter.so")}
+    done = subprocess.run([ARM64, *command], env=environment, capture_output=True, text=True)
+    if done.returncode:
+        raise SystemExit(done.stderr)
+    return list(map(int, re.findall(r"^instructions (\d+)$", done.stderr, re.MULTILINE)))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("words", nargs="*", help="count only the rows whose name has all of these")
+    parser.add_argument("--cpu", nargs="+", default=["cortex-a53", "cortex-a76"])
+    options = parser.parse_args()
+    names = [name for name in ROWS if all(word in name for word in options.words)]
+
+    build()
+    ours = [count(cpu, "python", HERE / "rows.py", *names) for cpu in options.cpu]
+    theirs = [count(cpu, BUILD / "acl", *names) for cpu in options.cpu]
+    print_header("thousands of instructions", *(f"{cpu}: opserve / ACL" for cpu in options.cpu))
+    pairs = [list(zip(a, b, strict=True)) for a, b in zip(ours, theirs, strict=True)]
+    for name, *cells in zip(names, *pairs, strict=True):
+        print_row(name, *(f"{a // 1000:,} / {b // 1000:,} = {a / b:.2f}" for a, b in cells))
+    print_row("geometric mean", *(f"{statistics.geometric_mean(a / b for a, b in column):.2f}" for column in pairs))
+
+
+if __name__ == "__main__":
+    main()

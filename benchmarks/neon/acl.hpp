@@ -1,0 +1,59 @@
+// What it takes to run a function of the Arm Compute Library between the counter's marks.
+#pragma once
+
+#include <arm_compute/runtime/NEON/NEFunctions.h>
+#include <arm_compute/runtime/Scheduler.h>
+#include <arm_compute/runtime/Tensor.h>
+#include <unistd.h>
+
+#include <deque>
+#include <functional>
+#include <map>
+#include <random>
+#include <string>
+
+using namespace arm_compute;
+
+// Tensors get their memory only after `configure`, which may ask for padding.
+class Bench {
+ public:
+  // ACL lists the innermost dimension first.
+  Tensor* tensor(TensorShape shape, DataType type, DataLayout layout = DataLayout::NCHW, QuantizationInfo q = {}) {
+    return add(TensorInfo(shape, 1, type, q).set_data_layout(layout));
+  }
+  Tensor* image(Format format, unsigned width = 1920, unsigned height = 1080) {
+    return add(TensorInfo(width, height, format));
+  }
+
+  template <class Function, class... Arguments>
+  void count(Arguments&&... arguments) {
+    Function function;
+    function.configure(std::forward<Arguments>(arguments)...);
+    for (Tensor& tensor : tensors_) fill(tensor);
+    function.run();  // The first run packs weights.
+    close(-1001);
+    function.run();
+    close(-1002);
+  }
+
+ private:
+  Tensor* add(const ITensorInfo& info) {
+    tensors_.emplace_back().allocator()->init(TensorInfo(info));
+    return &tensors_.back();
+  }
+
+  static void fill(Tensor& tensor) {
+    tensor.allocator()->allocate();
+    std::minstd_rand random;
+    const size_t bytes = tensor.info()->total_size();
+    if (tensor.info()->data_type() == DataType::F32) {
+      std::generate_n(reinterpret_cast<float*>(tensor.buffer()), bytes / 4, [&] { return random() % 2001 / 1e3f - 1; });
+    } else {
+      std::generate_n(tensor.buffer(), bytes, [&] { return random() >> 8; });
+    }
+  }
+
+  std::deque<Tensor> tensors_;
+};
+
+using Works = std::map<std::string, std::function<void(Bench&)>>;
