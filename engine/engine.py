@@ -1,17 +1,21 @@
 """The engine's front door: validate, configure, run."""
 
+import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 from engine.backend import Backend, BackendStatus
 from engine.cache import Cache
 from engine.cpu.backend import CpuBackend
+from engine.dispatch import Dispatcher
+from engine.opencl.backend import OpenClBackend
 from engine.operator import Operator
 from engine.plan import Outputs, Plan, TensorLike, as_tensor
 from engine.program import Program
 from engine.reference import ReferenceBackend
 from engine.registry import find_operator
-from schemas import BackendUnavailableError, InvalidRequestError, Tensor, TensorInfo
+from schemas import InvalidRequestError, Tensor, TensorInfo
 from schemas.base import Schema
 from schemas.errors import shorten
 from schemas.options import BackendName
@@ -32,17 +36,33 @@ class _Checked(NamedTuple):
 class Engine:
     """Runs operators in process. Any number of threads may share one.
 
-    `threads` defaults to the cores that this process may use. `isa` caps the instruction set, and defaults to
-    `OPSERVE_ISA`. Each call may name a `backend` of its own.
+    `threads` defaults to the cores that this process may use. `isa` caps the instruction set, `opencl_device` picks a
+    device, and `cache_dir` holds its compiled programs; each defaults to its `OPSERVE_*` variable.
+    Each call may name a `backend` of its own.
     """
 
-    def __init__(self, backend: str = "auto", threads: int | None = None, isa: str | None = None) -> None:
+    def __init__(
+        self,
+        backend: str = "auto",
+        threads: int | None = None,
+        isa: str | None = None,
+        *,
+        opencl_device: str | None = None,
+        cache_dir: Path | None = None,
+    ) -> None:
         self.backend = BackendName.parse(backend, "backend")
         cpu = CpuBackend(threads, isa)
+        opencl = OpenClBackend(opencl_device or os.environ.get("OPSERVE_OPENCL_DEVICE"), cache_dir, cpu.copy)
         self.threads = cpu.threads
         self.plan_cache: Cache[_Checked] = Cache(_PLAN_CACHE_BYTES)
-        backends: list[Backend] = [cpu, ReferenceBackend()]
+        backends: list[Backend] = [cpu, opencl, ReferenceBackend()]
         self._backends = {backend.name: backend for backend in backends}
+        self._dispatcher = Dispatcher(cpu, opencl)
+
+    @property
+    def fallbacks(self) -> int:
+        """How often `auto` has answered from the CPU because the GPU failed."""
+        return self._dispatcher.fallbacks
 
     def run(
         self,
@@ -69,7 +89,7 @@ class Engine:
         name = self.backend if backend is None else BackendName.parse(backend, "backend")
         program, plans = self._check(operator, inputs, descriptor, constants or {})
         if name not in plans:
-            plans[name] = Plan(program, self._select(name))
+            plans[name] = self._plan(program, name)
         return plans[name]
 
     def validate(self, operator: str, inputs: Inputs, descriptor: Descriptor = None) -> dict[str, TensorInfo]:
@@ -94,10 +114,8 @@ class Engine:
             self.plan_cache.put(key, checked, checked.program.plan_bytes)
         return checked
 
-    def _select(self, name: BackendName) -> Backend:
-        if backend := self._backends.get(BackendName.CPU if name is BackendName.AUTO else name):
-            return backend
-        raise BackendUnavailableError(f"this build has no {name} back end", "backend")
+    def _plan(self, program: Program, name: BackendName) -> Plan:
+        return self._dispatcher.plan(program) if name is BackendName.AUTO else Plan(program, self._backends[name])
 
 
 def _program(

@@ -20,10 +20,10 @@ TensorLike: TypeAlias = Tensor | ArrayLike
 class Outputs(dict[str, Tensor]):
     """Output tensors by name, and what computed them."""
 
-    __slots__ = ("backend", "device")
-
     backend: BackendName
     device: str
+    fallback: str | None = None
+    """Why `auto` turned to the CPU, if the GPU failed on this run."""
 
 
 class Plan:
@@ -32,9 +32,17 @@ class Plan:
     def __init__(self, program: Program, backend: Backend) -> None:
         self.inputs = {name: value.info for name, value in program.inputs.items()}
         self.outputs = {name: value.info for name, value in program.outputs.items()}
-        self.backend = backend.name
-        self.device = backend.device
+        self._backend, self._device = backend.name, backend.device
         self._execute = backend.compile(program)
+
+    @property
+    def backend(self) -> BackendName:
+        """Where the next run will go."""
+        return self._backend
+
+    @property
+    def device(self) -> str:
+        return self._device
 
     def run(self, inputs: Mapping[str, TensorLike]) -> Outputs:
         """A bare array takes the metadata that its input was configured with."""
@@ -43,7 +51,7 @@ class Plan:
             raise InvalidRequestError(f"the plan takes exactly {', '.join(self.inputs)}", f"inputs.{shorten(name)}")
         results = self._execute([_storage(name, inputs[name], info) for name, info in self.inputs.items()])
         outputs = Outputs(zip(self.outputs, map(Tensor.wrap, self.outputs.values(), results), strict=True))
-        outputs.backend, outputs.device = self.backend, self.device
+        outputs.backend, outputs.device = self._backend, self._device
         return outputs
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from engine.operator import Operator, Values
+from engine.operator import Infos, Operator, Values
 from engine.primitives import Value
 from engine.schedule import Schedule
 from schemas import Tensor, TensorInfo
@@ -46,6 +46,13 @@ class Program:
         infos = operator.validate({name: value.info for name, value in inputs.items()}, checked)
         self.nodes.append(Node(operator, checked, inputs, {name: Value(info) for name, info in infos.items()}))
         return self.nodes[-1].outputs
+
+    @property
+    def work(self) -> int:
+        def infos(values: Values) -> Infos:
+            return {name: value.info for name, value in values.items()}
+
+        return sum(node.operator.work(infos(node.inputs), node.descriptor, infos(node.outputs)) for node in self.nodes)
 
     @property
     def plan_bytes(self) -> int:

@@ -8,7 +8,7 @@ import numpy as np
 from rich.console import Console
 from rich.table import Table
 
-from engine import Engine, Plan
+from engine import Plan
 from engine.registry import OPERATORS, find_operator
 from schemas import OpserveError, Tensor, TensorInfo
 from service.settings import Settings
@@ -16,7 +16,7 @@ from service.settings import Settings
 
 def print_timings(settings: Settings, names: Sequence[str], seconds: float) -> None:
     operators = [find_operator(name) for name in names or OPERATORS]
-    engine = Engine(threads=settings.threads, isa=settings.isa)
+    engine = settings.engine()
     backends = [status for status in engine.backends() if status.available]
     table = Table("operator", "input", title=f"Milliseconds per call, transfers included; {engine.threads} threads")
     for status in backends:

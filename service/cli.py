@@ -63,7 +63,7 @@ def _plain_errors() -> Iterator[None]:
         raise typer.Exit(1) from None
 
 
-_ENGINE_SETTINGS = ("backend", "threads", "isa")
+_ENGINE_SETTINGS = ("backend", "threads", "isa", "opencl_device", "cache_dir")
 
 
 @app.command()
@@ -113,7 +113,7 @@ def run(
 
 
 @app.command()
-@_with_settings("threads", "isa")
+@_with_settings(*_ENGINE_SETTINGS[1:])
 def bench(
     operators: Annotated[list[str] | None, typer.Argument(help="Time only these.")] = None,
     seconds: Annotated[float, typer.Option(min=0, help="How long to time each entry.")] = 0.3,
@@ -124,3 +124,14 @@ def bench(
 
     with _plain_errors():
         print_timings(Settings.load(**flags), operators or [], seconds)
+
+
+@app.command()
+@_with_settings(*_ENGINE_SETTINGS)
+def doctor(**flags: Any) -> None:
+    """Show the CPU's features and each OpenCL device, or what is missing."""
+    from service.doctor import examine
+
+    with _plain_errors():
+        if not examine(Settings.load(**flags)):
+            raise typer.Exit(1)

@@ -56,6 +56,8 @@ class Gate:
     def _record(self, exchange: Exchange) -> None:
         seconds, error = perf_counter() - exchange.started, exchange.error
         self._metrics.record(exchange, seconds)
+        if cause := exchange.account.fallback:
+            log(logging.WARNING, "the CPU answered in place of the GPU", request_id=exchange.id, detail=cause)
         log(
             logging.WARNING if error else logging.INFO,
             "request",

@@ -9,7 +9,7 @@ from functools import partial
 from time import perf_counter
 from typing import Any
 
-from engine import Engine
+from engine.dispatch import CPU_ONLY_WORK
 from engine.operator import Operator
 from engine.reference import ReferenceBackend
 from schemas import OpserveError, Tensor
@@ -20,9 +20,8 @@ from service.wire.reader import Body, RequestReader
 from service.wire.replies import FileType, Form, Reply, reply_bytes, write_outputs, write_tensor
 from service.wire.request import Input, Request
 
-# Under these, a job takes less time than handing it to a thread would.
+# Under this, a job takes less time than handing it to a thread would.
 _QUICK_BYTES = 256 << 10
-_QUICK_WORK = 1 << 18
 
 
 @dataclass(slots=True)
@@ -32,6 +31,7 @@ class Account:
     operator: str = ""
     backend: str = ""
     device: str = ""
+    fallback: str | None = None
     seconds: dict[str, float] = field(default_factory=dict)
     since: float = field(default_factory=perf_counter)
 
@@ -54,7 +54,7 @@ class Job:
 class Jobs:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.engine = Engine(settings.backend, settings.threads, settings.isa)
+        self.engine = settings.engine()
         self.kept = KeptTensors(settings)
         self.reader = RequestReader(settings, self.kept.find)
 
@@ -76,7 +76,7 @@ class Jobs:
             memory += given.memory + given.info.nbytes * (given.keep + bool(given.info.row_stride))
         if backend is BackendName.REFERENCE:
             memory += ReferenceBackend.scratch_per_element * sum(x.size for x in (*inputs.values(), *outputs.values()))
-        quick = memory <= _QUICK_BYTES and work <= _QUICK_WORK and backend is not BackendName.OPENCL
+        quick = memory <= _QUICK_BYTES and work <= CPU_ONLY_WORK and backend is not BackendName.OPENCL
         return Job(partial(self._run, operator, request, form), memory, quick and form is not FileType.PNG)
 
     def validate(self, operator: Operator[Any], body: Body) -> Job:
@@ -115,6 +115,8 @@ class Jobs:
         account.backend, account.device = outputs.backend, outputs.device
         account.spent("run")
         about: dict[str, Any] = {"backend": outputs.backend, "device": outputs.device}
+        if outputs.fallback:
+            about["fallback"] = account.fallback = outputs.fallback
         if refs:
             about["refs"] = refs
         reply = write_outputs(outputs, form, about)

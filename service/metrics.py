@@ -47,6 +47,7 @@ class Metrics:
             registry=registry,
         )
         self._errors = counter("errors", "Requests that failed, by the code of the error.", *by, "code")
+        self._fallbacks = counter("fallbacks", "Requests that the CPU answered because the GPU failed.")
         refusals = counter("refusals", "Requests stopped by a limit, by overload or at the door.", "reason")
         self._refusals = {code: refusals.labels(code) for code in _REFUSALS}
 
@@ -68,6 +69,8 @@ class Metrics:
         received.inc(exchange.bytes_received)
         sent.inc(exchange.bytes_sent)
         duration.observe(seconds)
+        if exchange.account.fallback:
+            self._fallbacks.inc()
         if exchange.error:
             self._errors.labels(*labels, exchange.error.code).inc()
             if refusal := self._refusals.get(exchange.error.code):

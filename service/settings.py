@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import ByteSize, Field, FilePath, PositiveInt, SecretStr, ValidationError, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from engine import Engine
 from schemas import InvalidRequestError
 from schemas.options import BackendName
 from schemas.tensor_info import MAX_RANK
@@ -36,6 +37,10 @@ class Settings(BaseSettings):
     """Threads for kernels; by default the cores that the process may use."""
     isa: str | None = None
     """The best instruction set to use, such as avx2, neon or baseline."""
+    opencl_device: str | None = None
+    """An OpenCL device by its number in `opserve doctor`, or by a part of its name; by default the best."""
+    cache_dir: Path | None = None
+    """Where compiled OpenCL programs are kept; by default ~/.cache/opserve."""
 
     api_key: SecretStr | None = None
     """A key that requests must send as `Authorization: Bearer`. Other users can see a flag, so prefer the variable."""
@@ -85,6 +90,9 @@ class Settings(BaseSettings):
             return cls(**{name: value for name, value in flags.items() if value is not None})
         except ValidationError as error:
             raise InvalidRequestError.from_pydantic(error) from None
+
+    def engine(self) -> Engine:
+        return Engine(self.backend, self.threads, self.isa, opencl_device=self.opencl_device, cache_dir=self.cache_dir)
 
     @property
     def origins(self) -> list[str]:

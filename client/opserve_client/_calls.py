@@ -39,7 +39,7 @@ def run(operator: str, inputs: Mapping[str, Input], descriptor: Descriptor, back
         response = yield _with_inputs(path, inputs, options, resend=True)
     reply, binary = _unframed(response)
     outputs = Outputs({name: _tensor(described, binary) for name, described in reply["outputs"].items()})
-    outputs.backend, outputs.device = reply["backend"], reply["device"]
+    outputs.backend, outputs.device, outputs.fallback = reply["backend"], reply["device"], reply.get("fallback")
     return outputs
 
 

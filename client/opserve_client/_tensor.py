@@ -74,6 +74,8 @@ class Outputs(dict[str, Tensor]):
 
     backend: str
     device: str
+    fallback: str | None
+    """Why the server turned to the CPU, if its GPU failed on this run."""
 
 
 def _plain_type(values: NDArray[Any]) -> str:

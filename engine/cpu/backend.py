@@ -38,6 +38,10 @@ class CpuBackend:
         details = {"threads": self.threads, "features": _native.cpu_features(), "instruction_sets": instruction_sets()}
         return BackendStatus(self.name, self.device, details=details)
 
+    def copy(self, target: Array, source: Array) -> None:
+        """Copies bytes with all threads."""
+        self._pool.copy(target, source, source.nbytes)
+
     def compile(self, program: Program) -> Executable:
         return _NativePlan(program.lower(), self._library, self._pool)
 

@@ -45,6 +45,14 @@ void run(const Plan& plan, ThreadPool& pool, const nb::list& memories, const std
   plan.run(pointers.data(), pool);
 }
 
+void copy(ThreadPool& pool, nb::handle target, nb::handle source, size_t size) {
+  Views views(2);
+  char *to = static_cast<char*>(views.open(target, size)), *from = static_cast<char*>(views.open(source, size));
+  nb::gil_scoped_release unlocked;
+  pool.for_ranges(size, kTaskBytes,
+                  [&](size_t begin, size_t end) { std::memcpy(to + begin, from + begin, end - begin); });
+}
+
 int lend_block(PyObject* self, Py_buffer* view, int flags) {
   const Block& block = *nb::inst_ptr<Block>(self);
   return PyBuffer_FillInfo(view, self, block.data(), block.size(), /*readonly=*/0, flags);
@@ -61,7 +69,7 @@ NB_MODULE(_native, module) {
   module.def("instruction_sets", instruction_sets);
 
   nb::class_<Block>(module, "Block", nb::type_slots(kBlockSlots)).def(nb::init<size_t>());
-  nb::class_<ThreadPool>(module, "ThreadPool").def(nb::init<size_t>());
+  nb::class_<ThreadPool>(module, "ThreadPool").def(nb::init<size_t>()).def("copy", copy);
   nb::class_<KernelLibrary>(module, "KernelLibrary").def(nb::init<const std::string&, const std::string&>());
   nb::class_<Plan>(module, "Plan")
       .def(nb::init<>())

@@ -63,6 +63,7 @@ class Result(BaseModel):
     outputs: dict[str, Tensor]
     backend: BackendName
     device: str
+    fallback: str | None = None
     refs: dict[str, str] | None = None
 
 

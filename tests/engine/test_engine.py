@@ -55,7 +55,7 @@ def test_results_do_not_depend_on_the_number_of_threads():
     assert one.tobytes() == five.tobytes()
 
 
-def test_a_chain_of_operators_is_one_plan_that_reuses_memory():
+def chain():
     program = Program()
     value = program.add_input("x", Tensor(X).info)
     for name, descriptor in [
@@ -66,6 +66,11 @@ def test_a_chain_of_operators_is_one_plan_that_reuses_memory():
     ] * 2:
         value = program.add_node(OPERATORS[name], {"input": value}, descriptor)["output"]
     program.outputs["y"] = value
+    return program
+
+
+def test_a_chain_of_operators_is_one_plan_that_reuses_memory():
+    program = chain()
     got, want = (
         Plan(program, backend).run({"x": X})["y"].array for backend in (CpuBackend(2, None), ReferenceBackend())
     )

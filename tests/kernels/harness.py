@@ -11,7 +11,10 @@ from engine.operators.quantization import real_values
 from schemas import DataLayout, DataType, Tensor
 
 # TEST_TARGETS names what must be there: a target that is missing then fails, and is not passed over.
-TARGETS = os.environ.get("TEST_TARGETS", "").split() or instruction_sets()
+TARGETS = os.environ.get("TEST_TARGETS", "").split() or [
+    *instruction_sets(),
+    *["opencl"] * Engine().backends()[1].available,
+]
 REFERENCE = Engine("reference", threads=1)
 
 
@@ -19,6 +22,10 @@ REFERENCE = Engine("reference", threads=1)
 def engine_for(target, threads=3):
     if target == "reference":
         return REFERENCE
+    if target == "opencl":
+        engine = Engine("opencl", threads)
+        assert engine.backends()[1].available, engine.backends()[1].reason
+        return engine
     engine = Engine("cpu", threads, isa=target)
     assert engine.backends()[0].device == target, f"this CPU cannot run {target}"
     return engine

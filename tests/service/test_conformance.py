@@ -6,9 +6,10 @@ import httpx
 import pytest
 
 from tests.conformance import CASES, assert_meets, case_id, metadata, to_tensor
+from tests.kernels.harness import TARGETS
 from tests.service.running import assert_refused
 
-BACKENDS = os.environ.get("TEST_BACKENDS", "cpu reference").split()
+BACKENDS = os.environ.get("TEST_BACKENDS", "").split() or ["cpu", "reference", *{"opencl"} & set(TARGETS)]
 
 
 @pytest.fixture(scope="module")

@@ -1,0 +1,125 @@
+"""Races the OpenCL back end against PyTorch CUDA on one card: on the device, from host to host, and over HTTP."""
+
+import argparse
+import statistics
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+import torch
+
+from benchmarks.gpu_rows import Row, rows
+from benchmarks.servers import opserve
+from benchmarks.timing import cpu_name, interleaved, print_header, print_row
+from engine import Engine
+from engine.opencl.plan import DevicePlan
+from opserve_client import Client
+from opserve_client import Tensor as ClientTensor
+
+REPEATS = 20
+
+
+def opencl_micros(plan: DevicePlan, inputs: list[np.ndarray]) -> tuple[float, list[float]]:
+    """Per run, and per launch. The runs are queued behind a gate, so that the device never waits for Python."""
+    memory, context = plan.device.memory, plan.device.queue.context
+    ends = [*map(memory.upload, inputs), *(memory.take(info.nbytes) for info in plan.outputs)]
+    buffers = plan.buffers(ends)
+    plan.device.queue.finish()
+    queue = cl.CommandQueue(context, properties=cl.command_queue_properties.PROFILING_ENABLE)
+    totals = []
+    for _ in range(5):
+        gate = cl.UserEvent(context)
+        cl.enqueue_marker(queue, [gate])
+        runs = [plan.enqueue(queue, buffers) for _ in range(REPEATS)]
+        gate.set_status(cl.command_execution_status.COMPLETE)
+        queue.finish()
+        totals.append((runs[-1][-1].profile.end - runs[0][0].profile.start) / REPEATS / 1000)
+    memory.end_run()
+    return statistics.median(totals), [(event.profile.end - event.profile.start) / 1000 for event in runs[-1]]
+
+
+def cuda_micros(call: Callable[[], Any]) -> float:
+    totals = []
+    for _ in range(5):
+        start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+        torch.cuda._sleep(5_000_000)
+        start.record()
+        for _ in range(REPEATS):
+            call()
+        end.record()
+        end.synchronize()
+        totals.append(start.elapsed_time(end) * 1000 / REPEATS)
+    return statistics.median(totals)
+
+
+def race(row: Row, engine: Engine, client: Client | None) -> None:
+    work = row.prepare()
+    inputs = {"input": work.x} if work.operator != "gemm" else {"a": work.x}
+    plans = {
+        name: engine.configure(work.operator, inputs, work.descriptor, constants=work.constants, backend=name)
+        for name in ("opencl", "cpu")
+    }
+    outputs = list(plans["opencl"].run(inputs).values())
+    host = torch.from_numpy(work.x.array)
+    on_card = host.cuda()
+    micros = {}
+    for name, peer in work.peers.items():
+        theirs = result.int_repr() if (result := peer(on_card)).is_quantized else result
+        np.testing.assert_allclose(
+            theirs.cpu().numpy().ravel(), outputs[0].array.ravel(), 0, work.tolerance, err_msg=name
+        )
+        micros[name] = cuda_micros(lambda peer=peer: peer(on_card))
+    fastest = min(micros, key=micros.__getitem__)
+
+    program = engine._check(work.operator, inputs, work.descriptor, work.constants).program
+    ours, launches = opencl_micros(DevicePlan(engine._backends["opencl"].open(), program.lower()), [work.x.storage])
+    ratio = micros[fastest] / ours
+    target = "" if row.target is None else f"{row.target}×" + (" (missed)" if ratio < row.target else "")
+    rate = sum(tensor.info.nbytes for tensor in (work.x, *outputs)) / ours / 1e6
+    cells = [f"{ours:.0f} ({' + '.join(f'{launch:.0f}' for launch in launches)})", f"{rate:.2f}"]
+    cells += [f"{fastest} {micros[fastest]:.0f}", f"{ratio:.2f}×", target]
+    if client:
+        sent = {name: ClientTensor(x.storage, **x.info.to_json()) for name, x in inputs.items()}
+        sent |= {name: client.keep(array) for name, array in work.constants.items()}
+        calls = {
+            "opencl": lambda: plans["opencl"].run(inputs),
+            "torch": lambda: work.peers[fastest](host.cuda()).cpu(),
+            "cpu": lambda: plans["cpu"].run(inputs),
+            "http": lambda: client.run(work.operator, sent, work.descriptor, backend="opencl"),
+        }
+        cells += [f"{1000 * seconds:.1f}" for seconds in interleaved(calls, rounds=1).values()]
+    print_row(row.name, *cells)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("words", nargs="*", help="run only the rows whose name has all of these")
+    parser.add_argument("--whole", action="store_true", help="also time whole requests")
+    options = parser.parse_args()
+
+    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
+    torch.backends.cudnn.benchmark = True
+    engine, source = Engine("opencl"), torch.empty(1 << 28, dtype=torch.uint8, device="cuda")
+    copy_rate = 2 * source.numel() / cuda_micros(source.clone) / 1e6
+    print(f"{engine.backends()[1].device}, copying at {copy_rate:.2f} TB/s; PyTorch {torch.__version__}")
+    print(f"{cpu_name()}, {engine.threads} threads\n")
+    titles = ["work", "opserve µs (launches)", "TB/s", "fastest of PyTorch's µs", "ratio", "target"]
+    print_header(*titles, *["opencl ms", "PyTorch ms", "cpu ms", "over HTTP ms"] * options.whole)
+    with opserve(
+        "--max-body-bytes",
+        "1GiB",
+        "--max-output-bytes",
+        "1GiB",
+        "--max-bytes-in-flight",
+        "4GiB",
+        "--max-work",
+        str(10**12),
+    ) as server:
+        for row in rows():
+            if all(word in row.name for word in options.words):
+                race(row, engine, Client(server.url) if options.whole else None)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,69 @@
+"""Starts a server on a free loopback port, and ends it."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import httpx
+
+
+@dataclass
+class Server:
+    url: str
+    pid: int
+    seconds_to_ready: float
+
+    def memory(self, field: str = "VmRSS") -> float:
+        """MiB of all its processes. VmHWM gives the peak."""
+        lines = (line for pid in _family(self.pid) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
+        return sum(int(line.split()[1]) for line in lines if line.startswith(field)) / 1024
+
+
+@contextmanager
+def serving(command: Callable[[int], Sequence[str]], ready: str, env: dict[str, str] | None = None) -> Iterator[Server]:
+    """`command` is given the port, and `ready` is the path to poll."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    url, environment = f"http://127.0.0.1:{port}", os.environ | {"ORT_DISABLE_TELEMETRY": "1"} | (env or {})
+    with tempfile.TemporaryFile() as log, httpx.Client(trust_env=False) as http:
+        start = time.perf_counter()
+        process = subprocess.Popen(command(port), env=environment, stdout=log, stderr=log, process_group=0)
+        try:
+            while not _answers(http, url + ready):
+                if process.poll() is not None or time.perf_counter() > start + 120:
+                    log.seek(0)
+                    raise SystemExit(log.read().decode()[-3000:])
+                time.sleep(0.02)
+            yield Server(url, process.pid, time.perf_counter() - start)
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+
+
+def opserve(*flags: str) -> AbstractContextManager[Server]:
+    return serving(
+        lambda port: [sys.executable, "-P", "-m", "service", "serve", "--port", str(port), *flags], "/health/ready"
+    )
+
+
+def _answers(http: httpx.Client, url: str) -> bool:
+    try:
+        return http.get(url).is_success
+    except httpx.TransportError:
+        return False
+
+
+def _family(pid: int) -> Iterator[int]:
+    yield pid
+    for task in Path(f"/proc/{pid}/task").glob("*/children"):
+        for child in task.read_text().split():
+            yield from _family(int(child))

@@ -1,0 +1,83 @@
+// The mean and standard deviation of each of CHANNELS interleaved bytes, from exact integer sums.
+// FLIP is 128 for signed bytes, which it maps onto unsigned ones.
+#include "common.cl"
+
+// A piece is the fewest vectors that hold whole pixels.
+#define VECTORS (CHANNELS == 3 ? 3 : 1)
+#define PIECE (16 * VECTORS)
+#define PIECES_AT_ONCE (CHANNELS == 3 ? 2 : 4)
+
+ulong2 add(ulong2 a, ulong2 b) { return a + b; }
+
+// `sums` has a (sum, sum of squares) for each channel.
+void take_byte(uint2* sums, int position, uint byte) { sums[position % CHANNELS] += (uint2)(byte, mul24(byte, byte)); }
+
+void take_piece(uint2* sums, const uint4* vectors) {
+  UNROLLED for (int v = 0; v < VECTORS; ++v) {
+    const uint4 flipped = vectors[v] ^ FLIP * 0x01010101u;
+    const uint words[] = {flipped.x, flipped.y, flipped.z, flipped.w};
+    UNROLLED for (int i = 0; i < 16; ++i) take_byte(sums, 16 * v + i, words[i / 4] >> i % 4 * 8 & 0xFF);
+  }
+}
+
+__kernel void sum_bytes(__global const uchar* restrict image, uint first, uint rows, uint width, uint stride,
+                        Divisor per_row, uint parts, __global ulong2* partials) {
+  __local ulong2 shared[MOST_GROUP];
+  uint2 sums[CHANNELS];
+  UNROLLED for (int c = 0; c < CHANNELS; ++c) sums[c] = 0;
+  const uint step = parts * group_size(), pieces = group_index() < parts ? rows * per_row.x : 0;
+  uint piece = item_index();
+
+  // The usual case, a whole image, keeps several aligned loads in flight.
+  for (; rows == 1 && first == 0 && piece + (PIECES_AT_ONCE - 1) * step + 1 < pieces; piece += PIECES_AT_ONCE * step) {
+    uint4 vectors[PIECES_AT_ONCE][VECTORS];
+    UNROLLED for (int k = 0; k < PIECES_AT_ONCE; ++k) {
+      UNROLLED for (int v = 0; v < VECTORS; ++v) {
+        vectors[k][v] = ((__global const uint4*)image)[(piece + k * step) * VECTORS + v];
+      }
+    }
+    UNROLLED for (int k = 0; k < PIECES_AT_ONCE; ++k) take_piece(sums, vectors[k]);
+  }
+  for (; piece < pieces; piece += step) {
+    const uint row = quotient(piece, per_row), x = (piece - row * per_row.x) * PIECE, at = first + row * stride + x;
+    if (x + PIECE <= width) {
+      uint4 vectors[VECTORS];
+      UNROLLED for (int v = 0; v < VECTORS; ++v) {
+        vectors[v] = at % 16 ? as_uint4(vload16(v, image + at)) : ((__global const uint4*)(image + at))[v];
+      }
+      take_piece(sums, vectors);
+    } else {
+      for (uint pixel = 0; x + pixel < width; pixel += CHANNELS) {
+        UNROLLED for (int c = 0; c < CHANNELS; ++c) take_byte(sums, c, image[at + pixel + c] ^ FLIP);
+      }
+    }
+  }
+
+  UNROLLED for (int c = 0; c < CHANNELS; ++c) {
+    ulong2 total = convert_ulong2(sums[c]);
+    REDUCE_GROUP(shared, total, add);
+    if (group_index() < parts && !local_index()) partials[c * parts + group_index()] = total;
+  }
+}
+
+// A group for each channel that is wanted. A real value is `scale` · (stored − `offset`).
+__kernel void settle_sums(__global const ulong2* partials, uint parts, uint first_channel, uint count, float scale,
+                          int offset, __global float* mean, __global float* stddev, __global ulong* sum,
+                          __global ulong* sum_squared) {
+  __local ulong2 shared[MOST_GROUP];
+  const uint output = group_index();
+  ulong2 total = 0;
+  for (uint part = local_index(); part < parts; part += group_size()) {
+    total += partials[(first_channel + output) * parts + part];
+  }
+  REDUCE_GROUP(shared, total, add);
+  if (local_index()) return;
+
+  // Sum the squares around the whole number nearest the mean: that is exact, and leaves little to cancel.
+  const long whole = (total.x + count / 2) / count, rest = total.x - whole * count;
+  const float fraction = divide(rest, count), squares = (long)total.y - whole * ((long)total.x + rest);
+  mean[output] = fma(whole - offset, scale, fraction * scale);
+  stddev[output] = sqrt(divide(squares - rest * fraction, count)) * scale;
+  sum[output] = total.x;
+  sum_squared[output] = total.y;
+}

@@ -1,0 +1,66 @@
+"""A schedule that is ready to run on a device. Nothing returns to the host between its steps."""
+
+import pyopencl as cl
+
+from engine.opencl.buffers import Slab
+from engine.opencl.device import Device
+from engine.opencl.launches import record
+from engine.opencl.recording import Launch, Recording
+from engine.primitives import Value
+from engine.schedule import Schedule
+from schemas.values import Array
+
+
+class DevicePlan:
+    def __init__(self, device: Device, schedule: Schedule) -> None:
+        self.device = device
+        recording = Recording(device, schedule)
+        for value in (
+            *schedule.inputs,
+            *schedule.outputs,
+            *(value for step in schedule.steps for value in step.values),
+        ):
+            recording.check_size(value)
+        for step in schedule.steps:
+            record(step, recording)
+        schedule = recording.schedule
+        self.outputs = [value.info for value in schedule.outputs]
+
+        # The buffers of a run are the inputs, the outputs, the temporaries and the constants.
+        launches = [step for step in schedule.steps if isinstance(step, Launch)]
+        slots, self._slot_sizes = schedule.share_temporaries()
+        places = {value: index for index, value in enumerate([*schedule.inputs, *schedule.outputs])}
+        first_slot = len(schedule.inputs) + len(schedule.outputs)
+        places |= {value: first_slot + slot for value, slot in slots.items()}
+        used = {value for launch in launches for value in launch.values}
+        constants = {value: array for value, array in schedule.constants.items() if value in used}
+        places |= {value: first_slot + len(self._slot_sizes) + index for index, value in enumerate(constants)}
+        self._constants = [device.memory.constant(array) for array in constants.values()]
+        self._launches = [
+            (launch, [places[given] if isinstance(given, Value) else given for given in launch.arguments])
+            for launch in launches
+        ]
+
+    def __call__(self, inputs: list[Array]) -> list[Array]:
+        memory = self.device.memory
+        with self.device.lock:
+            try:
+                outputs = [memory.take(info.nbytes) for info in self.outputs]
+                self.enqueue(self.device.queue, self.buffers([*map(memory.upload, inputs), *outputs]))
+                return list(map(memory.download, outputs, self.outputs))
+            finally:
+                memory.end_run()
+
+    def buffers(self, ends: list[Slab]) -> list[cl.Buffer]:
+        """`ends` holds the inputs, and then the outputs."""
+        slabs = [*ends, *map(self.device.memory.take, self._slot_sizes)]
+        return [*(slab.buffer for slab in slabs), *self._constants]
+
+    def enqueue(self, queue: cl.CommandQueue, buffers: list[cl.Buffer]) -> list[cl.Event]:
+        events = []
+        for launch, arguments in self._launches:
+            kernel = launch.kernel.handle
+            for index, argument in enumerate(arguments):
+                kernel.set_arg(index, buffers[argument] if isinstance(argument, int) else argument)
+            events.append(cl.enqueue_nd_range_kernel(queue, kernel, launch.grid, (launch.kernel.group, 1)))
+        return events
