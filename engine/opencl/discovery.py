@@ -18,7 +18,7 @@ _NO_DRIVER = (
 def find_devices() -> tuple[list[cl.Device], list[str]]:
     """The devices, best first, and advice on each driver that offers none."""
     try:
-        platforms = cl.get_platforms()
+        platforms = dict.fromkeys(cl.get_platforms())  # Two files may name one driver.
     except cl.Error:
         return [], [_NO_DRIVER]
     devices, advice = [], []

@@ -10,11 +10,15 @@ import os
 import re
 import tempfile
 import threading
+import warnings
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import pyopencl as cl
+
+# Some drivers chat while they compile. A failure's log is in its error.
+warnings.filterwarnings("ignore", category=cl.CompilerWarning)
 
 _SOURCES = Path(__file__).parent / "kernels"
 _DIGEST_BYTES = hashlib.sha256().digest_size
@@ -54,7 +58,7 @@ class Programs:
             return kernel
         with self._lock:
             if (file, options) not in self._programs:
-                self._programs[file, options] = self._build(_source(f"{file}.cl"), options)
+                self._programs[file, options] = self._build(_source(f"{file}.cl", set()), options)
             handle = cl.Kernel(self._programs[file, options], name)
             allowed = handle.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, self._device)
             most = min(allowed, self._device.max_work_item_sizes[0], self.most_group)
@@ -83,6 +87,10 @@ class Programs:
         return program
 
 
-def _source(name: str) -> str:
-    """With its includes written out, since drivers differ on include paths and the cache key must cover them."""
-    return re.sub(r'^#include "(.+)"', lambda line: _source(line[1]), (_SOURCES / name).read_text("utf-8"), flags=re.M)
+def _source(name: str, seen: set[str]) -> str:
+    """With each include written out once: drivers differ on include paths, and the cache's key must cover them."""
+    if name in seen:
+        return ""
+    seen.add(name)
+    text = (_SOURCES / name).read_text("utf-8")
+    return re.sub(r'^#include "(.+)"', lambda line: _source(line[1], seen), text, flags=re.MULTILINE)

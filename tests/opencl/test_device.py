@@ -93,7 +93,7 @@ def test_kernels_take_any_group_size(group, monkeypatch):
     x = Tensor(X.reshape(2, -1, 6), layout="NHWC")
     harness.check("instance_normalization", {"input": x}, targets=["opencl"])
     # With groups of one, this takes more of them than one axis of the grid may have.
-    harness.check("space_to_batch_nd", {"input": np.tile(X, 4)}, {"block_shape": [2, 2]}, targets=["opencl"])
+    harness.check("space_to_batch_nd", {"input": np.tile(X, 8)}, {"block_shape": [2, 2]}, targets=["opencl"])
     harness.check("mean_stddev", {"input": X.view(np.uint8)}, targets=["opencl"])
 
 

@@ -34,7 +34,7 @@ def settle(monkeypatch):
 def break_device(monkeypatch, engine):
     """Its next allocation is one that the driver must refuse."""
     device = engine._backends["opencl"].open()
-    monkeypatch.setattr(device.memory, "take", lambda size: cl.Buffer(device.queue.context, 0, 1 << 50))
+    monkeypatch.setattr(device.memory, "take", lambda size: cl.Buffer(device.queue.context, 0, 0))
 
 
 @pytest.mark.parametrize(
@@ -68,7 +68,7 @@ def test_when_the_device_fails_auto_says_so_rests_and_returns(settle, monkeypatc
 def test_a_request_that_names_opencl_gets_the_error_and_the_next_a_new_context(monkeypatch):
     engine = Engine("opencl")
     break_device(monkeypatch, engine)
-    with pytest.raises(BackendUnavailableError, match=r"INVALID_BUFFER_SIZE|MEM_OBJECT"):
+    with pytest.raises(BackendUnavailableError, match="INVALID_BUFFER_SIZE"):
         engine.run("mean_stddev", X)
     assert engine.run("mean_stddev", X)["sum"].array == X["input"].sum()
 

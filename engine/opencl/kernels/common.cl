@@ -42,19 +42,19 @@ float divide(float x, float y) {
 
 // Leaves in each of `lanes` work items, which lie `step` apart, merge() of the `mine` of them all. `lanes` is a power
 // of two, and `lane` counts them. All of a group must come here together.
-#define REDUCE(shared, mine, merge, lane, lanes, step)                          \
-  do {                                                                          \
-    barrier(CLK_LOCAL_MEM_FENCE);                                               \
-    shared[local_index()] = mine;                                               \
-    for (uint reach = (lanes) / 2; reach; reach /= 2) {                         \
-      barrier(CLK_LOCAL_MEM_FENCE);                                             \
-      if ((lane) < reach) {                                                     \
-        mine = merge(mine, shared[local_index() + reach * (step)]);             \
-        shared[local_index()] = mine;                                           \
-      }                                                                         \
-    }                                                                           \
-    barrier(CLK_LOCAL_MEM_FENCE);                                               \
-    mine = shared[local_index() - (lane) * (step)];                             \
+#define REDUCE(shared, mine, merge, lane, lanes, step)              \
+  do {                                                              \
+    barrier(CLK_LOCAL_MEM_FENCE);                                   \
+    shared[local_index()] = mine;                                   \
+    for (uint reach = (lanes) / 2; reach; reach /= 2) {             \
+      barrier(CLK_LOCAL_MEM_FENCE);                                 \
+      if ((lane) < reach) {                                         \
+        mine = merge(mine, shared[local_index() + reach * (step)]); \
+        shared[local_index()] = mine;                               \
+      }                                                             \
+    }                                                               \
+    barrier(CLK_LOCAL_MEM_FENCE);                                   \
+    mine = shared[local_index() - (lane) * (step)];                 \
   } while (0)
 
 #define REDUCE_GROUP(shared, mine, merge) REDUCE(shared, mine, merge, local_index(), group_size(), 1)

@@ -13,7 +13,9 @@ void store_real(__global TARGET* target, uint vector, float4 real, uint rounding
   real = select(real, (float4)0, isnan(real));
 #if TARGET_FORM == AFFINE
   const float4 steps = divide4(real, pairs.lo);
-  const float4 whole = pairs.hi + (rounding == TO_NEAREST_EVEN ? rint(steps) : rounding == TO_ZERO ? trunc(steps) : round(steps));
+  const float4 whole = pairs.hi + (rounding == TO_NEAREST_EVEN ? rint(steps)
+                                   : rounding == TO_ZERO       ? trunc(steps)
+                                                               : round(steps));
 #else
   // A constant item gives 0 / 0, which is stored as 0.
   const float4 factor = range_factor(pairs), low = pairs.lo * factor;
@@ -30,6 +32,7 @@ __kernel void convert(__global const SOURCE* restrict source, PARAMETERS(source)
   UNROLLED for (int k = 0; k < EACH; ++k) stored[k] = stored_vector(source, min(spread_index(EACH, k), last));
   UNROLLED for (int k = 0; k < EACH; ++k) {
     const uint vector = spread_index(EACH, k);
-    if (vector <= last) store_real(target, vector, real_vector(stored[k], vector, PASS(source)), rounding, PASS(target));
+    if (vector <= last)
+      store_real(target, vector, real_vector(stored[k], vector, PASS(source)), rounding, PASS(target));
   }
 }

@@ -1,38 +1,37 @@
-// A strided copy, in units of 1 to 16 bytes. `loops` has, innermost first, each loop's turns and its two strides.
+// A strided copy, in units of 1 to 16 bytes.
+//
+// Finding a place in a nest of loops costs more than the copy. So one loop is cut into EACH parts, and a work item
+// finds its place once and copies the unit at that place in every part.
 #include "common.cl"
 
+// Innermost first. The strides are the source's, the target's, and 1 for the loop that is cut.
 typedef struct {
   Divisor turns;
   uint4 strides;
 } Loop;
 
-void locate(__constant Loop* loops, uint rank, uint units, uint* from, uint* to) {
-  uint rest[EACH];
-  UNROLLED for (int k = 0; k < EACH; ++k) {
-    rest[k] = min(spread_index(EACH, k), units - 1);
-    from[k] = to[k] = 0;
-  }
+uint4 locate(__constant Loop* loops, uint rank, uint index) {
+  uint4 place = 0;
   for (uint depth = 0; depth < rank; ++depth) {
-    const Loop loop = loops[depth];
-    UNROLLED for (int k = 0; k < EACH; ++k) {
-      const uint outer = quotient(rest[k], loop.turns), turn = rest[k] - outer * loop.turns.x;
-      from[k] += turn * loop.strides.x;
-      to[k] += turn * loop.strides.y;
-      rest[k] = outer;
-    }
+    const uint outer = quotient(index, loops[depth].turns);
+    place += (index - outer * loops[depth].turns.x) * loops[depth].strides;
+    index = outer;
   }
+  return place;
 }
 
-#define COPY(bytes, Unit)                                                                                            \
-  __kernel void copy_##bytes(__global const Unit* restrict source, uint source_start, __global Unit* restrict target, \
-                             uint target_start, __constant Loop* loops, uint rank, uint units) {                     \
-    uint from[EACH], to[EACH];                                                                                       \
-    Unit values[EACH];                                                                                               \
-    locate(loops, rank, units, from, to);                                                                            \
-    UNROLLED for (int k = 0; k < EACH; ++k) values[k] = source[source_start + from[k]];                              \
-    UNROLLED for (int k = 0; k < EACH; ++k) {                                                                        \
-      if (spread_index(EACH, k) < units) target[target_start + to[k]] = values[k];                                   \
-    }                                                                                                                \
+#define COPY(bytes, Unit)                                                                                       \
+  __kernel void copy_##bytes(__global const Unit* restrict source, __global Unit* restrict target, uint4 start, \
+                             __constant Loop* loops, uint rank, uint items, uint4 part, uint cut_turns) {       \
+    if (item_index() >= items) return;                                                                          \
+    const uint4 place = start + locate(loops, rank, item_index());                                              \
+    Unit values[EACH];                                                                                          \
+    UNROLLED for (uint k = 0; k < EACH; ++k) {                                                                  \
+      if (place.z + k * part.z < cut_turns) values[k] = source[place.x + k * part.x];                           \
+    }                                                                                                           \
+    UNROLLED for (uint k = 0; k < EACH; ++k) {                                                                  \
+      if (place.z + k * part.z < cut_turns) target[place.y + k * part.y] = values[k];                           \
+    }                                                                                                           \
   }
 
 COPY(1, uchar)

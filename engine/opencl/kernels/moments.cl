@@ -3,6 +3,7 @@
 // A work item takes a BATCH of values into registers, and sums their distances from the batch's own mean. Batches are
 // merged by the pairwise update of Chan, Golub and LeVeque, with the mean held as the sum of two floats.
 // Squares overflow from 1e19 and vanish under 1e-19, so such values are measured again, times a power of two.
+#include "common.cl"
 
 // x: the count. y + z: the mean. w: the sum of squared distances from it.
 typedef float4 Moments;
@@ -42,16 +43,16 @@ Moments batch_moments(const float2* values, uint count) {
 
 // Merges into `moments` what VALUE(index) gives for one lane's share of `count` values. `lanes` work items take
 // neighbouring values, and `parts` such teams take turns.
-#define MEASURE(moments, VALUE, count, lane, lanes, part, parts)                                  \
-  for (uint at = (part) * (lanes) * BATCH + (lane); at < (count); at += (parts) * (lanes) * BATCH) { \
-    float2 values[BATCH];                                                                         \
-    if (at + (BATCH - 1) * (lanes) < (count)) {                                                   \
-      UNROLLED for (uint k = 0; k < BATCH; ++k) values[k] = VALUE(at + k * (lanes));              \
-      moments = merge(moments, batch_moments(values, BATCH));                                     \
-    } else {                                                                                      \
-      UNROLLED for (uint k = 0; k < BATCH; ++k) values[k] = VALUE(min(at + k * (lanes), (count) - 1)); \
-      moments = merge(moments, batch_moments(values, ((count) - at - 1) / (lanes) + 1));          \
-    }                                                                                             \
+#define MEASURE(moments, VALUE, count, lane, lanes, part, parts)                                     \
+  for (uint at = (part) * (lanes)*BATCH + (lane); at < (count); at += (parts) * (lanes)*BATCH) {     \
+    float2 values[BATCH];                                                                            \
+    if (at + (BATCH - 1) * (lanes) < (count)) {                                                      \
+      UNROLLED for (uint k = 0; k < BATCH; ++k) values[k] = VALUE(at + k * (lanes));                 \
+      moments = merge(moments, batch_moments(values, BATCH));                                        \
+    } else {                                                                                         \
+      UNROLLED for (uint k = 0; k < BATCH; ++k) values[k] = VALUE(min(at + k * (lanes), (count)-1)); \
+      moments = merge(moments, batch_moments(values, ((count)-at - 1) / (lanes) + 1));               \
+    }                                                                                                \
   }
 
 // Rounding can leave a hair below zero. NaN stays NaN.

@@ -1,7 +1,7 @@
 // Instance normalization. The input is a stack of matrices of `rows` pixels by `width` channels, and each column of
 // each is measured by itself. `columns` counts them all.
-#include "real_values.cl"
 #include "moments.cl"
+#include "real_values.cl"
 
 #define MATRICES __global const SOURCE *restrict source, uint columns, uint width, uint rows
 
@@ -15,7 +15,7 @@ __kernel void measure_columns(MATRICES, uint abreast, uint lanes, uint parts, __
   const bool active = column < columns && local_index() < abreast * lanes;
   const uint first = column / width * width * rows + column % width;
   Moments moments = 0;
-#define VALUE(row) (float2)(stored_value(source, first + (row) * width), -0.0f)
+#define VALUE(row) (float2)(stored_value(source, first + (row)*width), -0.0f)
   if (active) MEASURE(moments, VALUE, rows, lane, lanes, part, parts)
 #undef VALUE
   const uint role = active ? lane : lanes;  // An idle item merges nothing.
@@ -37,7 +37,7 @@ __kernel void settle_columns(MATRICES, uint lanes, uint parts, __global const Mo
   const float up = ldexp(1.0f, exponent), down = ldexp(1.0f, -exponent);
   if (exponent || lane) moments = 0;
   const uint first = column / width * width * rows + column % width;
-#define VALUE(row) (float2)(stored_value(source, first + (row) * width) * up, -0.0f)
+#define VALUE(row) (float2)(stored_value(source, first + (row)*width) * up, -0.0f)
   if (exponent) MEASURE(moments, VALUE, rows, lane, lanes, 0, 1)
   REDUCE(shared, moments, merge, lane, lanes, 1);
 
@@ -55,7 +55,7 @@ float4 gather(__global const float* table, uint4 at) {
 }
 
 __kernel void apply_terms(__global const SOURCE* restrict source, __global SOURCE* restrict target, uint size,
-                        Divisor matrix, Divisor width, __global const float* restrict terms, uint length) {
+                          Divisor matrix, Divisor width, __global const float* restrict terms, uint length) {
   // From the end, which the device's cache still holds.
   const uint last = (size - 1) / 4;
   float4 x[EACH];
@@ -72,7 +72,7 @@ __kernel void apply_terms(__global const SOURCE* restrict source, __global SOURC
       __global const float4* vectors = (__global const float4*)(terms + column);
       center = vectors[0], scale = vectors[length / 4], shift = vectors[length / 2];
     } else {
-      const uint4 index = min(4 * vector + (uint4)(0, 1, 2, 3), size - 1);
+      const uint4 index = min(4 * vector + (uint4)(0, 1, 2, 3), (uint4)(size - 1));
       const uint4 at = (uint4)(column, COLUMN(index.y), COLUMN(index.z), COLUMN(index.w));
       center = gather(terms, at), scale = gather(terms + length, at), shift = gather(terms + 2 * length, at);
     }

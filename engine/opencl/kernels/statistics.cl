@@ -1,10 +1,11 @@
 // The mean and standard deviation of the real values in a window.
-#include "real_values.cl"
 #include "moments.cl"
+#include "real_values.cl"
 
 #if SOURCE_FORM == WIDE
 
-// A wide value is cut into three floats that sum to it exactly, and is measured as its distance from the window's first.
+// A wide value is cut into three floats that sum to it exactly, and is measured as its distance from the window's
+// first.
 #if defined(IS_double)
 typedef uint2 SOURCE;
 
@@ -58,7 +59,8 @@ float2 distance_from(float3 origin, float3 value) {
 #define READ(index) (float2)(real_value(source, index, PASS(source)) * ldexp(1.0f, exponent), -0.0f)
 #endif
 
-#define WINDOW __global const SOURCE *restrict source, PARAMETERS(source), uint first, Divisor width, uint stride, uint count
+#define WINDOW \
+  __global const SOURCE *restrict source, PARAMETERS(source), uint first, Divisor width, uint stride, uint count
 
 Moments measure(WINDOW, int exponent, uint part, uint parts) {
   Moments moments = 0;
