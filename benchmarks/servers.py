@@ -27,11 +27,15 @@ class Server:
         return sum(int(line.split()[1]) for line in lines if line.startswith(field)) / 1024
 
 
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
 @contextmanager
 def serving(command: Callable[[int], Sequence[str]], ready: str, env: dict[str, str] | None = None) -> Iterator[Server]:
     """`command` is given the port, and `ready` is the path to poll."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     url, environment = f"http://127.0.0.1:{port}", os.environ | {"ORT_DISABLE_TELEMETRY": "1"} | (env or {})
     with tempfile.TemporaryFile() as log, httpx.Client(trust_env=False) as http:
         start = time.perf_counter()
@@ -40,7 +44,7 @@ def serving(command: Callable[[int], Sequence[str]], ready: str, env: dict[str, 
             while not _answers(http, url + ready):
                 if process.poll() is not None or time.perf_counter() > start + 120:
                     log.seek(0)
-                    raise SystemExit(log.read().decode()[-3000:])
+                    raise SystemExit(log.read().decode()[-20000:])
                 time.sleep(0.02)
             yield Server(url, process.pid, time.perf_counter() - start)
         finally:

@@ -1,0 +1,1 @@
+"""The server beside other model servers, on loopback."""

@@ -1,0 +1,123 @@
+"""Races the server against Triton, MLServer, KServe and plain FastAPI on instance normalization. Needs wrk."""
+
+import argparse
+import json
+import re
+import statistics
+import subprocess
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+from typing import NamedTuple
+
+import httpx
+import numpy as np
+
+from benchmarks.http import rivals
+from benchmarks.servers import opserve
+from benchmarks.timing import cpu_name, print_header, print_row
+
+JSON_LENGTH = "Inference-Header-Content-Length"
+SMALL, LARGE = (1, 8, 16, 16), (1, 64, 128, 128)
+PEERS = {"Triton": rivals.triton, "FastAPI": rivals.fastapi, "MLServer": rivals.mlserver, "KServe": rivals.kserve}
+
+
+class Row(NamedTuple):
+    name: str
+    shape: tuple[int, ...]
+    binary: bool
+    connections: int
+    peers: tuple[str, ...]
+    target: float | None
+
+
+ROWS = [
+    Row("4 MiB binary", LARGE, True, 1, ("Triton", "FastAPI"), 2),
+    Row("4 MiB binary", LARGE, True, 16, ("Triton", "FastAPI"), 2),
+    Row("8 KiB binary", SMALL, True, 1, ("Triton",), None),
+    Row("8 KiB binary", SMALL, True, 16, ("Triton",), 1),
+    Row("2,048 floats as JSON", SMALL, False, 1, ("MLServer", "KServe"), 3),
+    Row("2,048 floats as JSON", SMALL, False, 16, ("MLServer", "KServe"), 3),
+    Row("1M floats as JSON", LARGE, False, 1, ("MLServer", "KServe"), 3),
+]
+
+
+def request_for(name: str, x: np.ndarray, binary: bool) -> tuple[str, dict[str, str], bytes]:
+    values = {"binary_data_size": x.nbytes} if binary else {"data": x.ravel().tolist()}
+    if name == "opserve":
+        path, tensor = "/v1/ops/instance_normalization", {"data_type": "F32", "shape": x.shape, **values}
+        text = json.dumps({"inputs": {"input": tensor}, "descriptor": {"epsilon": 1e-5}}).encode()
+    else:
+        path, tensor = "/v2/models/m/infer", {"name": "x", "datatype": "FP32", "shape": x.shape}
+        tensor |= {"parameters": values} if binary else values
+        text = json.dumps({"inputs": [tensor], "parameters": {"binary_data_output": True} if binary else {}}).encode()
+    if binary:
+        return path, {JSON_LENGTH: str(len(text))}, text + x.tobytes()
+    return path, {"Content-Type": "application/json"}, text
+
+
+def values_in(response: httpx.Response) -> np.ndarray:
+    if JSON_LENGTH in response.raise_for_status().headers:
+        return np.frombuffer(response.content[int(response.headers[JSON_LENGTH]) :], np.float32)
+    outputs = response.json()["outputs"]
+    return np.array(outputs[0 if isinstance(outputs, list) else "output"]["data"])
+
+
+def requests_per_second(url: str, headers: dict[str, str], body: bytes, connections: int, seconds: int) -> float:
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "body").write_bytes(body)
+        Path(folder, "post.lua").write_text(f'wrk.method = "POST"; wrk.body = io.open("{folder}/body"):read("*a")')
+        command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}", "--timeout=60", "-s", f"{folder}/post.lua", url]
+        report = subprocess.check_output(
+            [*command, *(f"-H{name}: {value}" for name, value in headers.items())], text=True
+        )
+    if "Non-2xx" in report or "Socket errors" in report:
+        raise SystemExit(report)
+    httpx.post(url, headers=headers, content=body, timeout=60, trust_env=False)  # Waits out what wrk abandoned.
+    return float(re.findall(r"Requests/sec:\s*(\S+)", report)[0])
+
+
+def race(row: Row, urls: dict[str, str], rounds: int) -> None:
+    x = np.random.default_rng(0).standard_normal(row.shape, np.float32)
+    expected = (x - x.mean((2, 3), keepdims=True)) / np.sqrt(x.var((2, 3), keepdims=True) + 1e-5)
+    requests = {name: request_for(name, x, row.binary) for name in ("opserve", *row.peers)}
+    rates: dict[str, list[float]] = {name: [] for name in requests}
+    for name, (path, headers, body) in requests.items():
+        response = httpx.post(urls[name] + path, headers=headers, content=body, timeout=60, trust_env=False)
+        np.testing.assert_allclose(values_in(response), expected.ravel(), 0, 1e-4, err_msg=name)
+    for _ in range(rounds):
+        for name, (path, headers, body) in requests.items():
+            seconds = 5 if len(body) > 10 << 20 else 2
+            rates[name].append(requests_per_second(urls[name] + path, headers, body, row.connections, seconds))
+    ours, *theirs = medians = [statistics.median(rate) for rate in rates.values()]
+    ratio = ours / max(theirs)
+    target = "" if row.target is None else f"{row.target}×" + (" (missed)" if ratio < row.target else "")
+    shown = [f"{rate:,.{1 if rate < 100 else 0}f}" for rate in medians]
+    beside = ", ".join(f"{name} {rate}" for name, rate in zip(row.peers, shown[1:], strict=True))
+    print_row(row.name, row.connections, shown[0], beside, f"{ratio:.2f}×", target)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("words", nargs="*", help="run only the rows whose name has all of these")
+    parser.add_argument("--rounds", type=int, default=3)
+    options = parser.parse_args()
+
+    rivals.write_model()
+    print(f"{cpu_name()}\n")
+    print_header("server", "seconds to ready", "idle MiB")
+    with ExitStack() as stack:
+        urls = {}
+        for name, start in {"opserve": lambda: opserve("--threads", "1"), **PEERS}.items():
+            server = stack.enter_context(start())
+            urls[name] = server.url
+            print_row(name, f"{server.seconds_to_ready:.2f}", f"{server.memory():.0f}")
+        print()
+        print_header("each way", "connections", "opserve, requests/s", "peers", "ratio", "target")
+        for row in ROWS:
+            if all(word in row.name for word in options.words):
+                race(row, urls, options.rounds)
+
+
+if __name__ == "__main__":
+    main()
