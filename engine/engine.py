@@ -107,8 +107,7 @@ class Engine:
         if constants:
             tensors = {name: as_tensor(name, x) for name, x in constants.items()}
             return _Checked(_program(operator, infos, descriptor, tensors), {})
-        # Which fields were stated matters: a default that is written out can clash with an input.
-        key = (operator, *infos.items(), descriptor, frozenset(descriptor.model_fields_set))
+        key = (operator, descriptor.key, *infos, *[info.key for info in infos.values()])
         if (checked := self.plan_cache.get(key)) is None:
             checked = _Checked(_program(operator, infos, descriptor, {}), {})
             self.plan_cache.put(key, checked, checked.program.plan_bytes)

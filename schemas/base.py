@@ -1,6 +1,7 @@
 """What all schemas share: a base model, a base enum and the number types."""
 
 from enum import StrEnum
+from functools import cached_property
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -15,6 +16,23 @@ class Schema(BaseModel):
     """Immutable, so that a schema can be part of a cache key."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True, defer_build=True)
+
+    @cached_property
+    def key(self) -> str:
+        """Equal for equal schemas with the same fields stated, and far quicker to hash."""
+        return self.model_dump_json(exclude_unset=True)
+
+    def __copy__(self) -> Self:
+        """`model_copy` goes on to change fields, so what was worked out from the old ones must not come along."""
+        copy = super().__copy__()
+        object.__setattr__(copy, "__dict__", dict(self))
+        return copy
+
+    def __deepcopy__(self, memo: dict[int, Any] | None = None) -> Self:
+        return self.__copy__()
+
+    def __iter__(self) -> Any:
+        return ((name, getattr(self, name)) for name in type(self).model_fields)
 
     @classmethod
     def parse(cls, value: Any, field: str = "") -> Self:

@@ -44,7 +44,7 @@ class TensorInfo(Schema):
         """The number of elements."""
         return math.prod(self.shape)
 
-    @property
+    @cached_property
     def itemsize(self) -> int:
         return self.data_type.dtype.itemsize
 
@@ -74,7 +74,7 @@ class TensorInfo(Schema):
 
     def replace(self, /, **changes: Any) -> "TensorInfo":
         """A checked copy with some fields changed."""
-        return TensorInfo.parse({name: getattr(self, name) for name in TensorInfo.model_fields} | changes)
+        return TensorInfo.parse(dict(self) | changes)
 
     def to_json(self) -> dict[str, Any]:
         """The fields that say something, as JSON values."""

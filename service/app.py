@@ -71,10 +71,11 @@ def create_app(settings: Settings | None = None, stopping: Callable[[], bool] = 
         exception_handlers={HTTPException: _refuse_route},
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    app.router.routes[:0] = TensorRoutes(jobs, admission).routes  # First, since they are the busy ones.
+    tensor_routes = TensorRoutes(jobs, admission)
+    app.router.routes += tensor_routes.routes
     app.include_router(status_routes(jobs.engine, metrics, lambda: "the server is stopping" if stopping() else trouble))
     app.openapi = cache(partial(_openapi, app))  # type: ignore[method-assign]
-    app.add_middleware(Gate, settings=settings, access=access, metrics=metrics)
+    app.add_middleware(Gate, settings=settings, access=access, metrics=metrics, shortcuts=tensor_routes.shortcuts)
     if settings.origins:
         everything = ["*"]
         app.add_middleware(

@@ -31,7 +31,8 @@ async def read_body(exchange: Exchange, ticket: Ticket, settings: Settings) -> B
     if length is None or coding != "identity":
         data = await _read_unknown_size(exchange, ticket, settings, compressed=coding != "identity")
     else:
-        await ticket.hold_body(length if length > SMALL_BODY else 0)
+        if length > SMALL_BODY:
+            await ticket.hold_body(length)
         skip = -(json_length or 0) % _ALIGNMENT  # Kernels then find the tensors' bytes aligned.
         data = allocate((skip + length,)).data[skip:]
         arrived = exchange.link and exchange.link.body_complete

@@ -2,6 +2,7 @@
 
 import logging
 import traceback
+from collections.abc import Awaitable, Callable, Mapping
 from time import perf_counter
 
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -15,14 +16,21 @@ from service.logs import log
 from service.metrics import Metrics
 from service.settings import Settings
 
+Handler = Callable[[Exchange], Awaitable[None]]
+
 EXCHANGE = "opserve.exchange"
 # These come every few seconds, and would drown all else.
 _ROUTINE_PATHS = frozenset({"/health/live", "/health/ready", "/metrics"})
 
 
 class Gate:
-    def __init__(self, app: ASGIApp, settings: Settings, access: Access, metrics: Metrics) -> None:
+    """`shortcuts` take a POST to their path at once, since routing it would cost more than a small request's work."""
+
+    def __init__(
+        self, app: ASGIApp, settings: Settings, access: Access, metrics: Metrics, shortcuts: Mapping[str, Handler]
+    ) -> None:
         self._app = app
+        self._shortcuts = shortcuts
         self._transfer_timeout = settings.transfer_timeout
         self._access = access
         self._metrics = metrics
@@ -43,7 +51,11 @@ class Gate:
         """Returns a new error, since the traceback of the one that was raised holds the request's buffers."""
         try:
             self._access.check(exchange)
-            await self._app(exchange.scope, receive, exchange.send)
+            scope = exchange.scope
+            if scope["method"] == "POST" and (handle := self._shortcuts.get(scope["path"])):
+                await handle(exchange)
+            else:
+                await self._app(scope, receive, exchange.send)
         except OpserveError as error:
             return error.within("")
         except MemoryError:

@@ -20,6 +20,7 @@ from service.wire.reader import Body, RequestReader
 from service.wire.replies import FileType, Form, Reply, reply_bytes, write_outputs, write_tensor
 from service.wire.request import Input, Request
 
+PHASES = ("receive", "decode", "wait", "run", "encode")
 # Under this, a job takes less time than handing it to a thread would.
 _QUICK_BYTES = 256 << 10
 
@@ -32,13 +33,13 @@ class Account:
     backend: str = ""
     device: str = ""
     fallback: str | None = None
-    seconds: dict[str, float] = field(default_factory=dict)
+    milliseconds: dict[str, float] = field(default_factory=dict.fromkeys(PHASES, 0.0).copy)
     since: float = field(default_factory=perf_counter)
 
     def spent(self, phase: str) -> None:
         """Charge the time since the last call to `phase`."""
         now = perf_counter()
-        self.seconds[phase] = self.seconds.get(phase, 0) + now - self.since
+        self.milliseconds[phase] += 1000 * (now - self.since)
         self.since = now
 
 

@@ -39,7 +39,7 @@ class _Server(uvicorn.Server):
 def serve(settings: Settings) -> None:
     """Returns once SIGTERM or SIGINT has drained the server."""
     logs.configure(settings.log_level)
-    _limit_malloc_arenas()
+    _tune_malloc()
     if warning := exposure_warning(settings):
         logs.log(logging.WARNING, warning)
     Connection.head_timeout = settings.transfer_timeout
@@ -87,8 +87,10 @@ def _is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-def _limit_malloc_arenas() -> None:
-    """glibc gives each thread an arena, and each would keep its own peak."""
-    most_arenas = -8
+def _tune_malloc() -> None:
+    """By default glibc keeps an arena's peak for each thread, yet gives back the pages that the next request needs."""
+    trim_threshold, mmap_threshold, most_arenas = -1, -3, -8
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-        mallopt(most_arenas, 2)
+        mallopt(most_arenas, 1)
+        mallopt(mmap_threshold, 1 << 20)
+        mallopt(trim_threshold, 32 << 20)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from engine.backend import BackendStatus, Executable
+from engine.opencl.nodes import gpu_nodes
 from engine.program import Program
 from schemas import BackendUnavailableError
 from schemas.options import BackendName
@@ -41,6 +42,8 @@ class OpenClBackend:
 
     def has_gpu(self) -> bool:
         """It opens nothing, since a driver for the CPU would start its threads."""
+        if not self._wanted and not gpu_nodes():
+            return False  # Merely listing the drivers' devices can take 80 MB.
         try:
             with self._reporting_failure():
                 from engine.opencl.discovery import is_gpu, pick_device

@@ -1,11 +1,11 @@
 """Finds the devices, picks one, and says how to mend it when there is none."""
 
 import os
-from pathlib import Path
 from typing import Any
 
 import pyopencl as cl
 
+from engine.opencl.nodes import gpu_nodes
 from schemas import BackendUnavailableError
 from schemas.errors import quote
 
@@ -69,8 +69,7 @@ def describe(device: cl.Device) -> dict[str, Any]:
 
 
 def _why_empty(platform: str) -> str:
-    nodes = [node for pattern in ("dri/renderD*", "mali*", "kgsl*") for node in Path("/dev").glob(pattern)]
-    if locked := [node for node in nodes if not os.access(node, os.R_OK | os.W_OK)]:
+    if locked := [node for node in gpu_nodes() if not os.access(node, os.R_OK | os.W_OK)]:
         return f"{platform} finds no device, and this user may not open {locked[0]}: join the group that owns it"
     if platform == "rusticl" and not os.environ.get("RUSTICL_ENABLE"):
         return "rusticl hides its devices until RUSTICL_ENABLE names the driver, such as v3d, panfrost or iris"

@@ -1,7 +1,7 @@
 """The routes that carry tensors. They are plain ASGI, since FastAPI's own would copy and parse the body first."""
 
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import Any
 
@@ -9,39 +9,45 @@ from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
 from engine.operator import Operator
-from engine.registry import find_operator
+from engine.registry import OPERATORS, find_operator
 from schemas import InvalidRequestError
 from schemas.errors import shorten
 from schemas.options import Encoding
 from service.admission import Admission, Ticket
 from service.bodies import SMALL_BODY, parameters, read_body
 from service.exchange import Exchange
-from service.gate import EXCHANGE
-from service.jobs import Job, Jobs
+from service.gate import EXCHANGE, Handler
+from service.jobs import PHASES, Job, Jobs
 from service.wire.reader import Body
 from service.wire.replies import JSON, FileType, Reply
 
-_PHASES = ("receive", "decode", "wait", "run", "encode")
+_SERVER_TIMING = ", ".join(f"{phase};dur=%.3f" for phase in PHASES)
 
 
 class TensorRoutes:
     def __init__(self, jobs: Jobs, admission: Admission) -> None:
         self._jobs = jobs
         self._admission = admission
+        self.shortcuts: dict[str, Handler] = {
+            f"/v1/ops/{name}": partial(self._run, operator) for name, operator in OPERATORS.items()
+        }
         self.routes = [
-            Route("/v1/ops/{operator}", _Endpoint(self._run), methods=["POST"]),
+            Route(
+                "/v1/ops/{operator}",
+                _Endpoint(lambda exchange: self._run(_operator(exchange), exchange)),
+                methods=["POST"],
+            ),
             Route("/v1/ops/{operator}/validate", _Endpoint(self._validate), methods=["POST"]),
             Route("/v1/tensors", _Endpoint(self._keep), methods=["POST"]),
             Route("/v1/tensors/{ref}", _Endpoint(self._fetch_or_drop), methods=["GET", "DELETE"]),
         ]
 
-    async def _run(self, exchange: Exchange) -> None:
-        await self._serve(exchange, partial(self._jobs.run_operator, _operator(exchange), _file_type(exchange)))
+    async def _run(self, operator: Operator[Any], exchange: Exchange) -> None:
+        exchange.account.operator = operator.name
+        await self._serve(exchange, partial(self._jobs.run_operator, operator, _file_type(exchange)))
 
     async def _validate(self, exchange: Exchange) -> None:
-        await self._serve(
-            exchange, partial(self._jobs.validate, find_operator(exchange.scope["path_params"]["operator"]))
-        )
+        await self._serve(exchange, partial(self._jobs.validate, _operator(exchange)))
 
     async def _keep(self, exchange: Exchange) -> None:
         await self._serve(exchange, self._jobs.keep)
@@ -62,8 +68,7 @@ class TensorRoutes:
             reply = await self._work(exchange, ticket, prepare)
             ticket.hold_only_reply(reply.nbytes)
             account = exchange.account
-            timings = (f"{phase};dur={1000 * account.seconds.get(phase, 0):.3f}" for phase in _PHASES)
-            reply.headers["server-timing"] = ", ".join(timings)
+            reply.headers["server-timing"] = _SERVER_TIMING % tuple(account.milliseconds.values())
             if isinstance(reply.media_type, FileType) and account.device:
                 reply.headers |= {"x-backend": account.backend, "x-device": account.device}
             await exchange.reply(reply)
@@ -75,14 +80,16 @@ class TensorRoutes:
         quick = to_read <= SMALL_BODY and body.file_kind in (None, "NPY")
         job = prepare(body) if quick else await ticket.in_thread(partial(prepare, body))
         exchange.account.spent("decode")
-        await ticket.hold_work(0 if job.quick else job.memory)
-        return job.run(exchange.account) if job.quick else await ticket.in_thread(partial(job.run, exchange.account))
+        if job.quick:
+            return job.run(exchange.account)
+        await ticket.hold_work(job.memory)
+        return await ticket.in_thread(partial(job.run, exchange.account))
 
 
 class _Endpoint:
     """Starlette takes an object, unlike a function, to be an ASGI application."""
 
-    def __init__(self, handle: Callable[[Exchange], Awaitable[None]]) -> None:
+    def __init__(self, handle: Handler) -> None:
         self._handle = handle
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -90,9 +97,7 @@ class _Endpoint:
 
 
 def _operator(exchange: Exchange) -> Operator[Any]:
-    operator = find_operator(exchange.scope["path_params"]["operator"])
-    exchange.account.operator = operator.name
-    return operator
+    return find_operator(exchange.scope["path_params"]["operator"])
 
 
 def _file_type(exchange: Exchange) -> FileType | None:

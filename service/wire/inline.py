@@ -20,7 +20,7 @@ from schemas.values import misfit
 from service.errors import UnreadableBodyError
 from service.settings import Settings
 from service.wire import _json_numbers
-from service.wire.envelope import TensorJson, decode
+from service.wire.envelope import Arrays, TensorJson, decode
 from service.wire.request import Input
 
 S = TypeVar("S", bound=Schema)
@@ -44,7 +44,7 @@ class InlineReader:
             self.metadata_cache.put((form, text), parsed, 4096 + 32 * len(text))
         return parsed
 
-    def inputs(self, tensors: Mapping[str, TensorJson], binary: memoryview | None) -> dict[str, Input]:
+    def inputs(self, tensors: Mapping[str, TensorJson], arrays: Arrays, binary: memoryview | None) -> dict[str, Input]:
         """By the field that holds each. `binary` is what follows the JSON, if the request has binary framing."""
         framed = [tensor for tensor in tensors.values() if tensor.binary_data_size is not None]
         inputs = {}
@@ -52,7 +52,7 @@ class InlineReader:
             try:
                 if len(framed) > 1 and tensor.binary_data_size is not None and tensor.binary_data_offset is None:
                     raise InvalidRequestError("each of several binary tensors needs one", "binary_data_offset")
-                inputs[field] = self._input(tensor, binary)
+                inputs[field] = self._input(tensor, arrays, binary)
                 inputs[field].keep = tensor.keep
             except OpserveError as error:
                 raise error.within(field) from None
@@ -61,7 +61,7 @@ class InlineReader:
             raise UnreadableBodyError(f"expected {used} bytes of tensors after the JSON, got {len(binary)}")
         return inputs
 
-    def _input(self, tensor: TensorJson, binary: memoryview | None) -> Input:
+    def _input(self, tensor: TensorJson, arrays: Arrays, binary: memoryview | None) -> Input:
         sources = {
             "data": _stated(tensor.data),
             "base64": _stated(tensor.base64),
@@ -75,7 +75,7 @@ class InlineReader:
         if tensor.ref is not None:
             return self._kept(tensor, tensor.ref)
         if sources["data"]:
-            return self._numbers(tensor)
+            return self._numbers(tensor, arrays)
         info = self._info(tensor)
         if sources["base64"]:
             return Input(info, partial(_from_base64, tensor.base64, info), 2 * len(tensor.base64), Encoding.BASE64)
@@ -96,15 +96,20 @@ class InlineReader:
                 raise InvalidRequestError("differs from the kept tensor's, and may be left out", field)
         return Input(kept.info, lambda: kept)
 
-    def _numbers(self, tensor: TensorJson) -> Input:
+    def _numbers(self, tensor: TensorJson, arrays: Arrays) -> Input:
         text, most_rank = memoryview(tensor.data), self._settings.max_rank
-        if (nesting := _json_numbers.measure(text, most_rank)) is None:
+        if cut := arrays.get(bytes(text[:16])):
+            text, nesting = cut
+        elif measured := _json_numbers.measure(text, most_rank):
+            nesting = measured[0]
+        else:
             raise InvalidRequestError("expected nested lists of equal lengths", "data")
         if len(nesting) > most_rank:
             raise InvalidRequestError(f"expected lists nested at most {most_rank} deep", "data")
         info = self._info(tensor, shape=nesting)
         count, padded = math.prod(nesting), info.nbytes // info.itemsize
         if count not in (info.size, padded):
+            decode(text, Raw)  # A syntax error is the likelier cause, if there is one.
             raise InvalidRequestError(
                 f"expected {padded} elements for the shape {list(info.shape)}, got {count}", "data"
             )
@@ -136,6 +141,7 @@ def _binary_part(offset: int, size: int, info: TensorInfo, binary: memoryview | 
 def _from_numbers(text: memoryview, count: int, info: TensorInfo) -> Tensor:
     values = allocate((count,), info.data_type.dtype)
     if (index := _json_numbers.read(text, values)) is not None:
+        decode(text, Raw)
         raise misfit(index, info.data_type)
     return Tensor.wrap(info, storage_for(values, info))
 

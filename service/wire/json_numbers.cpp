@@ -1,10 +1,11 @@
 // Reads a JSON array of numbers straight into a tensor's storage, without the GIL. _json_numbers.pyi describes it.
 //
 // JSON libraries flatten ragged arrays or build an object per element, and none knows what a data type can hold.
-// The text has passed a JSON parser already, but nothing here relies on that to stay within its buffers.
+// Any text is safe: `measure` checks the brackets, and `read` the values and the commas between them.
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
@@ -27,17 +28,37 @@ struct Half {
   uint16_t bits;
 };
 
+bool is_space(char c) { return c == ' ' || c == '\n' || c == '\r' || c == '\t'; }
+
+// Appends to `value` the decimal digits that lead the 8 bytes at `at`, moves past them, and returns how many.
+inline int append_digits(const char*& at, uint64_t& value) {
+  constexpr uint64_t kOnes = 0x0101010101010101;
+  static constexpr uint32_t kTens[] = {1, 10, 100, 1000, 10000, 100000, 1000000, 10000000, 100000000};
+  uint64_t word;
+  std::memcpy(&word, at, 8);
+  word ^= '0' * kOnes;
+  const uint64_t others = ((word + 0x76 * kOnes) | word) & 0x80 * kOnes;
+  const int count = others ? __builtin_ctzll(others) / 8 : 8;
+  // Eight digits at once and with no branch: neighbours join into pairs, fours and eights.
+  word = word << (32 - 4 * count) << (32 - 4 * count);
+  word = (word * 10 + (word >> 8)) & 0x00FF00FF00FF00FF;
+  word = (word * 100 + (word >> 16)) & 0x0000FFFF0000FFFF;
+  value = value * kTens[count] + static_cast<uint32_t>(word * 10000 + (word >> 32));
+  at += count;
+  return count;
+}
+
 class Reader {
  public:
   explicit Reader(const Text& text) : at_(reinterpret_cast<const char*>(text.data())), end_(at_ + text.size()) {}
 
-  // The first array at each depth sets that dimension, and all others must match it.
-  std::optional<Shape> shape(size_t most_rank) {
+  // The shape, and the bytes that the arrays take. The first array at each depth sets a dimension for all others.
+  std::optional<std::pair<Shape, size_t>> shape(size_t most_rank) {
     Shape shape;
     const char* start = at_;
     while (shape.size() <= most_rank && take('[')) shape.push_back(kUnknown);
     at_ = start;
-    if (shape.empty() || shape.size() > most_rank || measure(shape, 0)) return shape;
+    if (shape.empty() || shape.size() > most_rank || measure(shape, 0)) return std::pair(shape, at_ - start);
     return std::nullopt;
   }
 
@@ -46,8 +67,14 @@ class Reader {
   std::optional<size_t> read_all(const Storage& storage) {
     T* values = static_cast<T*>(storage.data());
     for (size_t index = 0; index < storage.size(); ++index) {
-      while (at_ < end_ && (*at_ == ',' || *at_ <= ' ' || *at_ == '[' || *at_ == ']')) ++at_;
+      while (at_ < end_ && (is_space(*at_) || *at_ == '[')) ++at_;
       if (!read(values[index])) return index;
+      if (at_ < end_ && *at_ == ',') {
+        ++at_;
+        continue;
+      }
+      while (at_ < end_ && (is_space(*at_) || *at_ == ']')) ++at_;
+      if (at_ < end_ && *at_++ != ',') return index;
     }
     return std::nullopt;
   }
@@ -56,7 +83,7 @@ class Reader {
   static constexpr size_t kUnknown = -1;
 
   bool take(char wanted) {
-    while (at_ < end_ && *at_ <= ' ') ++at_;
+    while (at_ < end_ && is_space(*at_)) ++at_;
     return at_ < end_ && *at_ == wanted && ++at_;
   }
 
@@ -108,7 +135,34 @@ class Reader {
     return error != std::errc::invalid_argument && std::isfinite(value);
   }
 
+  // Plain decimals, in a third of the time of from_chars. Declines whatever it cannot be sure to round as that would.
+  bool read_decimal(float& value) {
+    static constexpr double kTenths[] = {1,     1e-1,  1e-2,  1e-3,  1e-4,  1e-5,  1e-6,  1e-7,  1e-8,  1e-9,
+                                         1e-10, 1e-11, 1e-12, 1e-13, 1e-14, 1e-15, 1e-16, 1e-17, 1e-18, 1e-19};
+    if (end_ - at_ < 40) return false;
+    const bool negative = *at_ == '-';
+    const char* at = at_ + negative;
+    uint64_t digits = 0;
+    int whole = append_digits(at, digits), places = 0;
+    if (whole == 0 || whole == 8) return false;
+    if (digits == 0) whole = 0;
+    if (*at == '.') {
+      ++at;
+      for (int i = 0; i < 3; ++i) places += append_digits(at, digits);
+    }
+    if (whole + places > 19 || (*at | 0x20) == 'e') return false;
+    // The product is within two ulps of a double, which matters only next to the midpoint of two floats.
+    const double near = static_cast<double>(digits) * kTenths[places];
+    uint64_t bits;
+    std::memcpy(&bits, &near, 8);
+    if (((bits - 0x0FFFFFF8) & 0x1FFFFFFF) <= 16) return false;
+    value = std::copysign(near, 0.5 - negative);
+    at_ = at;
+    return true;
+  }
+
   bool read(float& value) {
+    if (read_decimal(value)) return true;
     double wide;
     // From halfway between the greatest F32 and 2^128, rounding gives infinity.
     if (!read(wide) || (std::abs(wide) >= 0x1.ffffffp127 && std::isfinite(wide))) return false;

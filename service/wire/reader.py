@@ -57,8 +57,8 @@ class RequestReader:
             descriptor = operator.read_descriptor(parameters)
         else:
             text, binary = _split(body, parameters)
-            request, tensors = envelope.read_request(text, operator)
-            read = self.inline.inputs({f"inputs.{name}": tensor for name, tensor in tensors.items()}, binary)
+            request, tensors, arrays = envelope.read_request(text, operator)
+            read = self.inline.inputs({f"inputs.{name}": tensor for name, tensor in tensors.items()}, arrays, binary)
             inputs = dict(zip(tensors, read.values(), strict=True))
             for given in inputs.values():
                 given.keep |= request.keep
@@ -81,7 +81,8 @@ class RequestReader:
             given = self._file(body, kind, parameters.pop("decode", None), parameters)
         else:
             text, binary = _split(body, parameters)
-            given = self.inline.inputs({"": envelope.decode(text, envelope.TensorJson)}, binary)[""]
+            tensor, arrays = envelope.decode_around_arrays(text, envelope.TensorJson)
+            given = self.inline.inputs({"": tensor}, arrays, binary)[""]
         self._check_rank(given, "shape")
         return given
 

@@ -13,7 +13,14 @@ from engine.cpu.cores import usable_cores
 from engine.program import Program
 from engine.reference import ReferenceBackend
 from engine.registry import OPERATORS
-from schemas import InvalidRequestError, Tensor, TensorInfo, UnknownOperatorError, UnsupportedError
+from schemas import (
+    InstanceNormalizationDescriptor,
+    InvalidRequestError,
+    Tensor,
+    TensorInfo,
+    UnknownOperatorError,
+    UnsupportedError,
+)
 
 ENGINE = Engine("cpu", threads=2)
 X = np.random.default_rng(0).standard_normal((2, 8, 96, 96)).astype(np.float32)
@@ -21,6 +28,13 @@ X = np.random.default_rng(0).standard_normal((2, 8, 96, 96)).astype(np.float32)
 
 def test_the_public_names():
     assert engine.__all__ == ["Engine", "Outputs", "Plan"]
+
+
+def test_a_changed_copy_of_a_descriptor_gets_a_plan_of_its_own():
+    plain = InstanceNormalizationDescriptor()
+    for beta in 0, 5:
+        descriptor = plain.model_copy(update={"beta": beta}) if beta else plain
+        assert ENGINE.run("instance_normalization", {"input": X}, descriptor)["output"].array.mean().round(3) == beta
 
 
 def test_a_plan_holds_its_own_copy_of_constants():

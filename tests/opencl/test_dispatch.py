@@ -7,7 +7,7 @@ import pyopencl as cl
 import pytest
 
 from engine import Engine, dispatch
-from engine.opencl import discovery
+from engine.opencl import backend, discovery
 from engine.registry import OPERATORS
 from schemas import BackendUnavailableError
 from service.jobs import Account, Jobs
@@ -20,6 +20,7 @@ X = {"input": np.random.default_rng(0).integers(0, 256, 600_000, np.uint8)}
 @pytest.fixture
 def settle(monkeypatch):
     monkeypatch.setattr(dispatch, "_LEAST_SECONDS", 0)
+    monkeypatch.setattr(backend, "gpu_nodes", lambda: ["/dev/mali0"])
 
     def settle(engine, gpu_seconds, is_gpu=True):
         monkeypatch.setattr(discovery, "is_gpu", lambda device: is_gpu)

@@ -175,6 +175,8 @@ def test_a_faulty_request_is_refused_by_its_field(http, change, field):
     [
         (b"", {}, 400, "empty"),
         (SMALL[:-1], {}, 400, "truncated"),
+        (SMALL.replace(b"3, 6", b"3, 6 7"), {}, 400, "malformed"),
+        (SMALL.replace(b"3, 6", b"3,"), {}, 400, "malformed"),
         (SMALL.replace(b"6", b"NaN"), {}, 400, "in quotes"),
         (SMALL.replace(b"6", b"-Infinity"), {}, 400, "in quotes"),
         (SMALL.decode().encode("utf-16"), {}, 400, "UTF-16"),
@@ -193,7 +195,7 @@ def test_a_faulty_request_is_refused_by_its_field(http, change, field):
         (b"GIF89a", {}, 415, "another kind"),
         (SMALL, {"Content-Type": "image/png"}, 400, "PNG"),
     ],
-    ids=range(19),
+    ids=range(21),
 )
 def test_an_unreadable_body_is_refused_with_the_cause(http, body, headers, status, saying):
     assert_refused(http.post(STATISTICS, content=body, headers=headers), status, saying=saying)

@@ -137,10 +137,11 @@ def test_a_damaged_compressed_body_is_never_taken_for_another(data):
         assert _inflate(bytearray(data), SETTINGS) == b"ab" * 1000
 
 
-@given(st.text('[],0159-+.eE "NaInfitytrue', max_size=24), st.sampled_from(DTYPES), st.integers(0, 6))
+@given(st.text('[],0159-+.eE "NaInfitytrue', max_size=60), st.sampled_from(DTYPES), st.integers(0, 6))
 def test_the_number_reader_stays_within_any_text(text, dtype, count):
-    shape = _json_numbers.measure(exact(text.encode()), 3)
-    assert shape is None or len(shape) <= 4
+    shape, length = _json_numbers.measure(exact(text.encode()), 3) or ([], 0)
+    assert len(shape) <= 4
+    assert length <= len(text)
     assert _json_numbers.read(exact(text.encode()), np.empty(count, dtype)) in (None, *range(count))
 
 
@@ -154,7 +155,8 @@ def test_the_number_reader_finds_the_shape_that_numpy_does(nested, indent):
         expected = list(np.shape(nested))
     except ValueError:
         expected = None
-    assert _json_numbers.measure(exact(json.dumps(nested, indent=indent).encode()), 64) == expected
+    measured = _json_numbers.measure(exact(json.dumps(nested, indent=indent).encode()), 64)
+    assert (measured and measured[0]) == expected
 
 
 near_limits = st.sampled_from([0, 7, 8, 15, 16, 31, 32]).flatmap(lambda bits: st.integers(2**bits - 2, 2**bits + 1))
@@ -172,3 +174,13 @@ def test_the_number_reader_stores_or_refuses_what_numpy_does(dtype, number, sign
     else:
         assert _json_numbers.read(exact(text), storage) is None
         assert storage.tobytes() == expected.tobytes()
+
+
+def test_the_number_reader_rounds_decimals_as_numpy_does_even_next_to_a_tie():
+    rng = np.random.default_rng(0)
+    floats = (rng.standard_normal(3000) * 10.0 ** rng.integers(-6, 10, 3000)).astype(np.float32)
+    ties = (floats.astype(np.float64) + np.nextafter(floats, np.float32(0))) / 2
+    words = [f"{x:.{places}f}" for x in (*floats, *ties, 0.0, -0.0) for places in (0, 3, 8, 15, 17, 19, 24, 30)]
+    storage = np.empty(len(words), np.float32)
+    assert _json_numbers.read(exact(f"[{','.join(words)}]".encode()), storage) is None
+    assert storage.tobytes() == np.array(list(map(float, words)), np.float32).tobytes()

@@ -5,43 +5,58 @@
 
 #define MATRICES __global const SOURCE *restrict source, uint columns, uint width, uint rows
 
-// A group takes `abreast` neighbouring columns, with `lanes` work items for each.
-__kernel void measure_columns(MATRICES, uint abreast, uint lanes, uint parts, __global Moments* partials) {
-  __local Moments shared[MOST_GROUP];
+// A group takes `abreast` neighbouring columns, with `lanes` work items for each. They lie `step` apart.
+typedef struct {
+  uint column, lane, lanes, step;
+  bool active;
+} Role;
+
+Role role_in(uint strip, uint columns, uint width, uint abreast, uint lanes) {
   // Neighbouring items read neighbouring memory: along a row, or down a matrix of one column.
-  const uint step = width == 1 ? 1 : abreast, lane = local_index() / step % lanes;
-  const uint place = width == 1 ? local_index() / lanes : local_index() % abreast;
-  const uint column = group_index() / parts * abreast + place, part = group_index() % parts;
+  const uint step = width == 1 ? 1 : abreast;
+  const uint column = strip * abreast + (width == 1 ? local_index() / lanes : local_index() % abreast);
   const bool active = column < columns && local_index() < abreast * lanes;
-  const uint first = column / width * width * rows + column % width;
-  Moments moments = 0;
-#define VALUE(row) (float2)(stored_value(source, first + (row)*width), -0.0f)
-  if (active) MEASURE(moments, VALUE, rows, lane, lanes, part, parts)
-#undef VALUE
-  const uint role = active ? lane : lanes;  // An idle item merges nothing.
-  REDUCE(shared, moments, merge, role, lanes, active ? step : 0);
-  if (active && !lane) partials[column * parts + part] = moments;
+  return (Role){column, active ? local_index() / step % lanes : lanes, lanes, active ? step : 0, active};
 }
 
-// Turns each column's moments into its terms of y = (x − center) · scale + shift, in three tables of `length`.
-__kernel void settle_columns(MATRICES, uint lanes, uint parts, __global const Moments* partials,
-                             __global const float* gamma, uint gamma_step, __global const float* beta, uint beta_step,
-                             uint channels, float epsilon, __global float* terms, uint length) {
-  __local Moments shared[MOST_GROUP];
-  const uint column = min(item_index() / lanes, columns - 1), lane = item_index() % lanes;
+Moments measure(MATRICES, Role role, float factor, uint part, uint parts) {
+  const uint first = role.column / width * width * rows + role.column % width;
   Moments moments = 0;
-  for (uint part = lane; part < parts; part += lanes) moments = merge(moments, partials[column * parts + part]);
-  REDUCE(shared, moments, merge, lane, lanes, 1);
+#define VALUE(row) (float2)(stored_value(source, first + (row)*width) * factor, -0.0f)
+  if (role.active) MEASURE(moments, VALUE, rows, role.lane, role.lanes, part, parts)
+  return moments;
+}
+
+// Where there are too few columns to fill the device, each is first measured in parts.
+__kernel void measure_parts(MATRICES, uint abreast, uint lanes, uint parts, __global Moments* partials) {
+  __local Moments shared[MOST_GROUP];
+  const Role role = role_in(group_index() / parts, columns, width, abreast, lanes);
+  const uint part = group_index() % parts;
+  Moments moments = measure(source, columns, width, rows, role, 1, part, parts);
+  REDUCE(shared, moments, merge, role.lane, lanes, role.step);
+  if (!role.lane) partials[role.column * parts + part] = moments;
+}
+
+// Finds each column's terms of y = (x − center) · scale + shift, in three tables of `length`.
+__kernel void find_terms(MATRICES, uint abreast, uint lanes, uint parts, __global const Moments* partials,
+                         __global const float* gamma, uint gamma_step, __global const float* beta, uint beta_step,
+                         uint channels, float epsilon, __global float* terms, uint length) {
+  __local Moments shared[MOST_GROUP];
+  const Role role = role_in(group_index(), columns, width, abreast, lanes);
+  const uint column = role.column;
+  Moments moments = parts ? 0 : measure(source, columns, width, rows, role, 1, 0, 1);
+  for (uint part = role.lane; role.active && part < parts; part += lanes) {
+    moments = merge(moments, partials[column * parts + part]);
+  }
+  REDUCE(shared, moments, merge, role.lane, lanes, role.step);
 
   const int exponent = rescaling(moments.y, variance(moments) + epsilon);
   const float up = ldexp(1.0f, exponent), down = ldexp(1.0f, -exponent);
-  if (exponent || lane) moments = 0;
-  const uint first = column / width * width * rows + column % width;
-#define VALUE(row) (float2)(stored_value(source, first + (row)*width) * up, -0.0f)
-  if (exponent) MEASURE(moments, VALUE, rows, lane, lanes, 0, 1)
-  REDUCE(shared, moments, merge, lane, lanes, 1);
+  if (role.lane) moments = 0;
+  if (exponent) moments = measure(source, columns, width, rows, role, up, 0, 1);
+  REDUCE(shared, moments, merge, role.lane, lanes, role.step);
+  if (role.lane) return;
 
-  if (item_index() != column * lanes) return;
   const float scale = gamma[column % channels * gamma_step] / sqrt(variance(moments) + epsilon * up * up);
   const float2 mean = exact_sum(moments.y, moments.z);
   const float center = mean.x * down;

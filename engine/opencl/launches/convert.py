@@ -7,7 +7,7 @@ from engine.primitives import Convert, FindRanges, Value
 from schemas import DataType, RoundingPolicy, TensorInfo
 from schemas.data_type import QUANTIZED
 
-VECTORS_PER_ITEM = 4
+VECTORS_PER_ITEM = 2
 _MOST_PARTS = 1024
 
 

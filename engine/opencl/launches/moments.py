@@ -4,7 +4,7 @@ from engine.affine import Affine
 from engine.opencl.launches import record
 from engine.opencl.launches.convert import VECTORS_PER_ITEM, form, parameters
 from engine.opencl.programs import Kernel
-from engine.opencl.recording import Recording, divide_up, divisor, type_name
+from engine.opencl.recording import Argument, Recording, divide_up, divisor, type_name
 from engine.primitives import Normalize, Statistics
 from schemas.data_type import FLOATS
 
@@ -19,24 +19,30 @@ _MOST_COLUMNS = 64
 def _(step: Normalize, recording: Recording) -> None:
     measure, settle, apply = (
         recording.kernel("normalize", name, EACH=VECTORS_PER_ITEM, BATCH=_BATCH, **form("SOURCE", step.source.info))
-        for name in ("measure_columns", "settle_columns", "apply_terms")
+        for name in ("measure_parts", "find_terms", "apply_terms")
     )
     # An item is a matrix with a row per pixel. With channels first, each plane is an item of one column.
     width = step.channels if step.channels_last else 1
     columns = step.items * step.channels
     matrix = (step.source, columns, width, step.pixels)
 
-    abreast, lanes = _team(measure, width, divide_up(step.pixels, _BATCH))
+    batches = divide_up(step.pixels, _BATCH)
+    abreast, lanes = _team(measure, width, batches)
     strips = divide_up(columns, abreast)
-    parts = _parts(recording, divide_up(step.pixels, _BATCH * lanes), strips)
-    partials = recording.scratch(_MOMENTS_BYTES * columns * parts)
-    recording.launch(measure, strips * parts, *matrix, abreast, lanes, parts, partials)
+    parts = _parts(recording, divide_up(batches, lanes), strips)
+    if parts > 1:
+        partials = recording.scratch(_MOMENTS_BYTES * columns * parts)
+        recording.launch(measure, strips * parts, *matrix, abreast, lanes, parts, partials)
+        abreast, lanes = _team(settle, 1, parts)
+        measured: tuple[Argument, ...] = abreast, lanes, parts, partials
+    else:
+        abreast, lanes = _team(settle, width, batches)
+        measured = abreast, lanes, 0, None
 
     padded = 4 * divide_up(columns, 4)
     terms = recording.scratch(3 * 4 * padded)
-    lanes = min(settle.group, 1 << (parts - 1).bit_length())
     operands = (step.gamma, int(step.gamma.info.size > 1), step.beta, int(step.beta.info.size > 1), step.channels)
-    recording.spread(settle, columns * lanes, *matrix, lanes, parts, partials, *operands, step.epsilon, terms, padded)
+    recording.launch(settle, divide_up(columns, abreast), *matrix, *measured, *operands, step.epsilon, terms, padded)
 
     size = step.source.info.size
     places = divisor(width * step.pixels), divisor(width)
@@ -76,5 +82,6 @@ def _team(kernel: Kernel, width: int, batches: int) -> tuple[int, int]:
 
 def _parts(recording: Recording, rounds: int, strips: int) -> int:
     """Into how many parts to cut a column: enough to fill the device, and to keep each sum in F32 short."""
-    to_fill = divide_up(recording.device.compute_units * _GROUPS_PER_UNIT, strips)
+    units = recording.device.compute_units
+    to_fill = 1 if strips >= 3 * units or rounds <= 2 else divide_up(units * _GROUPS_PER_UNIT, strips)
     return min(rounds, max(to_fill, divide_up(rounds, 64)))
