@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Generator, Mapping
+from collections.abc import Generator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar, Union
 from urllib.parse import quote
 
@@ -23,7 +23,7 @@ _ALIGNMENT = 64
 class Request(NamedTuple):
     method: str
     path: str
-    content: bytes | None = None
+    parts: Sequence[bytes | memoryview] = ()
     headers: Mapping[str, str] = {}
 
 
@@ -48,7 +48,7 @@ def validate(
 ) -> Call[dict[str, Any]]:
     described = {name: x if isinstance(x, dict) else _as_tensor(x).metadata for name, x in inputs.items()}
     body = _json({"inputs": described, "descriptor": descriptor, "backend": backend})
-    response = yield Request("POST", f"/v1/ops/{quote(operator, safe='')}/validate", body)
+    response = yield Request("POST", f"/v1/ops/{quote(operator, safe='')}/validate", [body])
     return dict(_checked(response).json())
 
 
@@ -99,7 +99,7 @@ def _place(tensor: Tensor, parts: list[bytes | memoryview]) -> dict[str, Any]:
 def _framed(path: str, description: dict[str, Any], parts: list[bytes | memoryview]) -> Request:
     text = _json(description)
     headers = {_JSON_LENGTH: str(len(text)), "Content-Type": "application/octet-stream"}
-    return Request("POST", path, b"".join([text, *parts]), headers)
+    return Request("POST", path, [text, *parts], headers)
 
 
 def _json(value: Any) -> bytes:

@@ -7,7 +7,7 @@ import os
 import random
 import ssl
 import time
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Generic, TypeVar
 
 import httpx
@@ -21,6 +21,23 @@ T = TypeVar("T")
 Http = TypeVar("Http", httpx.Client, httpx.AsyncClient)
 
 _LONGEST_PAUSE = 10
+_SENT_AT_ONCE = 256 << 10
+
+
+class _Pieces(httpx.SyncByteStream, httpx.AsyncByteStream):
+    """httpx copies what is left of a body after every partial write, which takes quadratic time for a large one."""
+
+    def __init__(self, parts: Sequence[bytes | memoryview]) -> None:
+        self._parts = parts
+
+    def __iter__(self) -> Iterator[bytes]:
+        for part in self._parts:
+            for start in range(0, len(part), _SENT_AT_ONCE):
+                yield bytes(part[start : start + _SENT_AT_ONCE])
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        for piece in self:
+            yield piece
 
 
 class _Base(Generic[Http]):
@@ -50,7 +67,12 @@ class _Base(Generic[Http]):
         self._retries = retries
 
     def _build(self, request: Request) -> httpx.Request:
-        return self._http.build_request(request.method, request.path, content=request.content, headers=request.headers)
+        length = sum(map(len, request.parts))
+        if length <= _SENT_AT_ONCE:
+            return self._http.build_request(request.method, request.path, content=b"".join(request.parts), headers=request.headers)
+        built = self._http.build_request(request.method, request.path, headers={**request.headers, "Content-Length": str(length)})
+        built.stream = _Pieces(request.parts)
+        return built
 
     def _pause(self, outcome: httpx.Response | httpx.TransportError, attempt: int) -> float | None:
         """Seconds until the next attempt, or None if `outcome` is final."""

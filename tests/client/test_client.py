@@ -73,6 +73,11 @@ def test_outputs_go_back_as_inputs_with_their_metadata(client):
     assert client.run("mean_stddev", {"input": Tensor([1, 3], data_type="U8")})["sum"].array == 4
 
 
+def test_a_large_tensor_arrives_whole(client):
+    x = np.random.default_rng(0).integers(0, 256, (1, 3, 400_001), np.uint8)
+    np.testing.assert_array_equal(client.run("batch_to_space_nd", {"input": x})["output"].array, x)
+
+
 def test_validate_and_listings(client):
     described = client.validate("dequantize", {"input": {"data_type": "QS8", "shape": [9], "fixed_point_position": 1}})
     assert described["outputs"] == {"output": {"data_type": "F32", "shape": [9]}}

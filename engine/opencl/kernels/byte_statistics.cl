@@ -28,17 +28,19 @@ __kernel void sum_bytes(__global const uchar* restrict image, uint first, uint r
   const uint step = parts * group_size(), pieces = group_index() < parts ? rows * per_row.x : 0;
   uint piece = item_index();
 
-  // The usual case, a whole image, keeps several aligned loads in flight.
-  for (; rows == 1 && first == 0 && piece + (PIECES_AT_ONCE - 1) * step + 1 < pieces; piece += PIECES_AT_ONCE * step) {
+  // The usual case, a whole image, keeps several aligned loads in flight. The loop after it takes a ragged end.
+  const uint whole = rows == 1 && first == 0 && pieces ? width / PIECE : 0;
+  for (uint start = piece; start < whole; start += PIECES_AT_ONCE * step) {
     uint4 vectors[PIECES_AT_ONCE][VECTORS];
     UNROLLED for (int k = 0; k < PIECES_AT_ONCE; ++k) {
+      const uint at = start + k * step;
       UNROLLED for (int v = 0; v < VECTORS; ++v) {
-        vectors[k][v] = ((__global const uint4*)image)[(piece + k * step) * VECTORS + v];
+        vectors[k][v] = at < whole ? ((__global const uint4*)image)[at * VECTORS + v] : (uint4)(FLIP * 0x01010101u);
       }
     }
     UNROLLED for (int k = 0; k < PIECES_AT_ONCE; ++k) take_piece(sums, vectors[k]);
   }
-  for (; piece < pieces; piece += step) {
+  for (piece += whole; piece < pieces; piece += step) {
     const uint row = quotient(piece, per_row), x = (piece - row * per_row.x) * PIECE, at = first + row * stride + x;
     if (x + PIECE <= width) {
       uint4 vectors[VECTORS];
