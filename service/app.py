@@ -27,7 +27,7 @@ from service.metrics import Metrics
 from service.routes.status import status_routes
 from service.routes.tensor_routes import TensorRoutes
 from service.settings import Settings
-from service.wire.reader import Body
+from service.wire.body import Body
 
 
 def create_app(settings: Settings | None = None, stopping: Callable[[], bool] = lambda: False) -> FastAPI:
@@ -37,6 +37,7 @@ def create_app(settings: Settings | None = None, stopping: Callable[[], bool] = 
     admission = Admission(settings, jobs.engine.threads)
     caches: dict[str, Cache[Any]] = {
         "plans": jobs.engine.plan_cache,
+        "requests": jobs.cache,
         "metadata": jobs.reader.inline.metadata_cache,
         "tensors": jobs.kept.cache,
     }
@@ -91,7 +92,8 @@ def create_app(settings: Settings | None = None, stopping: Callable[[], bool] = 
 def _run_examples(jobs: Jobs) -> None:
     """Builds every schema and loads every kernel, so that no request pays for it."""
     for operator in OPERATORS.values():
-        jobs.run_operator(operator, None, Body(memoryview(orjson.dumps(operator.example)))).run(Account())
+        body = Body(memoryview(orjson.dumps(operator.example)))
+        jobs.run_operator(operator, None, body).run(body, Account())
 
 
 def _openapi(app: FastAPI) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from service.admission import Ticket
 from service.errors import UnreadableBodyError, UnsupportedMediaError, UploadTimeoutError
 from service.exchange import Exchange
 from service.settings import Settings
-from service.wire.reader import Body
+from service.wire.body import Body
 from service.wire.replies import JSON_LENGTH
 
 # The server buffers this much of any connection anyway, so such a body need not wait for memory.

@@ -94,7 +94,7 @@ def run(
     """Run one operator on a file, with no server."""
     from engine.registry import find_operator
     from service.jobs import Account, Jobs
-    from service.wire.reader import Body
+    from service.wire.body import Body
     from service.wire.replies import FileType
 
     with _plain_errors():
@@ -105,7 +105,7 @@ def run(
             memoryview(file.read()), parameters=[parameter.partition("=")[::2] for parameter in parameters or []]
         )
         file_type = FileType.__members__.get(output.suffix[1:].upper()) if output else None
-        reply = Jobs(Settings.load(**flags)).run_operator(find_operator(operator), file_type, body).run(Account())
+        reply = Jobs(Settings.load(**flags)).run_operator(find_operator(operator), file_type, body).run(body, Account())
         if output:
             output.write_bytes(b"".join(reply.parts))
         else:

@@ -9,6 +9,7 @@ from functools import partial
 from time import perf_counter
 from typing import Any
 
+from engine.cache import Cache
 from engine.dispatch import CPU_ONLY_WORK
 from engine.operator import Operator
 from engine.reference import ReferenceBackend
@@ -16,13 +17,15 @@ from schemas import OpserveError, Tensor
 from schemas.options import BackendName, Encoding
 from service.kept import KeptTensors
 from service.settings import Settings
-from service.wire.reader import Body, RequestReader
+from service.wire.body import Body
+from service.wire.reader import RequestReader
 from service.wire.replies import FileType, Form, Reply, reply_bytes, write_outputs, write_tensor
 from service.wire.request import Input, Request
 
 PHASES = ("receive", "decode", "wait", "run", "encode")
 # Under this, a job takes less time than handing it to a thread would.
 _QUICK_BYTES = 256 << 10
+_JOB_BYTES = 32 << 10
 
 
 @dataclass(slots=True)
@@ -45,7 +48,7 @@ class Account:
 
 @dataclass(slots=True)
 class Job:
-    run: Callable[[Account], Reply]
+    run: Callable[[Body, Account], Reply]
     memory: int
     """The most that `run` allocates."""
     quick: bool
@@ -57,9 +60,18 @@ class Jobs:
         self.settings = settings
         self.engine = settings.engine()
         self.kept = KeptTensors(settings)
+        self.cache: Cache[Job] = Cache(128 * _JOB_BYTES)
         self.reader = RequestReader(settings, self.kept.find)
 
     def run_operator(self, operator: Operator[Any], file_type: FileType | None, body: Body) -> Job:
+        """A camera sends the same metadata with every frame, so the job for one frame serves for the next."""
+        if (signature := body.signature()) is None:
+            return self._prepare(operator, file_type, body)
+        if (job := self.cache.get(key := (operator, file_type, signature))) is None:
+            self.cache.put(key, job := self._prepare(operator, file_type, body), _JOB_BYTES)
+        return job
+
+    def _prepare(self, operator: Operator[Any], file_type: FileType | None, body: Body) -> Job:
         request = self.reader.request(body, operator)
         inputs, backend = request.infos, request.backend or self.engine.backend
         outputs = self.engine.validate(operator.name, inputs, request.descriptor)
@@ -83,7 +95,7 @@ class Jobs:
     def validate(self, operator: Operator[Any], body: Body) -> Job:
         request = self.reader.request(body, operator)
 
-        def describe(account: Account) -> Reply:
+        def describe(body: Body, account: Account) -> Reply:
             plan = self.engine.configure(operator.name, request.infos, request.descriptor, backend=request.backend)
             outputs = {name: info.to_json() for name, info in plan.outputs.items()}
             return Reply.json({"outputs": outputs, "backend": plan.backend, "device": plan.device})
@@ -95,7 +107,7 @@ class Jobs:
         self.kept.check_room(given.info)
         memory = given.memory + given.info.nbytes
         return Job(
-            lambda account: Reply.json({"ref": self.kept.keep(given.load())} | given.info.to_json()),
+            lambda body, account: Reply.json({"ref": self.kept.keep(given.load(body))} | given.info.to_json()),
             memory,
             memory <= _QUICK_BYTES,
         )
@@ -105,10 +117,10 @@ class Jobs:
         encoded = reply_bytes({"tensor": tensor.info}, form)
         self.settings.enforce("max_output_bytes", encoded, f"as {form}, the tensor takes up to {{}} bytes")
         memory = tensor.info.nbytes + _encoding_memory(encoded, form)
-        return Job(lambda account: write_tensor(tensor, form), memory, quick=False)
+        return Job(lambda body, account: write_tensor(tensor, form), memory, quick=False)
 
-    def _run(self, operator: Operator[Any], request: Request, form: Form, account: Account) -> Reply:
-        tensors = {name: _load(name, given) for name, given in request.inputs.items()}
+    def _run(self, operator: Operator[Any], request: Request, form: Form, body: Body, account: Account) -> Reply:
+        tensors = {name: _load(name, given, body) for name, given in request.inputs.items()}
         refs = {name: self.kept.keep(tensors[name]) for name, given in request.inputs.items() if given.keep}
         account.spent("decode")
         account.backend = request.backend or self.engine.backend
@@ -125,9 +137,9 @@ class Jobs:
         return reply
 
 
-def _load(name: str, given: Input) -> Tensor:
+def _load(name: str, given: Input, body: Body) -> Tensor:
     try:
-        return given.load()
+        return given.load(body)
     except OpserveError as error:
         raise error.within(f"inputs.{name}") from None
 

@@ -69,8 +69,12 @@ class _Base(Generic[Http]):
     def _build(self, request: Request) -> httpx.Request:
         length = sum(map(len, request.parts))
         if length <= _SENT_AT_ONCE:
-            return self._http.build_request(request.method, request.path, content=b"".join(request.parts), headers=request.headers)
-        built = self._http.build_request(request.method, request.path, headers={**request.headers, "Content-Length": str(length)})
+            return self._http.build_request(
+                request.method, request.path, content=b"".join(request.parts), headers=request.headers
+            )
+        built = self._http.build_request(
+            request.method, request.path, headers={**request.headers, "Content-Length": str(length)}
+        )
         built.stream = _Pieces(request.parts)
         return built
 

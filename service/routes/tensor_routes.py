@@ -18,7 +18,7 @@ from service.bodies import SMALL_BODY, parameters, read_body
 from service.exchange import Exchange
 from service.gate import EXCHANGE, Handler
 from service.jobs import PHASES, Job, Jobs
-from service.wire.reader import Body
+from service.wire.body import Body
 from service.wire.replies import JSON, FileType, Reply
 
 _SERVER_TIMING = ", ".join(f"{phase};dur=%.3f" for phase in PHASES)
@@ -76,14 +76,13 @@ class TensorRoutes:
     async def _work(self, exchange: Exchange, ticket: Ticket, prepare: Callable[[Body], Job]) -> Reply:
         """The body and the inputs are freed when this returns, before a slow client can hold them."""
         body = await read_body(exchange, ticket, self._jobs.settings)
-        to_read = len(body.data) if body.json_length is None else body.json_length
-        quick = to_read <= SMALL_BODY and body.file_kind in (None, "NPY")
+        quick = len(body.json) <= SMALL_BODY and body.file_kind in (None, "NPY")
         job = prepare(body) if quick else await ticket.in_thread(partial(prepare, body))
         exchange.account.spent("decode")
         if job.quick:
-            return job.run(exchange.account)
+            return job.run(body, exchange.account)
         await ticket.hold_work(job.memory)
-        return await ticket.in_thread(partial(job.run, exchange.account))
+        return await ticket.in_thread(partial(job.run, body, exchange.account))
 
 
 class _Endpoint:

@@ -2,7 +2,6 @@
 
 import codecs
 import re
-from contextlib import suppress
 from functools import cache
 from typing import Any, TypeVar
 
@@ -12,18 +11,12 @@ from msgspec import Raw
 from engine.operator import Operator
 from schemas import InvalidRequestError, OpserveError
 from schemas.errors import one_of, shorten
-from schemas.tensor_info import MAX_RANK
 from service.errors import UnreadableBodyError
-from service.wire import _json_numbers
+from service.wire.body import Body
 
 T = TypeVar("T")
 
-Arrays = dict[bytes, tuple[memoryview, list[int]]]
-"""The text and shape of each array that was cut out, by the JSON that stands in for it."""
-
 ABSENT = Raw()
-_DATA_KEY = re.compile(rb'"data"\s{0,8}:\s{0,64}(?=\[)')
-_MOST_CUTS = 256
 
 
 class Closed(msgspec.Struct, forbid_unknown_fields=True, gc=False):
@@ -56,36 +49,24 @@ class RequestJson(Closed):
     keep: bool = False
 
 
-def read_request(text: memoryview, operator: Operator[Any]) -> tuple[RequestJson, dict[str, TensorJson], Arrays]:
+def read_request(body: Body, operator: Operator[Any]) -> tuple[RequestJson, dict[str, TensorJson]]:
     """The request, and the inputs that came, in the operator's order."""
     try:
-        request, arrays = decode_around_arrays(text, _request_type(operator))
+        request = decode_outline(body, _request_type(operator))
     except InvalidRequestError as error:
         if error.detail == _UNKNOWN and re.fullmatch(r"inputs\.[^.]*", error.field or ""):
             takes = one_of(operator.inputs + operator.optional_inputs)
             raise InvalidRequestError(f"unknown input; {operator.name} takes {takes}", error.field) from None
         raise
     tensors = {name: given for name, given in msgspec.structs.asdict(request.inputs).items() if given is not None}
-    return request, tensors, arrays
+    return request, tensors
 
 
-def decode_around_arrays(text: memoryview, form: type[T]) -> tuple[T, Arrays]:
-    """Cuts each `data` array out first, since merely skipping its numbers takes a JSON parser longer than we need."""
-    pieces: list[memoryview | bytes] = []
-    arrays: Arrays = {}
-    at = 0
-    while len(arrays) < _MOST_CUTS and (key := _DATA_KEY.search(text, at)):
-        shape, length = _json_numbers.measure(text[key.end() :], MAX_RANK) or ([], 0)
-        if not length:
-            break
-        stand_in = b'{"cut":%d}' % len(arrays)
-        pieces += text[at : key.end()], stand_in
-        at = key.end() + length
-        arrays[stand_in] = text[key.end() : at], shape
-    with suppress(UnreadableBodyError):  # Its position must count from the whole text.
-        if arrays:
-            return decode(b"".join([*pieces, text[at:]]), form), arrays
-    return decode(text, form), {}
+def decode_outline(body: Body, form: type[T]) -> T:
+    try:
+        return decode(body.outline(), form)
+    except UnreadableBodyError:
+        return decode(body.json, form)  # For a position that counts from the whole text.
 
 
 def decode(text: memoryview | bytes | Raw, form: type[T]) -> T:

@@ -20,7 +20,8 @@ from schemas.values import misfit
 from service.errors import UnreadableBodyError
 from service.settings import Settings
 from service.wire import _json_numbers
-from service.wire.envelope import Arrays, TensorJson, decode
+from service.wire.body import Body
+from service.wire.envelope import TensorJson, decode
 from service.wire.request import Input
 
 S = TypeVar("S", bound=Schema)
@@ -44,24 +45,24 @@ class InlineReader:
             self.metadata_cache.put((form, text), parsed, 4096 + 32 * len(text))
         return parsed
 
-    def inputs(self, tensors: Mapping[str, TensorJson], arrays: Arrays, binary: memoryview | None) -> dict[str, Input]:
-        """By the field that holds each. `binary` is what follows the JSON, if the request has binary framing."""
+    def inputs(self, tensors: Mapping[str, TensorJson], body: Body) -> dict[str, Input]:
+        """By the field that holds each."""
         framed = [tensor for tensor in tensors.values() if tensor.binary_data_size is not None]
         inputs = {}
         for field, tensor in tensors.items():
             try:
                 if len(framed) > 1 and tensor.binary_data_size is not None and tensor.binary_data_offset is None:
                     raise InvalidRequestError("each of several binary tensors needs one", "binary_data_offset")
-                inputs[field] = self._input(tensor, arrays, binary)
+                inputs[field] = self._input(tensor, body)
                 inputs[field].keep = tensor.keep
             except OpserveError as error:
                 raise error.within(field) from None
         used = max(((tensor.binary_data_offset or 0) + (tensor.binary_data_size or 0) for tensor in framed), default=0)
-        if binary is not None and len(binary) > used:
-            raise UnreadableBodyError(f"expected {used} bytes of tensors after the JSON, got {len(binary)}")
+        if body.binary is not None and len(body.binary) > used:
+            raise UnreadableBodyError(f"expected {used} bytes of tensors after the JSON, got {len(body.binary)}")
         return inputs
 
-    def _input(self, tensor: TensorJson, arrays: Arrays, binary: memoryview | None) -> Input:
+    def _input(self, tensor: TensorJson, body: Body) -> Input:
         sources = {
             "data": _stated(tensor.data),
             "base64": _stated(tensor.base64),
@@ -75,13 +76,14 @@ class InlineReader:
         if tensor.ref is not None:
             return self._kept(tensor, tensor.ref)
         if sources["data"]:
-            return self._numbers(tensor, arrays)
+            return self._numbers(tensor, body)
         info = self._info(tensor)
         if sources["base64"]:
-            return Input(info, partial(_from_base64, tensor.base64, info), 2 * len(tensor.base64), Encoding.BASE64)
+            return Input(info, lambda _: _from_base64(tensor.base64, info), 2 * len(tensor.base64), Encoding.BASE64)
         if tensor.binary_data_size is not None:
-            part = _binary_part(tensor.binary_data_offset or 0, tensor.binary_data_size, info, binary)
-            return Input(info, partial(_from_bytes, part, info), 0, Encoding.BINARY)
+            offset = tensor.binary_data_offset or 0
+            _check_binary_part(offset, tensor.binary_data_size, info, body.binary)
+            return Input(info, partial(_from_binary, offset, info), 0, Encoding.BINARY)
         return Input.without_values(info)
 
     def _info(self, tensor: TensorJson, **defaults: Any) -> TensorInfo:
@@ -94,14 +96,15 @@ class InlineReader:
         for field in described | stated:
             if described.get(field) != stated.get(field):
                 raise InvalidRequestError("differs from the kept tensor's, and may be left out", field)
-        return Input(kept.info, lambda: kept)
+        return Input(kept.info, lambda _: self._find_kept(ref))
 
-    def _numbers(self, tensor: TensorJson, arrays: Arrays) -> Input:
-        text, most_rank = memoryview(tensor.data), self._settings.max_rank
-        if cut := arrays.get(bytes(text[:16])):
-            text, nesting = cut
+    def _numbers(self, tensor: TensorJson, body: Body) -> Input:
+        written, most_rank = memoryview(tensor.data), self._settings.max_rank
+        stand_in, text = bytes(written[:16]), written
+        if stand_in in body.arrays:
+            text, nesting = body.arrays[stand_in]
         elif measured := _json_numbers.measure(text, most_rank):
-            nesting = measured[0]
+            nesting = tuple(measured[0])
         else:
             raise InvalidRequestError("expected nested lists of equal lengths", "data")
         if len(nesting) > most_rank:
@@ -113,12 +116,16 @@ class InlineReader:
             raise InvalidRequestError(
                 f"expected {padded} elements for the shape {list(info.shape)}, got {count}", "data"
             )
-        if len(nesting) > 1 and count == info.size and tuple(nesting) != info.shape:
+        if len(nesting) > 1 and count == info.size and nesting != info.shape:
             raise InvalidRequestError(
-                f"expected a flat list, or one nested as {list(info.shape)}, got {nesting}", "data"
+                f"expected a flat list, or one nested as {list(info.shape)}, got {list(nesting)}", "data"
             )
         memory = info.nbytes if count == padded else 2 * info.nbytes
-        return Input(info, partial(_from_numbers, text, count, info), memory, Encoding.JSON)
+
+        def load(body: Body) -> Tensor:
+            return _from_numbers(body.arrays[stand_in][0] if stand_in in body.arrays else written, count, info)
+
+        return Input(info, load, memory, Encoding.JSON)
 
 
 def _stated(text: Raw) -> bool:
@@ -126,7 +133,7 @@ def _stated(text: Raw) -> bool:
     return len(text) > 0 and text != _NULL
 
 
-def _binary_part(offset: int, size: int, info: TensorInfo, binary: memoryview | None) -> memoryview:
+def _check_binary_part(offset: int, size: int, info: TensorInfo, binary: memoryview | None) -> None:
     if size != info.nbytes:
         raise _wrong_size(size, info, "binary_data_size")
     if offset < 0:
@@ -135,7 +142,12 @@ def _binary_part(offset: int, size: int, info: TensorInfo, binary: memoryview | 
         raise UnreadableBodyError(
             f"expected {offset + size} bytes after the JSON, got {len(binary)}", "binary_data_size"
         )
-    return memoryview(b"") if binary is None else binary[offset : offset + size]
+
+
+def _from_binary(offset: int, info: TensorInfo, body: Body) -> Tensor:
+    if body.binary is None:
+        raise UnreadableBodyError("binary values need the header Inference-Header-Content-Length", "binary_data_size")
+    return _from_bytes(body.binary[offset : offset + info.nbytes], info)
 
 
 def _from_numbers(text: memoryview, count: int, info: TensorInfo) -> Tensor:
@@ -157,8 +169,6 @@ def _from_base64(text: Raw, info: TensorInfo) -> Tensor:
 
 
 def _from_bytes(values: memoryview, info: TensorInfo) -> Tensor:
-    if len(values) != info.nbytes:
-        raise UnreadableBodyError("binary values need the header Inference-Header-Content-Length", "binary_data_size")
     storage = np.frombuffer(values, info.data_type.dtype)
     if info.data_type is DataType.BOOL and storage.view(np.uint8).max(initial=0) > 1:
         raise misfit(int(storage.view(np.uint8).argmax()), info.data_type)

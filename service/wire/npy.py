@@ -27,7 +27,7 @@ def read_npy(body: memoryview) -> Input:
     values = np.frombuffer(body[head.tell() :], dtype).reshape(shape, order="F" if fortran_order else "C")
     as_it_is = not fortran_order and dtype == info.data_type.dtype
     return Input(
-        info, lambda: Tensor.wrap(info, np.asarray(values, info.data_type.dtype, "C")), 0 if as_it_is else size
+        info, lambda _: Tensor.wrap(info, np.asarray(values, info.data_type.dtype, "C")), 0 if as_it_is else size
     )
 
 

@@ -4,7 +4,6 @@ import io
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -53,7 +52,7 @@ def read_picture(body: memoryview, kind: str, decode: str | None, settings: Sett
         info = TensorInfo(data_type=stored_type(format), shape=shape)
     # Pillow holds up to four bytes a pixel, and libjpeg two more for each channel of a progressive picture.
     decoding = 4 + (2 * len(image.getbands()) if image.info.get("progressive") else 0)
-    return Input(info, partial(_decode, image, info, orientation), len(body) + decoding * pixels + info.nbytes)
+    return Input(info, lambda _: _decode(image, info, orientation), len(body) + decoding * pixels + info.nbytes)
 
 
 def picture_shape(info: TensorInfo) -> tuple[int, ...]:

@@ -9,12 +9,14 @@ from schemas.base import Schema
 from schemas.options import BackendName, Encoding
 from schemas.tensor import storage_for
 from schemas.values import stored_as
+from service.wire.body import Body
 
 
 @dataclass(slots=True)
 class Input:
     info: TensorInfo
-    load: Callable[[], Tensor]
+    load: Callable[[Body], Tensor]
+    """Takes the values from this request's body, or from any other with its signature."""
     memory: int = 0
     """The most that `load` allocates."""
     encoding: Encoding | None = None
@@ -23,7 +25,7 @@ class Input:
 
     @classmethod
     def without_values(cls, info: TensorInfo) -> "Input":
-        def refuse() -> Tensor:
+        def refuse(body: Body) -> Tensor:
             raise InvalidRequestError("expected one of data, base64, binary_data_size or ref, got none", "data")
 
         return cls(info, refuse)
@@ -35,8 +37,8 @@ class Input:
         if self.info.size not in (info.size, info.nbytes // info.itemsize):
             raise InvalidRequestError(f"expected as many elements as the file's {list(self.info.shape)}", "shape")
 
-        def load() -> Tensor:
-            return Tensor.wrap(info, storage_for(stored_as(self.load().array, info.data_type), info))
+        def load(body: Body) -> Tensor:
+            return Tensor.wrap(info, storage_for(stored_as(self.load(body).array, info.data_type), info))
 
         as_it_is = (info.data_type.dtype, info.nbytes) == (self.info.data_type.dtype, self.info.nbytes)
         return Input(info, load, self.memory + (0 if as_it_is else 2 * info.nbytes + 3 * info.size))

@@ -12,7 +12,7 @@ from engine.registry import OPERATORS
 from schemas import BackendUnavailableError
 from service.jobs import Account, Jobs
 from service.settings import Settings
-from service.wire.reader import Body
+from service.wire.body import Body
 
 X = {"input": np.random.default_rng(0).integers(0, 256, 600_000, np.uint8)}
 
@@ -77,7 +77,9 @@ def test_a_request_that_names_opencl_gets_the_error_and_the_next_a_new_context(m
 def test_a_reply_tells_of_a_fallback(settle, monkeypatch):
     jobs, account = Jobs(Settings()), Account()
     break_device(monkeypatch, settle(jobs.engine, 0.5))
-    body = json.dumps({"inputs": {"input": {"data_type": "U8", "data": X["input"].tolist()}}}).encode()
-    reply = jobs.run_operator(OPERATORS["mean_stddev"], None, Body(memoryview(body))).run(account)
+    body = Body(
+        memoryview(json.dumps({"inputs": {"input": {"data_type": "U8", "data": X["input"].tolist()}}}).encode())
+    )
+    reply = jobs.run_operator(OPERATORS["mean_stddev"], None, body).run(body, account)
     assert json.loads(b"".join(reply.parts))["fallback"] == account.fallback
     assert account.backend == "cpu"

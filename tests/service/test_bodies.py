@@ -106,6 +106,14 @@ def test_bodies_as_clients_really_send_them(http, body, headers):
     assert mean_of(http.post(STATISTICS, content=content, headers=headers)) == [3]
 
 
+def test_requests_with_the_same_metadata_each_get_their_own_answer(http):
+    for value in 1, 2:
+        assert mean_of(http.post(STATISTICS, json=one_input(data_type="U8", data=[value]))) == [value]
+        assert mean_of(http.post(STATISTICS, json=one_input(data_type="U8", data=[value, value + 2]))) == [value + 1]
+        assert mean_of(http.post(STATISTICS, json=one_input(data_type="U8", data=value))) == [value]
+        assert values_of(http.post(IDENTITY, **binary_identity(bytes([value])))) == bytes([value])
+
+
 def test_base64_may_be_wrapped_and_escaped(http):
     text = json.dumps(one_input(data_type="U8", shape=[100], base64=base64.encodebytes(b"\xff" * 100).decode()))
     assert mean_of(http.post(STATISTICS, content=text.replace("/", "\\/"), params={"encoding": "json"})) == [255]

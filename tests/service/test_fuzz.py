@@ -21,7 +21,7 @@ from service.errors import Problem
 from service.jobs import Account, Jobs
 from service.settings import Settings
 from service.wire import _json_numbers
-from service.wire.reader import Body
+from service.wire.body import Body
 from service.wire.replies import FileType
 
 SETTINGS = Settings(backend="cpu", threads=1, max_image_pixels=100_000, max_output_bytes=1 << 20)
@@ -44,11 +44,12 @@ anything = st.recursive(
 )
 
 
-def serve(operator, body, file_type=None):
+def serve(operator, data, file_type=None, **about):
     try:
+        body = Body(exact(data), **about)
         job = JOBS.run_operator(operator, file_type, body)
         if job.memory < 1 << 24:
-            assert job.run(Account()).nbytes
+            assert job.run(body, Account()).nbytes
     except OpserveError as error:
         problem = Problem.of(error)
         assert 400 <= problem.status < 499
@@ -88,7 +89,7 @@ def test_a_request_with_any_field_changed(operator, data):
         holder[data.draw(st.sampled_from([*holder, *fields]) | st.text(st.characters(), max_size=2))] = data.draw(
             anything
         )
-    serve(operator, Body(exact(json.dumps(request).encode())), data.draw(st.sampled_from([None, *FileType])))
+    serve(operator, json.dumps(request).encode(), data.draw(st.sampled_from([None, *FileType])))
 
 
 def samples():
@@ -111,7 +112,7 @@ def samples():
 @given(data=st.data())
 def test_a_damaged_body(sample, json_length, data):
     with warnings.catch_warnings(action="ignore"):  # Pillow and NumPy warn of damage that they can read past.
-        serve(OPERATORS["mean_stddev"], Body(exact(data.draw(damaged(sample))), json_length=json_length))
+        serve(OPERATORS["mean_stddev"], data.draw(damaged(sample)), json_length=json_length)
 
 
 @given(
@@ -128,7 +129,7 @@ def test_a_damaged_body(sample, json_length, data):
 def test_any_query(parameters):
     for name, sample, _ in samples():
         if name in ("npy", "png"):
-            serve(OPERATORS["mean_stddev"], Body(exact(sample), parameters=parameters))
+            serve(OPERATORS["mean_stddev"], sample, parameters=parameters)
 
 
 @given(damaged(zlib.compress(b"ab" * 1000)))
