@@ -73,7 +73,7 @@ def race(row: Row, engine: Engine, client: Client | None) -> None:
     fastest = min(micros, key=micros.__getitem__)
 
     program = engine._check(work.operator, inputs, work.descriptor, work.constants).program
-    ours, launches = opencl_micros(DevicePlan(engine._backends["opencl"].open(), program.lower()), [work.x.storage])
+    ours, launches = opencl_micros(DevicePlan.of(engine._backends["opencl"].open(), program.lower()), [work.x.storage])
     ratio = micros[fastest] / ours
     target = "" if row.target is None else f"{row.target}×" + (" (missed)" if ratio < row.target else "")
     rate = sum(tensor.info.nbytes for tensor in (work.x, *outputs)) / ours / 1e6

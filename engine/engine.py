@@ -1,9 +1,11 @@
 """The engine's front door: validate, configure, run."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
 
 from engine.backend import Backend, BackendStatus
 from engine.cache import Cache
@@ -31,6 +33,7 @@ class _Checked(NamedTuple):
 
     program: Program
     plans: dict[BackendName, Plan]
+    constants: Mapping[str, Tensor]
 
 
 class Engine:
@@ -38,6 +41,7 @@ class Engine:
 
     `threads` defaults to the cores that this process may use. `isa` caps the instruction set, `opencl_device` picks a
     device, and `cache_dir` holds its compiled programs; each defaults to its `OPSERVE_*` variable.
+    `prepared_bytes` bounds the weights that are kept in packed form between calls of `run`.
     Each call may name a `backend` of its own.
     """
 
@@ -49,12 +53,14 @@ class Engine:
         *,
         opencl_device: str | None = None,
         cache_dir: Path | None = None,
+        prepared_bytes: int = 128 << 20,
     ) -> None:
         self.backend = BackendName.parse(backend, "backend")
         cpu = CpuBackend(threads, isa)
         opencl = OpenClBackend(opencl_device or os.environ.get("OPSERVE_OPENCL_DEVICE"), cache_dir, cpu.copy)
         self.threads = cpu.threads
         self.plan_cache: Cache[_Checked] = Cache(_PLAN_CACHE_BYTES)
+        self.weights_cache: Cache[_Checked] = Cache(prepared_bytes)
         backends: list[Backend] = [cpu, opencl, ReferenceBackend()]
         self._backends = {backend.name: backend for backend in backends}
         self._dispatcher = Dispatcher(cpu, opencl)
@@ -71,10 +77,21 @@ class Engine:
         descriptor: Descriptor = None,
         *,
         backend: str | None = None,
+        refs: Mapping[str, Hashable] | None = None,
     ) -> Outputs:
-        """Run one operator. The outputs stay valid for as long as they are held."""
-        tensors = {name: as_tensor(name, given) for name, given in inputs.items()}
-        return self.configure(operator, tensors, descriptor, backend=backend).run(tensors)
+        """Run one operator. The outputs stay valid for as long as they are held.
+
+        `refs` names the contents of inputs that never change. Weights with such a name are packed only once.
+        """
+        declared = find_operator(operator)
+        checked_descriptor = declared.read_descriptor(descriptor)
+        tensors = {name: as_tensor(name, given, declared.records.get(name)) for name, given in inputs.items()}
+        checked = self._check(operator, tensors, checked_descriptor, {})
+        if declared.weights:
+            named = {name: refs[name] for name in declared.weights if refs and name in refs}
+            steady = dict.fromkeys(declared.steady_inputs(checked_descriptor)) | named
+            checked = self._with_weights(checked, tensors, steady) if steady else checked
+        return self._plan(checked, backend).run({name: tensors[name] for name in checked.program.inputs})
 
     def configure(
         self,
@@ -86,35 +103,75 @@ class Engine:
         backend: str | None = None,
     ) -> Plan:
         """Check and prepare an operator. Only the metadata of `inputs` is read; `constants` are copied."""
-        name = self.backend if backend is None else BackendName.parse(backend, "backend")
-        program, plans = self._check(operator, inputs, descriptor, constants or {})
-        if name not in plans:
-            plans[name] = self._plan(program, name)
-        return plans[name]
+        records = find_operator(operator).records
+        copies = {name: _copy(as_tensor(name, x, records.get(name))) for name, x in (constants or {}).items()}
+        return self._plan(self._check(operator, inputs, descriptor, copies), backend)
 
     def validate(self, operator: str, inputs: Inputs, descriptor: Descriptor = None) -> dict[str, TensorInfo]:
-        """The outputs' metadata, or the refusal that the inputs' metadata earns on every back end."""
+        """The outputs' metadata, or the refusal that the inputs' metadata earns on every back end.
+
+        Where the data decide an output's size, this gives the largest.
+        """
         program = self._check(operator, inputs, descriptor, {}).program
         return {name: value.info for name, value in program.outputs.items()}
+
+    def temporary_bytes(self, operator: str, inputs: Inputs, descriptor: Descriptor = None) -> int:
+        """About the most that a run on the CPU takes besides its inputs and outputs."""
+        return self._check(operator, inputs, descriptor, {}).program.temporary_bytes
 
     def backends(self) -> list[BackendStatus]:
         return [backend.status() for backend in self._backends.values()]
 
-    def _check(self, name: str, inputs: Inputs, given: Descriptor, constants: Mapping[str, TensorLike]) -> _Checked:
+    def _check(self, name: str, inputs: Inputs, given: Descriptor, constants: Mapping[str, Tensor]) -> _Checked:
         operator = find_operator(name)
         descriptor = operator.read_descriptor(given)
-        infos = {name: x if isinstance(x, TensorInfo) else as_tensor(name, x).info for name, x in inputs.items()}
+        infos = {
+            name: x if isinstance(x, TensorInfo) else as_tensor(name, x, operator.records.get(name)).info
+            for name, x in inputs.items()
+        }
         if constants:
-            tensors = {name: as_tensor(name, x) for name, x in constants.items()}
-            return _Checked(_program(operator, infos, descriptor, tensors), {})
-        key = (operator, descriptor.key, *infos, *[info.key for info in infos.values()])
+            return _Checked(_program(operator, infos, descriptor, constants), {}, constants)
+        key = _key(operator, descriptor, infos)
         if (checked := self.plan_cache.get(key)) is None:
-            checked = _Checked(_program(operator, infos, descriptor, {}), {})
+            checked = _Checked(_program(operator, infos, descriptor, {}), {}, {})
             self.plan_cache.put(key, checked, checked.program.plan_bytes)
         return checked
 
-    def _plan(self, program: Program, name: BackendName) -> Plan:
-        return self._dispatcher.plan(program) if name is BackendName.AUTO else Plan(program, self._backends[name])
+    def _with_weights(self, plain: _Checked, tensors: Mapping[str, Tensor], steady: Mapping[str, Hashable]) -> _Checked:
+        """The same work with the `steady` inputs as constants. One with no name is compared with its last values."""
+        node, infos = plain.program.nodes[0], {name: x.info for name, x in tensors.items()}
+        nbytes = plain.program.plan_bytes + plain.program.temporary_bytes + sum(infos[x].nbytes for x in steady)
+        if nbytes > self.weights_cache.capacity:
+            return plain
+        key = (_key(node.operator, node.descriptor, infos), *steady.items())
+        checked, unnamed = self.weights_cache.get(key), [name for name, ref in steady.items() if ref is None]
+        if checked is None or not all(_same_bytes(tensors[name], checked.constants[name]) for name in unnamed):
+            constants = {name: _copy(tensors[name]) if name in unnamed else tensors[name] for name in steady}
+            varying = {name: info for name, info in infos.items() if name not in steady}
+            checked = self._check(node.operator.name, varying, node.descriptor, constants)
+            self.weights_cache.put(key, checked, nbytes)
+        return checked
+
+    def _plan(self, checked: _Checked, backend: str | None) -> Plan:
+        name = self.backend if backend is None else BackendName.parse(backend, "backend")
+        if name not in checked.plans:
+            automatic, program = name is BackendName.AUTO, checked.program
+            checked.plans[name] = self._dispatcher.plan(program) if automatic else Plan(program, self._backends[name])
+        return checked.plans[name]
+
+
+def _key(operator: Operator[Any], descriptor: Schema, infos: Mapping[str, TensorInfo]) -> Hashable:
+    return operator, descriptor.key, *infos, *[info.key for info in infos.values()]
+
+
+def _copy(tensor: Tensor) -> Tensor:
+    """The caller may go on to change its array."""
+    return Tensor.wrap(tensor.info, tensor.storage.copy())
+
+
+def _same_bytes(a: Tensor, b: Tensor) -> bool:
+    bits = f"u{a.info.itemsize}"
+    return np.array_equal(a.storage.reshape(-1).view(bits), b.storage.reshape(-1).view(bits))
 
 
 def _program(

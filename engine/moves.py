@@ -1,7 +1,7 @@
 """Strided copies, which is all that rearranging a tensor takes."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from schemas import Format, TensorInfo
@@ -38,6 +38,14 @@ class Move:
         if merged and merged[-1][1:] == (run, run):
             run *= merged.pop().turns
         return cls(source, target, tuple(merged), run)
+
+    def with_transposition_inside(self) -> "Move":
+        """If one loop reads neighbouring runs and another writes them, those two go innermost, in that order."""
+        reads = [loop for loop in self.loops if loop.source == self.run != loop.target][-1:]
+        writes = [loop for loop in self.loops if loop.target == self.run != loop.source][-1:]
+        if not reads or not writes or self.run > 8:
+            return self
+        return replace(self, loops=(*(loop for loop in self.loops if loop not in reads + writes), *reads, *writes))
 
     def reversed(self) -> "Move":
         return Move(self.target, self.source, tuple(Stride(n, to, of) for n, of, to in self.loops), self.run)

@@ -11,13 +11,16 @@ from engine.schedule import Schedule
 from schemas import DataType, InvalidRequestError, Tensor, TensorInfo, UnsupportedError
 from schemas.base import Schema
 from schemas.errors import one_of, shorten
+from schemas.records import Record
+from schemas.values import Array
 
 D = TypeVar("D", bound=Schema)
 
 Infos = Mapping[str, TensorInfo]
 Values = Mapping[str, Value]
-Workload = tuple[dict[str, Any], dict[str, Any]]
-"""The first input's metadata, and a descriptor."""
+Output = Tensor | str
+Workload = tuple[dict[str, Any], ...]
+"""The first input's metadata, a descriptor, and the metadata of any further inputs."""
 
 
 class Operator(ABC, Generic[D]):
@@ -29,6 +32,12 @@ class Operator(ABC, Generic[D]):
     """Of the first input."""
     inputs: ClassVar[tuple[str, ...]] = ("input",)
     optional_inputs: ClassVar[tuple[str, ...]] = ()
+    weights: ClassVar[tuple[str, ...]] = ()
+    """The inputs that are worth preparing once, if they are known not to change."""
+    records: ClassVar[Mapping[str, type[Record]]] = {}
+    """The inputs that may come as lists of records."""
+    on_host: ClassVar[str] = ""
+    """The work that `finish` does, for the support table."""
     example: ClassVar[dict[str, Any]]
     """A request body."""
     workloads: ClassVar[tuple[Workload, ...]]
@@ -37,6 +46,12 @@ class Operator(ABC, Generic[D]):
     @property
     def summary(self) -> str:
         return " ".join((self.__doc__ or "").partition("\n\n")[0].split())
+
+    @property
+    def takes(self) -> str:
+        """The inputs' names, for a message."""
+        names = self.inputs + self.optional_inputs
+        return one_of(names) if len(names) < 8 else f"{names[0]} to {names[-1]}"
 
     @abstractmethod
     def infer(self, inputs: Infos, descriptor: D) -> Infos:
@@ -54,6 +69,26 @@ class Operator(ABC, Generic[D]):
         """About how many elementary operations a run takes. Override it where that is not one per element."""
         return sum(info.size for info in (*inputs.values(), *outputs.values()))
 
+    def steady_inputs(self, descriptor: D) -> tuple[str, ...]:
+        """The inputs that the descriptor expects to be the same as in the last request."""
+        return ()
+
+    def check_values(self, inputs: Infos, values: Mapping[str, Array]) -> None:
+        """Refuse what metadata cannot show. `values` holds the inputs that are named in `records`."""
+        return
+
+    def finish(self, outputs: Mapping[str, Tensor], descriptor: D) -> Mapping[str, Output]:
+        """Runs on the host after any back end: it may cut a tensor to its real length, or turn it into text."""
+        return outputs
+
+    def describe(self, outputs: Infos) -> dict[str, Any]:
+        """The outputs as JSON, with null for what only `finish` can tell."""
+        return {name: info.to_json() for name, info in outputs.items()}
+
+    def text_bytes(self, outputs: Infos, descriptor: D) -> int:
+        """The most that `finish` writes, as JSON."""
+        return 0
+
     def read_descriptor(self, descriptor: Schema | Mapping[str, Any] | None) -> D:
         if type(descriptor) is self.descriptor:
             return descriptor
@@ -61,12 +96,9 @@ class Operator(ABC, Generic[D]):
 
     def validate(self, inputs: Infos, descriptor: D) -> Infos:
         """The checks that all operators share, and then the rule."""
-        known = self.inputs + self.optional_inputs
         for name in inputs:
-            if name not in known:
-                raise InvalidRequestError(
-                    f"unknown input; {self.name} takes {one_of(known)}", f"inputs.{shorten(name)}"
-                )
+            if name not in self.inputs + self.optional_inputs:
+                raise InvalidRequestError(f"unknown input; {self.name} takes {self.takes}", f"inputs.{shorten(name)}")
         for name in self.inputs:
             if name not in inputs:
                 raise InvalidRequestError(f"{self.name} needs this input, and none came", f"inputs.{name}")

@@ -1,7 +1,7 @@
 """A program that has been checked and prepared once, to be run often."""
 
-from collections.abc import Mapping
-from typing import TypeAlias
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,14 +11,15 @@ from engine.program import Program
 from schemas import InvalidRequestError, OpserveError, Tensor, TensorInfo
 from schemas.errors import quote, shorten
 from schemas.options import BackendName
+from schemas.records import Record
 from schemas.tensor import storage_for
 from schemas.values import Array
 
-TensorLike: TypeAlias = Tensor | ArrayLike
+TensorLike: TypeAlias = Tensor | ArrayLike | Sequence[Record | Mapping[str, Any]]
 
 
-class Outputs(dict[str, Tensor]):
-    """Output tensors by name, and what computed them."""
+class Outputs(dict[str, Any]):
+    """Outputs by name, each a Tensor or a text, and what computed them."""
 
     backend: BackendName
     device: str
@@ -34,6 +35,8 @@ class Plan:
         self.outputs = {name: value.info for name, value in program.outputs.items()}
         self._backend, self._device = backend.name, backend.device
         self._execute = backend.compile(program)
+        self._last = program.nodes[-1]
+        self._records = {name: kind for name, kind in self._last.operator.records.items() if name in self.inputs}
 
     @property
     def backend(self) -> BackendName:
@@ -49,15 +52,24 @@ class Plan:
         if inputs.keys() != self.inputs.keys():
             name = min(inputs.keys() ^ self.inputs.keys())
             raise InvalidRequestError(f"the plan takes exactly {', '.join(self.inputs)}", f"inputs.{shorten(name)}")
+        operator = self._last.operator
+        if self._records:
+            matrices = {name: as_tensor(name, inputs[name], kind) for name, kind in self._records.items()}
+            operator.check_values(self.inputs, {name: matrix.array for name, matrix in matrices.items()})
+            inputs = {**inputs, **matrices}
         results = self._execute([_storage(name, inputs[name], info) for name, info in self.inputs.items()])
-        outputs = Outputs(zip(self.outputs, map(Tensor.wrap, self.outputs.values(), results), strict=True))
+        tensors = dict(zip(self.outputs, map(Tensor.wrap, self.outputs.values(), results), strict=True))
+        outputs = Outputs(operator.finish(tensors, self._last.descriptor))
         outputs.backend, outputs.device = self._backend, self._device
         return outputs
 
 
-def as_tensor(name: str, given: TensorLike) -> Tensor:
+def as_tensor(name: str, given: Any, record: type[Record] | None = None) -> Tensor:
+    """With `record`, a list holds records."""
+    if isinstance(given, Tensor):
+        return given
     try:
-        return given if isinstance(given, Tensor) else Tensor(given)
+        return record.matrix(given) if record and isinstance(given, list | tuple) else Tensor(given)
     except OpserveError as error:
         raise error.within(f"inputs.{shorten(name)}") from None
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from engine.operator import Infos, Operator, Values
@@ -34,8 +35,9 @@ class Program:
         return self.inputs[name]
 
     def add_constant(self, tensor: Tensor) -> Value:
+        """Its storage must not change from now on."""
         value = Value(tensor.info)
-        self.constants[value] = tensor.storage.copy()  # The caller may go on to change its array.
+        self.constants[value] = tensor.storage
         return value
 
     def add_node(
@@ -59,7 +61,19 @@ class Program:
         """About the most that its plans hold besides constants. Parameters per channel are spread into tables."""
         infos = [value.info for node in self.nodes for value in (*node.inputs.values(), *node.outputs.values())]
         channels = [info.quantization.channels for info in infos if info.quantization]
-        return len(self.nodes) * (32 << 10) + sum((256 << 10) + 100 * count for count in channels if count > 1)
+        tables = sum((256 << 10) + 100 * count for count in channels if count > 1)
+        return (24 << 10) + self._footprint[0] * (8 << 10) + tables
+
+    @property
+    def temporary_bytes(self) -> int:
+        """About the most that a run on the CPU takes besides its inputs and outputs."""
+        return self._footprint[1]
+
+    @cached_property
+    def _footprint(self) -> tuple[int, int]:
+        schedule = self.lower()
+        scratch = max((step.scratch_bytes for step in schedule.steps), default=0)
+        return len(schedule.steps), sum(schedule.share_temporaries()[1]) + scratch
 
     def lower(self) -> Schedule:
         schedule = Schedule(list(self.inputs.values()), list(self.outputs.values()), dict(self.constants))

@@ -1,12 +1,16 @@
 """A program lowered to primitives, and the memory that lies between them."""
 
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from numpy.typing import ArrayLike
 
 from engine.moves import unpadding
-from engine.primitives import Convert, Copy, Primitive, Value
+from engine.primitives import Broadcast, Cast, Convert, Copy, Pointwise, Primitive, Stage, Value
+from engine.views import View
 from schemas import DataType, Tensor, TensorInfo
+from schemas.data_type import REAL
 from schemas.values import Array
 
 
@@ -16,6 +20,8 @@ class Schedule:
     outputs: list[Value]
     constants: dict[Value, Array]
     steps: list[Primitive] = field(default_factory=list)
+    derived: set[Value] = field(default_factory=set)
+    """The values that follow from constants alone."""
 
     def add(self, step: Primitive) -> None:
         self.steps.append(step)
@@ -26,20 +32,82 @@ class Schedule:
         self.constants[value] = tensor.storage
         return value
 
+    def is_fixed(self, value: Value) -> bool:
+        return value in self.constants or value in self.derived
+
+    def temporary(self, data_type: DataType, shape: Sequence[int], *sources: Value) -> Value:
+        return self.derive(TensorInfo(data_type=data_type, shape=tuple(shape)), *sources)
+
+    def derive(self, info: TensorInfo, *sources: Value) -> Value:
+        """A new value. If it is to be made from `sources` alone and they are constant, it is made only once."""
+        value = Value(info)
+        if sources and all(map(self.is_fixed, sources)):
+            self.derived.add(value)
+        return value
+
+    def copy(self, source: View, target: View | Value) -> None:
+        """A value as the target takes the view's elements in order."""
+        if all(source.shape):
+            target = target if isinstance(target, View) else View.reshaped(target, source.shape)
+            self.add(Copy(source.value, target.value, source.move_to(target)))
+
+    def gathered(self, view: View) -> Value:
+        """The stored values of a view, packed tightly and with no further metadata."""
+        target = self.temporary(DataType.of(view.value.info.data_type.dtype), view.shape, view.value)
+        self.copy(view, target)
+        return target
+
     def packed(self, value: Value) -> Value:
         """`value` with no padding in its rows."""
         if value.info.nbytes == value.info.size * value.info.itemsize:
             return value
-        packed = Value(value.info.replace(row_stride=None))
-        self.steps += [Copy(value, packed, move) for move in unpadding(value.info)]
+        packed = self.derive(value.info.replace(row_stride=None), value)
+        if value.info.size:
+            self.steps += [Copy(value, packed, move) for move in unpadding(value.info)]
         return packed
 
     def as_f32(self, value: Value) -> Value:
+        """The real values, packed."""
+        value = self.packed(value)
         if value.info.data_type is DataType.F32:
             return value
-        real = Value(TensorInfo(data_type=DataType.F32, shape=value.info.shape))
-        self.add(Convert(self.packed(value), real))
+        real = self.temporary(DataType.F32, value.info.shape, value)
+        if value.info.size:
+            self.add((Convert if value.info.data_type in REAL else Cast)(value, real))
         return real
+
+    def f32_beside(self, target: Value) -> Value:
+        """Room for real values on their way to `target`: itself, if it is F32."""
+        return target if target.info.data_type is DataType.F32 else self.temporary(DataType.F32, target.info.shape)
+
+    @contextmanager
+    def f32_for(self, target: Value) -> Iterator[Value]:
+        """Gives a value to write real values to, and then stores them in `target`."""
+        yield (real := self.f32_beside(target))
+        if real is not target:
+            self.add(Convert(real, target))
+
+    def pointwise(self, target: Value, operands: Sequence[Value | View], *stages: Stage) -> Value:
+        """The operands broadcast as in NumPy. A view only lends its shape. Returns `target`."""
+        views = [x if isinstance(x, View) else View.of(x) for x in operands]
+        broadcast = Broadcast.of(target.info.shape, [view.shape for view in views])
+        self.add(Pointwise(target, tuple(self.packed(view.value) for view in views), broadcast, stages))
+        return target
+
+    def without_steps(self) -> "Schedule":
+        """For a back end to fill with its own."""
+        return Schedule(self.inputs, self.outputs, dict(self.constants), [], set(self.derived))
+
+    def prepare(self, run: Callable[["Schedule"], list[Array]]) -> None:
+        """Runs the steps that need no input, such as packing weights, and keeps their results as constants."""
+        once = [step for step in self.steps if all(map(self.is_fixed, step.values))]
+        self.steps = [step for step in self.steps if not all(map(self.is_fixed, step.values))]
+        used = dict.fromkeys(value for step in self.steps for value in step.values)
+        results = [value for value in used if value in self.derived]
+        known = self.constants.copy()
+        if once:
+            known.update(zip(results, run(Schedule([], results, self.constants, once)), strict=True))
+        self.constants = {value: known[value] for value in used if value in known}
 
     def share_temporaries(self) -> tuple[dict[Value, int], list[int]]:
         """Gives each value that lives only between steps a slot, which others take over when it is done with.

@@ -77,3 +77,7 @@ AFFINE = (DataType.QASYMM8, DataType.QASYMM8_SIGNED, *SYMMETRIC)
 FIXED_POINT = (DataType.QS8, DataType.QS16, DataType.QS32)
 QUANTIZED = AFFINE + FIXED_POINT
 NUMERIC = tuple(data_type for data_type in DataType if data_type is not DataType.BOOL)
+REAL = FLOATS + QUANTIZED
+"""The types that arithmetic on real values takes."""
+INTEGERS = (DataType.U8, DataType.S8, DataType.U16, DataType.S16, DataType.U32, DataType.S32)
+"""The plain integers that arithmetic takes."""

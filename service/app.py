@@ -37,6 +37,7 @@ def create_app(settings: Settings | None = None, stopping: Callable[[], bool] = 
     admission = Admission(settings, jobs.engine.threads)
     caches: dict[str, Cache[Any]] = {
         "plans": jobs.engine.plan_cache,
+        "weights": jobs.engine.weights_cache,
         "requests": jobs.cache,
         "metadata": jobs.reader.inline.metadata_cache,
         "tensors": jobs.kept.cache,

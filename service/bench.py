@@ -3,12 +3,14 @@
 import statistics
 from collections.abc import Sequence
 from time import perf_counter
+from typing import Any
 
 import numpy as np
 from rich.console import Console
 from rich.table import Table
 
 from engine import Plan
+from engine.operator import Operator, Workload
 from engine.registry import OPERATORS, find_operator
 from schemas import OpserveError, Tensor, TensorInfo
 from service.settings import Settings
@@ -22,18 +24,26 @@ def print_timings(settings: Settings, names: Sequence[str], seconds: float) -> N
     for status in backends:
         table.add_column(f"{status.name}\n{status.device}", justify="right")
     for operator in operators:
-        for info, descriptor in operator.workloads:
-            inputs = {operator.inputs[0]: random_tensor(TensorInfo.parse(info))}
+        for workload in operator.workloads:
+            info, descriptor = workload[:2]
+            inputs, weights = random_inputs(operator, workload)
             cells = []
             for status in backends:
                 try:
-                    plan = engine.configure(operator.name, inputs, descriptor, backend=status.name)
+                    plan = engine.configure(operator.name, inputs, descriptor, constants=weights, backend=status.name)
                     cells.append(f"{1000 * _median_seconds(plan, inputs, seconds):.3f}")
                 except OpserveError as error:
                     cells.append(error.code)
             shape = "×".join(map(str, info["shape"]))
             table.add_row(operator.name, f"{info['data_type']} {shape} {info.get('layout', '')}", *cells)
     Console().print(table)
+
+
+def random_inputs(operator: Operator[Any], workload: Workload) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+    """The inputs of each run, and the weights."""
+    named = zip(operator.inputs + operator.optional_inputs, (workload[0], *workload[2:]), strict=False)
+    inputs = {name: random_tensor(TensorInfo.parse(x)) for name, x in named}
+    return inputs, {name: inputs.pop(name) for name in operator.weights if name in inputs}
 
 
 def random_tensor(info: TensorInfo) -> Tensor:

@@ -13,7 +13,7 @@ from engine.cache import Cache
 from engine.dispatch import CPU_ONLY_WORK
 from engine.operator import Operator
 from engine.reference import ReferenceBackend
-from schemas import OpserveError, Tensor
+from schemas import OpserveError, Tensor, UnsupportedError
 from schemas.options import BackendName, Encoding
 from service.kept import KeptTensors
 from service.settings import Settings
@@ -26,6 +26,7 @@ PHASES = ("receive", "decode", "wait", "run", "encode")
 # Under this, a job takes less time than handing it to a thread would.
 _QUICK_BYTES = 256 << 10
 _JOB_BYTES = 32 << 10
+_TEXT_COPIES = 5  # Its cells as Python strings, its lines, and the whole.
 
 
 @dataclass(slots=True)
@@ -78,15 +79,19 @@ class Jobs:
         forms = (given.encoding for given in request.inputs.values() if given.encoding)
         form = file_type or request.encoding or next(forms, Encoding.JSON)
 
-        encoded, work = reply_bytes(outputs, form), operator.work(inputs, request.descriptor, outputs)
+        described, work = operator.describe(outputs), operator.work(inputs, request.descriptor, outputs)
+        if isinstance(form, FileType) and None in described.values():
+            raise UnsupportedError(f"{form} holds a tensor, and {operator.name} gives none")
+        text = operator.text_bytes(outputs, request.descriptor)
+        encoded = text + reply_bytes({name: info for name, info in outputs.items() if described[name]}, form)
         self.settings.enforce("max_output_bytes", encoded, f"as {form}, the outputs take up to {{}} bytes")
         self.settings.enforce("max_work", work, "the request takes about {} operations")
-        memory = sum(info.nbytes for info in outputs.values()) + _encoding_memory(encoded, form)
+        memory = sum(info.nbytes for info in outputs.values()) + _encoding_memory(encoded, form) + _TEXT_COPIES * text
+        memory += self.engine.temporary_bytes(operator.name, inputs, request.descriptor)
         for name, given in request.inputs.items():
             if given.keep:
                 self.kept.check_room(given.info, f"inputs.{name}")
-            # Keeping an input copies it, and so may packing its rows.
-            memory += given.memory + given.info.nbytes * (given.keep + bool(given.info.row_stride))
+            memory += given.memory + given.info.nbytes * given.keep  # Keeping an input copies it.
         if backend is BackendName.REFERENCE:
             memory += ReferenceBackend.scratch_per_element * sum(x.size for x in (*inputs.values(), *outputs.values()))
         quick = memory <= _QUICK_BYTES and work <= CPU_ONLY_WORK and backend is not BackendName.OPENCL
@@ -97,7 +102,7 @@ class Jobs:
 
         def describe(body: Body, account: Account) -> Reply:
             plan = self.engine.configure(operator.name, request.infos, request.descriptor, backend=request.backend)
-            outputs = {name: info.to_json() for name, info in plan.outputs.items()}
+            outputs = operator.describe(plan.outputs)
             return Reply.json({"outputs": outputs, "backend": plan.backend, "device": plan.device})
 
         return Job(describe, 0, quick=False)
@@ -124,7 +129,8 @@ class Jobs:
         refs = {name: self.kept.keep(tensors[name]) for name, given in request.inputs.items() if given.keep}
         account.spent("decode")
         account.backend = request.backend or self.engine.backend
-        outputs = self.engine.run(operator.name, tensors, request.descriptor, backend=request.backend)
+        named = {name: given.ref for name, given in request.inputs.items() if given.ref}
+        outputs = self.engine.run(operator.name, tensors, request.descriptor, backend=request.backend, refs=named)
         account.backend, account.device = outputs.backend, outputs.device
         account.spent("run")
         about: dict[str, Any] = {"backend": outputs.backend, "device": outputs.device}

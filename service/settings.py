@@ -92,7 +92,14 @@ class Settings(BaseSettings):
             raise InvalidRequestError.from_pydantic(error) from None
 
     def engine(self) -> Engine:
-        return Engine(self.backend, self.threads, self.isa, opencl_device=self.opencl_device, cache_dir=self.cache_dir)
+        return Engine(
+            self.backend,
+            self.threads,
+            self.isa,
+            opencl_device=self.opencl_device,
+            cache_dir=self.cache_dir,
+            prepared_bytes=self.max_kept_bytes,
+        )
 
     @property
     def origins(self) -> list[str]:

@@ -20,6 +20,8 @@ def case_id(case):
 
 
 def metadata(tensor):
+    if not isinstance(tensor, dict):
+        return tensor if isinstance(tensor, list) else None
     fields = {name: value for name, value in tensor.items() if name not in ("data", "base64")}
     return fields if "shape" in fields else fields | {"shape": np.shape(tensor["data"])}
 
@@ -32,13 +34,17 @@ def stored_values(tensor):
 
 
 def to_tensor(tensor):
-    return Tensor(stored_values(tensor), **metadata(tensor))
+    """Records and text stay as they are."""
+    return Tensor(stored_values(tensor), **metadata(tensor)) if isinstance(tensor, dict) else tensor
 
 
 def assert_meets(case, outputs):
     """`outputs` holds Tensors by name."""
     tolerance = case.get("tolerance", {})
     for name, expected in case["expect"]["outputs"].items():
+        if isinstance(expected, str):
+            assert outputs[name] == expected
+            continue
         described = outputs[name].info.to_json()
         assert {field: described.get(field) for field in metadata(expected)} == metadata(expected)
         got, want = outputs[name].array.ravel(), stored_values(expected)

@@ -28,7 +28,7 @@ class Request(NamedTuple):
 
 
 Call = Generator[Request, httpx.Response, T]
-Input = Union[Tensor, Kept, ArrayLike]
+Input = Union[Tensor, Kept, ArrayLike, Sequence[Mapping[str, Any]]]
 Descriptor = Union[Mapping[str, Any], None]
 
 
@@ -38,7 +38,7 @@ def run(operator: str, inputs: Mapping[str, Input], descriptor: Descriptor, back
     if response.status_code == 404 and error_of(response).code == "unknown_ref":
         response = yield _with_inputs(path, inputs, options, resend=True)
     reply, binary = _unframed(response)
-    outputs = Outputs({name: _tensor(described, binary) for name, described in reply["outputs"].items()})
+    outputs = Outputs({name: _tensor(y, binary) if isinstance(y, dict) else y for name, y in reply["outputs"].items()})
     outputs.backend, outputs.device, outputs.fallback = reply["backend"], reply["device"], reply.get("fallback")
     return outputs
 
@@ -46,7 +46,9 @@ def run(operator: str, inputs: Mapping[str, Input], descriptor: Descriptor, back
 def validate(
     operator: str, inputs: Mapping[str, Input | dict[str, Any]], descriptor: Descriptor, backend: str | None
 ) -> Call[dict[str, Any]]:
-    described = {name: x if isinstance(x, dict) else _as_tensor(x).metadata for name, x in inputs.items()}
+    described = {
+        name: x if isinstance(x, dict) or _is_records(x) else _as_tensor(x).metadata for name, x in inputs.items()
+    }
     body = _json({"inputs": described, "descriptor": descriptor, "backend": backend})
     response = yield Request("POST", f"/v1/ops/{quote(operator, safe='')}/validate", [body])
     return dict(_checked(response).json())
@@ -73,16 +75,22 @@ def listing(path: str, key: str) -> Call[list[dict[str, Any]]]:
 
 def _with_inputs(path: str, inputs: Mapping[str, Input], options: dict[str, Any], resend: bool) -> Request:
     parts: list[bytes | memoryview] = []
-    described = {}
+    described: dict[str, Any] = {}
     for name, given in inputs.items():
-        if not isinstance(given, Kept):
+        if _is_records(given):
+            described[name] = given
+        elif not isinstance(given, Kept):
             described[name] = _place(_as_tensor(given), parts)
         else:
             described[name] = {**_place(given.tensor, parts), "keep": True} if resend else {"ref": given.ref}
     return _framed(path, {"inputs": described, **options, "encoding": "binary"}, parts)
 
 
-def _as_tensor(given: Input) -> Tensor:
+def _is_records(given: object) -> bool:
+    return isinstance(given, (list, tuple)) and all(isinstance(x, Mapping) or hasattr(x, "model_dump") for x in given)
+
+
+def _as_tensor(given: Any) -> Tensor:
     if isinstance(given, Kept):
         return given.tensor
     return given if isinstance(given, Tensor) else Tensor(given)

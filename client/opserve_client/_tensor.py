@@ -69,8 +69,8 @@ class Kept:
         self.ref = ref
 
 
-class Outputs(dict[str, Tensor]):
-    """Output tensors by name, and what computed them."""
+class Outputs(dict[str, Any]):
+    """Outputs by name, each a Tensor or a text, and what computed them."""
 
     backend: str
     device: str

@@ -4,8 +4,9 @@ from pathlib import Path
 
 from engine import _native
 from engine.backend import BackendStatus, Executable
-from engine.cpu.calls import kernel_calls
+from engine.cpu.calls import record
 from engine.cpu.cores import usable_cores
+from engine.cpu.recording import Call, Recording
 from engine.memory import allocate
 from engine.program import Program
 from engine.schedule import Schedule
@@ -43,7 +44,12 @@ class CpuBackend:
         self._pool.copy(target, source, source.nbytes)
 
     def compile(self, program: Program) -> Executable:
-        return _NativePlan(program.lower(), self._library, self._pool)
+        primitives = program.lower()
+        recording = Recording(self._library, primitives)
+        for step in primitives.steps:
+            record(step, recording)
+        recording.schedule.prepare(lambda schedule: _NativePlan(schedule, self._library, self._pool)([]))
+        return _NativePlan(recording.schedule, self._library, self._pool)
 
 
 class _NativePlan:
@@ -57,11 +63,11 @@ class _NativePlan:
         places |= {value: (len(lasting), offsets[slot]) for value, slot in slots.items()}
 
         self._plan = _native.Plan()
-        for step in schedule.steps:
-            for call in kernel_calls(step):
-                starts = zip(step.values, call.offsets or itertools.repeat(0), strict=False)
-                buffers = [(places[value][0], places[value][1] + start) for value, start in starts]
-                self._plan.append(library, call.kernel, buffers, call.arguments)
+        for call in schedule.steps:
+            assert isinstance(call, Call)
+            starts = zip(call.buffers, itertools.chain(call.offsets, itertools.repeat(0)), strict=False)
+            buffers = [(places[value][0], places[value][1] + start) for value, start in starts]
+            self._plan.append(library, call.kernel, buffers, call.arguments)
         self._pool = pool
         self._outputs = [(value.info.shape, value.info.data_type.dtype) for value in schedule.outputs]
         self._constants = list(schedule.constants.values())

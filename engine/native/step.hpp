@@ -13,6 +13,9 @@
 namespace opserve {
 
 constexpr size_t divide_up(size_t count, size_t by) { return (count + by - 1) / by; }
+constexpr size_t round_up(size_t count, size_t to) { return divide_up(count, to) * to; }
+
+constexpr size_t kCacheLine = 64;
 
 // The bytes that one task should touch: enough to repay waking a thread, few enough to balance unequal cores.
 constexpr size_t kTaskBytes = 128 << 10;
@@ -24,8 +27,16 @@ class Workers {
   template <class Body>
   void for_each(size_t tasks, const Body& body) {
     if (tasks == 1) return body(0);
-    dispatch(
-        tasks, [](const void* context, size_t task) { (*static_cast<const Body*>(context))(task); }, &body);
+    for_each_with_scratch(tasks, 0, [&](size_t task, char*) { body(task); });
+  }
+
+  // The same with body(task, scratch), where `scratch` is `bytes` of aligned, uncleared memory for that thread alone.
+  template <class Body>
+  void for_each_with_scratch(size_t tasks, size_t bytes, const Body& body) {
+    const Task task = [](const void* context, size_t index, char* scratch) {
+      (*static_cast<const Body*>(context))(index, scratch);
+    };
+    dispatch(tasks, task, &body, round_up(bytes, kCacheLine));
   }
 
   // Covers [0, count) with calls of body(begin, end), each over `grain` items or the last few.
@@ -37,8 +48,8 @@ class Workers {
   }
 
  protected:
-  using Task = void (*)(const void* context, size_t index);
-  virtual void dispatch(size_t tasks, Task task, const void* context) = 0;
+  using Task = void (*)(const void* context, size_t index, char* scratch);
+  virtual void dispatch(size_t tasks, Task task, const void* context, size_t scratch_bytes) = 0;
   ~Workers() = default;
 };
 
@@ -59,6 +70,7 @@ class Arguments {
 
   bool has(const std::string& name) const { return values_.count(name); }
   size_t size(const std::string& name) const { return get<int64_t>(name); }
+  int64_t integer(const std::string& name) const { return get<int64_t>(name); }
   double real(const std::string& name) const { return get<double>(name); }
   const std::string& text(const std::string& name) const { return get<std::string>(name); }
   const std::vector<int64_t>& integers(const std::string& name) const { return get<std::vector<int64_t>>(name); }

@@ -3,6 +3,9 @@
 #include <unistd.h>
 
 #include <chrono>
+#include <optional>
+
+#include "block.hpp"
 
 namespace opserve {
 namespace {
@@ -43,14 +46,18 @@ void ThreadPool::stop() {
   for (auto& thread : helpers_->threads) thread.join();
 }
 
-void ThreadPool::dispatch(size_t tasks, Task task, const void* context) {
-  const size_t threads = shares_.size();
+void ThreadPool::dispatch(size_t tasks, Task task, const void* context, size_t scratch_bytes) {
+  const size_t threads = tasks > 1 ? shares_.size() : 1;
+  std::optional<Block> block;
+  char* scratch = scratch_bytes ? static_cast<char*>(block.emplace(threads * scratch_bytes).data()) : nullptr;
   if (threads == 1 || busy_.exchange(true)) {
-    for (size_t index = 0; index < tasks; ++index) task(context, index);
+    for (size_t index = 0; index < tasks; ++index) task(context, index, scratch);
     return;
   }
   task_ = task;
   context_ = context;
+  scratch_ = scratch;
+  scratch_bytes_ = scratch_bytes;
   for (size_t thread = 0; thread < threads; ++thread) {
     shares_[thread].next.store(tasks * thread / threads, std::memory_order_relaxed);
     shares_[thread].end = tasks * (thread + 1) / threads;
@@ -68,7 +75,7 @@ void ThreadPool::take_tasks(size_t thread) {
   for (size_t i = 0; i < shares_.size(); ++i) {
     Share& share = shares_[(thread + i) % shares_.size()];
     for (size_t index; (index = share.next.fetch_add(1, std::memory_order_relaxed)) < share.end;) {
-      task_(context_, index);
+      task_(context_, index, scratch_ + thread * scratch_bytes_);
     }
   }
 }

@@ -33,7 +33,7 @@ class ThreadPool final : public Workers {
     std::condition_variable wake;
   };
 
-  void dispatch(size_t tasks, Task task, const void* context) override;
+  void dispatch(size_t tasks, Task task, const void* context, size_t scratch_bytes) override;
   void take_tasks(size_t thread);
   void help(size_t thread);
   void await_job(uint64_t last_job);
@@ -43,6 +43,8 @@ class ThreadPool final : public Workers {
   std::vector<Share> shares_;
   Task task_ = nullptr;
   const void* context_ = nullptr;
+  char* scratch_ = nullptr;
+  size_t scratch_bytes_ = 0;
   std::atomic<bool> busy_{false};
   std::atomic<bool> open_{false};
   std::atomic<bool> stopping_{false};

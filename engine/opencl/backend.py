@@ -69,13 +69,13 @@ class OpenClBackend:
         from engine.opencl.plan import DevicePlan
 
         with self._reporting_failure():
-            plan = DevicePlan(device, schedule)
+            plan = DevicePlan.of(device, schedule)
 
         def execute(inputs: list[Array]) -> list[Array]:
             nonlocal plan
             with self._reporting_failure():
                 if plan.device is not self._device:
-                    plan = DevicePlan(self.open(), schedule)
+                    plan = DevicePlan.of(self.open(), schedule)
                 return plan(inputs)
 
         return execute

@@ -12,18 +12,19 @@ from schemas.values import Array
 
 
 class DevicePlan:
-    def __init__(self, device: Device, schedule: Schedule) -> None:
-        self.device = device
-        recording = Recording(device, schedule)
-        for value in (
-            *schedule.inputs,
-            *schedule.outputs,
-            *(value for step in schedule.steps for value in step.values),
-        ):
+    @classmethod
+    def of(cls, device: Device, primitives: Schedule) -> "DevicePlan":
+        recording = Recording(device, primitives)
+        for value in (*primitives.inputs, *primitives.outputs, *(x for step in primitives.steps for x in step.values)):
             recording.check_size(value)
-        for step in schedule.steps:
+        for step in primitives.steps:
             record(step, recording)
-        schedule = recording.schedule
+        recording.schedule.prepare(lambda launches: cls(device, launches)([]))
+        return cls(device, recording.schedule)
+
+    def __init__(self, device: Device, schedule: Schedule) -> None:
+        """`schedule` has launches for steps."""
+        self.device = device
         self.outputs = [value.info for value in schedule.outputs]
 
         # The buffers of a run are the inputs, the outputs, the temporaries and the constants.

@@ -50,7 +50,7 @@ class Recording:
     def __init__(self, device: Device, source: Schedule) -> None:
         self.device = device
         self.kernel = device.programs.kernel
-        self.schedule = Schedule(source.inputs, source.outputs, dict(source.constants))
+        self.schedule = source.without_steps()
 
     def constant(self, values: ArrayLike, data_type: DataType = DataType.F32) -> Value:
         return self.schedule.constant(values, data_type)
@@ -71,6 +71,9 @@ class Recording:
         """The kernel may get a few more groups than this, and must check `group_index()`."""
         rows = divide_up(groups, _MOST_GROUPS_PER_AXIS)
         grid = divide_up(groups, rows) * kernel.group, rows
+        for value in arguments:
+            if isinstance(value, Value):
+                self.check_size(value)
         self.schedule.add(Launch(kernel, grid, tuple(map(_packed, arguments))))
 
     def spread(self, kernel: Kernel, items: int, *arguments: Argument) -> None:

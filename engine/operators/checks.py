@@ -1,10 +1,12 @@
 """Refusals that several operators share."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence, Sized
+from itertools import zip_longest
 
-from schemas import DataLayout, DataType, InvalidRequestError, TensorInfo, UnsupportedError
+from schemas import DataLayout, DataLayoutDimension, DataType, InvalidRequestError, TensorInfo, UnsupportedError
 from schemas.base import Schema
 from schemas.errors import one_of
+from schemas.layout import resolve_axis
 
 
 def require_rank(name: str, info: TensorInfo, ranks: Sequence[int]) -> None:
@@ -36,3 +38,35 @@ def stated_layout(info: TensorInfo, descriptor: Schema) -> DataLayout:
             f"expected {info.layout}, the input's layout, got {written}", "descriptor.data_layout"
         )
     return info.layout
+
+
+def require_one_scale(name: str, info: TensorInfo, but_along: Container[int] = ()) -> None:
+    if info.quantization_axis is not None and info.quantization_axis not in but_along:
+        raise UnsupportedError(
+            f"the scale and offset may not vary along axis {info.quantization_axis} here", f"inputs.{name}.quantization"
+        )
+
+
+def require_one_per_axis(field: str, entries: Sized, info: TensorInfo) -> None:
+    if len(entries) != info.rank:
+        raise InvalidRequestError(
+            f"expected {info.rank} entries, one per axis, got {len(entries)}", f"descriptor.{field}"
+        )
+
+
+def broadcast_shape(name: str, shape: Sequence[int], other: Sequence[int]) -> tuple[int, ...]:
+    """As in NumPy. `shape` is that of the input `name`."""
+    pairs = list(zip_longest(reversed(shape), reversed(other), fillvalue=1))[::-1]
+    if any(a != b and 1 not in (a, b) for a, b in pairs):
+        raise InvalidRequestError(
+            f"expected a shape that broadcasts with {list(other)}, got {list(shape)}", f"inputs.{name}.shape"
+        )
+    return tuple(b if a == 1 else a for a, b in pairs)
+
+
+def axis_of(info: TensorInfo, axis: int | DataLayoutDimension, field: str = "axis") -> int:
+    return resolve_axis(axis, info.rank, info.layout, f"descriptor.{field}")
+
+
+def channel_axis(info: TensorInfo) -> int:
+    return info.rank - 1 if info.layout is DataLayout.NHWC else 1

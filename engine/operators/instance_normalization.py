@@ -5,7 +5,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from engine.operator import Infos, Operator, Values
-from engine.operators.checks import require_elements, require_operand, require_rank
+from engine.operators.checks import channel_axis, require_elements, require_operand, require_rank
 from engine.primitives import Normalize
 from engine.schedule import Schedule
 from schemas import DataLayout, DataType, InstanceNormalizationDescriptor, Tensor, TensorInfo
@@ -41,11 +41,11 @@ class InstanceNormalization(Operator[Descriptor]):
         require_elements("input", x)
         for name in self.optional_inputs:
             if name in inputs:
-                require_operand(name, inputs[name], FLOATS, (x.shape[_channel_axis(x)],), "a value per channel")
+                require_operand(name, inputs[name], FLOATS, (x.shape[channel_axis(x)],), "a value per channel")
         return {"output": TensorInfo(data_type=x.data_type, shape=x.shape, layout=x.layout)}
 
     def reference(self, inputs: Mapping[str, Tensor], descriptor: Descriptor, outputs: Infos) -> dict[str, ArrayLike]:
-        axis = _channel_axis(inputs["input"].info)
+        axis = channel_axis(inputs["input"].info)
         x = np.moveaxis(inputs["input"].array.astype(np.float64), axis, -1)
         gamma = inputs["gamma"].array if "gamma" in inputs else descriptor.gamma
         beta = inputs["beta"].array if "beta" in inputs else descriptor.beta
@@ -55,7 +55,7 @@ class InstanceNormalization(Operator[Descriptor]):
 
     def lower(self, schedule: Schedule, inputs: Values, descriptor: Descriptor, outputs: Values) -> None:
         x = inputs["input"].info
-        items, channels = x.shape[0], x.shape[_channel_axis(x)]
+        items, channels = x.shape[0], x.shape[channel_axis(x)]
         gamma, beta = (
             schedule.as_f32(inputs[name]) if name in inputs else schedule.constant([value], DataType.F32)
             for name, value in (("gamma", descriptor.gamma), ("beta", descriptor.beta))
@@ -72,7 +72,3 @@ class InstanceNormalization(Operator[Descriptor]):
             epsilon=descriptor.epsilon,
         )
         schedule.add(step)
-
-
-def _channel_axis(info: TensorInfo) -> int:
-    return -1 if info.layout is DataLayout.NHWC else 1

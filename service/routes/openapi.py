@@ -1,6 +1,7 @@
 """The OpenAPI entries of the routes that carry tensors, made from the registry. These models only describe."""
 
 import inspect
+from types import GenericAlias
 from typing import Annotated, Any, Literal
 
 from fastapi import FastAPI
@@ -53,14 +54,19 @@ class Options(Schema):
     """Keep every input."""
 
 
+class Foretold(TensorInfo):
+    shape: list[int | None]  # type: ignore[assignment]
+    """A size that depends on the data is null."""
+
+
 class Validation(BaseModel):
-    outputs: dict[str, TensorInfo]
+    outputs: dict[str, Foretold | None]
     backend: BackendName
     device: str
 
 
 class Result(BaseModel):
-    outputs: dict[str, Tensor]
+    outputs: dict[str, Tensor | str]
     backend: BackendName
     device: str
     fallback: str | None = None
@@ -103,6 +109,8 @@ def _request_model(operator: Operator[Any]) -> type[BaseModel]:
     stem = type(operator).__name__
     inputs: dict[str, Any] = dict.fromkeys(operator.inputs, (Tensor, ...))
     inputs |= dict.fromkeys(operator.optional_inputs, (Tensor | None, None))
+    for name, record in operator.records.items():
+        inputs[name] = (GenericAlias(list, record) | inputs[name][0], inputs[name][1])
     required = any(field.is_required() for field in operator.descriptor.model_fields.values())
     descriptor: Any = (operator.descriptor, ...) if required else (operator.descriptor | None, None)
     return create_model(

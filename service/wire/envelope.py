@@ -10,7 +10,7 @@ from msgspec import Raw
 
 from engine.operator import Operator
 from schemas import InvalidRequestError, OpserveError
-from schemas.errors import one_of, shorten
+from schemas.errors import shorten
 from service.errors import UnreadableBodyError
 from service.wire.body import Body
 
@@ -49,16 +49,21 @@ class RequestJson(Closed):
     keep: bool = False
 
 
-def read_request(body: Body, operator: Operator[Any]) -> tuple[RequestJson, dict[str, TensorJson]]:
-    """The request, and the inputs that came, in the operator's order."""
+def read_request(body: Body, operator: Operator[Any]) -> tuple[RequestJson, dict[str, TensorJson | bytes]]:
+    """The request, and the inputs that came, in the operator's order. A list of records stays text."""
     try:
         request = decode_outline(body, _request_type(operator))
     except InvalidRequestError as error:
         if error.detail == _UNKNOWN and re.fullmatch(r"inputs\.[^.]*", error.field or ""):
-            takes = one_of(operator.inputs + operator.optional_inputs)
-            raise InvalidRequestError(f"unknown input; {operator.name} takes {takes}", error.field) from None
+            raise InvalidRequestError(f"unknown input; {operator.name} takes {operator.takes}", error.field) from None
         raise
     tensors = {name: given for name, given in msgspec.structs.asdict(request.inputs).items() if given is not None}
+    for name in operator.records.keys() & tensors.keys():
+        text = bytes(tensors[name])
+        try:
+            tensors[name] = text if text.startswith(b"[") else decode(text, TensorJson)
+        except InvalidRequestError as error:
+            raise error.within(f"inputs.{name}") from None
     return request, tensors
 
 
@@ -88,7 +93,8 @@ def decode(text: memoryview | bytes | Raw, form: type[T]) -> T:
 @cache
 def _request_type(operator: Operator[Any]) -> type[RequestJson]:
     # With the inputs as fields, a body cannot make us build a million entries before it is refused.
-    fields = [(name, TensorJson | None, None) for name in operator.inputs + operator.optional_inputs]
+    names = operator.inputs + operator.optional_inputs
+    fields = [(name, Raw if name in operator.records else TensorJson | None, None) for name in names]
     inputs = msgspec.defstruct("Inputs", fields, bases=(Closed,))
     return msgspec.defstruct("Request", [("inputs", inputs)], bases=(RequestJson,))  # type: ignore[return-value]
 

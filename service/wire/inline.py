@@ -96,7 +96,7 @@ class InlineReader:
         for field in described | stated:
             if described.get(field) != stated.get(field):
                 raise InvalidRequestError("differs from the kept tensor's, and may be left out", field)
-        return Input(kept.info, lambda _: self._find_kept(ref))
+        return Input(kept.info, lambda _: self._find_kept(ref), ref=ref)
 
     def _numbers(self, tensor: TensorJson, body: Body) -> Input:
         written, most_rank = memoryview(tensor.data), self._settings.max_rank

@@ -4,9 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 from engine.operator import Operator
+from engine.plan import as_tensor
 from schemas import InvalidRequestError, OpserveError, Tensor
 from schemas.errors import quote, shorten
 from schemas.options import BackendName, Encoding
+from schemas.records import Record
 from service.settings import Settings
 from service.wire import envelope, query
 from service.wire.body import Body
@@ -32,11 +34,15 @@ class RequestReader:
             descriptor = operator.read_descriptor(parameters)
         else:
             _require_json(body, parameters)
-            request, tensors = envelope.read_request(body, operator)
-            read = self.inline.inputs({f"inputs.{name}": tensor for name, tensor in tensors.items()}, body)
-            inputs = dict(zip(tensors, read.values(), strict=True))
-            for given in inputs.values():
+            request, stated = envelope.read_request(body, operator)
+            tensors = {f"inputs.{name}": x for name, x in stated.items() if not isinstance(x, bytes)}
+            read = self.inline.inputs(tensors, body)
+            for given in read.values():
                 given.keep |= request.keep
+            inputs = {
+                name: self._records(name, operator.records[name], x) if isinstance(x, bytes) else read[f"inputs.{name}"]
+                for name, x in stated.items()
+            }
             descriptor = self._descriptor(operator, bytes(request.descriptor))
             backend = backend if request.backend is None else request.backend
             encoding = encoding if request.encoding is None else request.encoding
@@ -65,6 +71,11 @@ class RequestReader:
             return self.inline.schema(operator.descriptor, b"{}" if text in (b"", b"null") else text)
         except OpserveError as error:
             raise error.within("descriptor") from None
+
+    def _records(self, name: str, record: type[Record], text: bytes) -> Input:
+        self._settings.enforce("max_metadata_bytes", len(text), "the records have {} bytes", f"inputs.{name}")
+        matrix = as_tensor(name, envelope.decode(text, object), record)
+        return Input(matrix.info, lambda _: matrix)
 
     def _file(self, body: Body, kind: str, decode: Any, metadata: Any) -> Input:
         if not isinstance(metadata, dict):

@@ -67,19 +67,21 @@ def reply_bytes(infos: Mapping[str, TensorInfo], form: Form) -> int:
     return total
 
 
-def write_outputs(outputs: Mapping[str, Tensor], form: Form, about: dict[str, Any]) -> Reply:
-    """`about` holds the reply's other fields."""
+def write_outputs(outputs: Mapping[str, Any], form: Form, about: dict[str, Any]) -> Reply:
+    """`about` holds the reply's other fields. An output that is no tensor is JSON in every form."""
     if isinstance(form, FileType):
         return write_tensor(next(iter(outputs.values())), form)
     if form is Encoding.BINARY:
-        described, offset = {}, 0
-        for name, tensor in outputs.items():
+        tensors = {name: output for name, output in outputs.items() if isinstance(output, Tensor)}
+        described, offset = dict(outputs), 0
+        for name, tensor in tensors.items():
             described[name] = _placed(tensor.info, offset)
             offset += tensor.info.nbytes
-        return _framed({"outputs": described} | about, *outputs.values())
+        return _framed({"outputs": described} | about, *tensors.values())
     parts: list[Part] = [b'{"outputs":{']
-    for index, (name, tensor) in enumerate(outputs.items()):
-        parts += [b"," * (index > 0) + orjson.dumps(name) + b":", *_inline(tensor, form)]
+    for index, (name, output) in enumerate(outputs.items()):
+        parts.append(b"," * (index > 0) + orjson.dumps(name) + b":")
+        parts += _inline(output, form) if isinstance(output, Tensor) else [orjson.dumps(output)]
     return Reply([*parts, b"}," + orjson.dumps(about)[1:]])
 
 

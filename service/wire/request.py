@@ -22,6 +22,7 @@ class Input:
     encoding: Encoding | None = None
     """The form that it came in, if a reply can take that form."""
     keep: bool = False
+    ref: str | None = None
 
     @classmethod
     def without_values(cls, info: TensorInfo) -> "Input":

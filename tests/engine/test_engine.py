@@ -21,6 +21,7 @@ from schemas import (
     UnknownOperatorError,
     UnsupportedError,
 )
+from service.bench import random_inputs
 
 ENGINE = Engine("cpu", threads=2)
 X = np.random.default_rng(0).standard_normal((2, 8, 96, 96)).astype(np.float32)
@@ -95,8 +96,9 @@ def test_a_chain_of_operators_is_one_plan_that_reuses_memory():
 
 @pytest.mark.parametrize("operator", OPERATORS.values(), ids=OPERATORS)
 def test_typical_work_needs_next_to_no_memory_besides_its_outputs(operator):
-    for info, descriptor in operator.workloads:
-        plan = ENGINE.configure(operator.name, {operator.inputs[0]: TensorInfo.parse(info)}, descriptor)
+    for workload in operator.workloads:
+        inputs, weights = random_inputs(operator, workload)
+        plan = ENGINE.configure(operator.name, inputs, workload[1], constants=weights)
         assert plan._execute._sizes[-1] < 4096
 
 

@@ -6,16 +6,18 @@ from functools import cache
 import numpy as np
 
 from engine import Engine
+from engine.affine import Affine
 from engine.cpu.backend import instruction_sets
-from engine.operators.quantization import real_values
-from schemas import DataLayout, DataType, Tensor
+from engine.operators.results import exact_values
+from schemas import Tensor
+from schemas.data_type import QUANTIZED
+from tests.kernels.rounding import REFERENCE, ROUNDING_ERROR
 
 # TEST_TARGETS names what must be there: a target that is missing then fails, and is not passed over.
 TARGETS = os.environ.get("TEST_TARGETS", "").split() or [
     *instruction_sets(),
     *["opencl"] * Engine().backends()[1].available,
 ]
-REFERENCE = Engine("reference", threads=1)
 
 
 @cache
@@ -43,16 +45,17 @@ def check(operator, inputs, descriptor=None, *, offset=0, targets=TARGETS):
     inputs = {name: misaligned(x if isinstance(x, Tensor) else Tensor(x), offset) for name, x in inputs.items()}
     before = [x.storage.tobytes() for x in inputs.values()]
     expected = REFERENCE.run(operator, inputs, descriptor)
+    texts = {name: y for name, y in expected.items() if isinstance(y, str)}
+    errors = {name: allowed_error(operator, inputs, descriptor, name, y) for name, y in expected.items()}
     held = []  # A freed output would be the next target's memory, and hide an element that it fails to write.
     for target in targets:
         outputs = engine_for(target).run(operator, inputs, descriptor)
+        assert outputs.keys() == expected.keys()
+        assert {name: outputs.pop(name) for name in texts} == texts
         held.append(outputs)
-        assert {name: y.info for name, y in outputs.items()} == {name: y.info for name, y in expected.items()}
-        for name, want in expected.items():
-            error = (
-                ROUNDING_ERROR[operator](inputs, descriptor or {}, name, want) if operator in ROUNDING_ERROR else None
-            )
-            assert_agrees(outputs[name].array, want.array, error, f"{name} on {target}")
+        for name, y in outputs.items():
+            assert y.info == expected[name].info
+            assert_agrees(y.array, expected[name].array, errors[name], f"{name} on {target}")
         assert [x.storage.tobytes() for x in inputs.values()] == before, f"{target} changed an input"
     for outputs in held:
         for y in outputs.values():
@@ -62,7 +65,7 @@ def check(operator, inputs, descriptor=None, *, offset=0, targets=TARGETS):
 
 def assert_agrees(got, want, error, what):
     """With no `error`, the bytes must be equal, but for the sign and payload of NaN."""
-    if want.dtype.kind != "f":
+    if want.dtype.kind != "f" and error is None:
         np.testing.assert_array_equal(got, want, what, strict=True)
         return
     with np.errstate(all="ignore"):
@@ -70,34 +73,24 @@ def assert_agrees(got, want, error, what):
         if error is None:
             same |= (got == want) & (np.signbit(got) == np.signbit(want))
         else:
-            last_place = np.abs(np.spacing(want).astype(np.float64))
-            same |= (got == want) | (np.abs(got.astype(np.float64) - want) <= error + last_place)
+            last_place = np.abs(np.spacing(want).astype(np.float64)) if want.dtype.kind == "f" else 0
+            same |= (got == want) | (
+                np.abs(got.astype(np.float64) - want) <= np.nan_to_num(error, posinf=0) + last_place
+            )
     assert same.all(), f"{what}: got {got[~same][:5]}, want {want[~same][:5]}, at {np.argwhere(~same)[:5].tolist()}"
 
 
-def instance_normalization_error(inputs, descriptor, name, want):
-    """A few F32 roundings of each term. It does not grow with the mean."""
-    x = inputs["input"]
-    shape = (-1,) if x.layout is DataLayout.NHWC else (-1,) + (1,) * (len(x.shape) - 2)
-    gamma, beta = (
-        np.abs(
-            inputs[name].array.astype(np.float64).reshape(shape) if name in inputs else descriptor.get(name, default)
-        )
-        for name, default in (("gamma", 1), ("beta", 0))
-    )
-    return 3e-6 * (np.abs(want.array.astype(np.float64)) + gamma + beta)
-
-
-def mean_stddev_error(inputs, descriptor, name, want):
-    """A few F32 roundings of the spread, and of the values where a channel's scale rounds them first."""
-    if want.data_type is DataType.U64:
+def allowed_error(operator, inputs, descriptor, name, want):
+    """In stored values."""
+    if operator not in ROUNDING_ERROR:
         return None
-    x = inputs["input"]
-    spread = REFERENCE.run("mean_stddev", inputs, descriptor | {"stddev": True})["stddev"].array.astype(np.float64)
-    if x.info.quantization_axis is not None:
-        spread = spread + 0.1 * np.abs(real_values(x)).max()
-    return 1e-6 * np.nan_to_num(spread, posinf=0)
-
-
-# Operators that are not listed must give the reference's bytes.
-ROUNDING_ERROR = {"instance_normalization": instance_normalization_error, "mean_stddev": mean_stddev_error}
+    with np.errstate(all="ignore"):
+        error = ROUNDING_ERROR[operator](inputs, descriptor or {}, name, exact_values(want))
+        if error is None or want.data_type not in QUANTIZED:
+            return error
+        # One step, and QS32's steps may be finer than F32's.
+        return (
+            1
+            + (np.nan_to_num(error, posinf=0) + 2e-7 * np.abs(exact_values(want)))
+            / Affine.of(want.info).broadcastable()[0]
+        )

@@ -30,6 +30,20 @@ OPSERVE_INLINE void for_each_quad(const In* in, Out* out, size_t count, const Bo
   body(in + last, out + last, last);
 }
 
+// out[i] = f(in[i]...), by vectors. `out` may be one of the inputs.
+template <class F, class... Floats>
+OPSERVE_INLINE void map_floats(float* out, size_t count, const F& f, const Floats*... in) {
+  float* const quads_end = out + count / kQuad * kQuad;
+  for (; out != quads_end; out += kQuad, ((in += kQuad), ...)) {
+    const auto results = quad([&](int i) OPSERVE_LAMBDA { return f(load<F32>(in + i * kLanes)...); });
+    for (int i = 0; i < 4; ++i) store(out + i * kLanes, results[i]);
+  }
+#pragma GCC unroll 1
+  for (size_t at = 0, rest = count % kQuad; at < rest; at += kLanes) {
+    store_some(out + at, rest - at, f(load_some(in + at, rest - at)...));
+  }
+}
+
 // Splits the flat elements [at, at + count) where each run of `run` ends: body(run's index, first, how many).
 template <class Body>
 OPSERVE_INLINE void for_each_run(size_t at, size_t count, size_t run, const Body& body) {

@@ -15,10 +15,10 @@ class HalfReader final : public Reader {
 template <class T>
 class AffineReader final : public Reader {
  public:
-  explicit AffineReader(const Arguments& arguments)
-      : axis_(arguments.reals("input_scales").size(), arguments.size("input_run")),
-        scales_(axis_.table<float>(arguments.reals("input_scales"))),
-        offsets_(axis_.table<int32_t>(arguments.integers("input_offsets"))) {}
+  AffineReader(const Arguments& arguments, const std::string& input)
+      : axis_(arguments.reals(input + "_scales").size(), arguments.size(input + "_run")),
+        scales_(axis_.table<float>(arguments.reals(input + "_scales"))),
+        offsets_(axis_.table<int32_t>(arguments.integers(input + "_offsets"))) {}
 
   void read(const void* tensor, const float*, size_t at, size_t count, float* real) const override {
     axis_.for_each_span(at, count, [&](size_t index, size_t first, size_t length) {
@@ -73,13 +73,13 @@ class RangeReader final : public Reader {
 
 }  // namespace
 
-std::unique_ptr<Reader> make_reader(const Arguments& arguments) {
-  const std::string& dtype = arguments.text("input_dtype");
+std::unique_ptr<Reader> make_reader(const Arguments& arguments, const std::string& input) {
+  const std::string& dtype = arguments.text(input + "_dtype");
   if (dtype == dtype_name<float>()) return nullptr;
   if (dtype == dtype_name<Half>()) return std::make_unique<HalfReader>();
   if (arguments.has("input_item_size")) return std::make_unique<RangeReader>(arguments);
   return with_type<uint8_t, int8_t, int16_t, int32_t>(dtype, [&](auto stored) -> std::unique_ptr<Reader> {
-    return std::make_unique<AffineReader<decltype(stored)>>(arguments);
+    return std::make_unique<AffineReader<decltype(stored)>>(arguments, input);
   });
 }
 

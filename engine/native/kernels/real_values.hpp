@@ -21,7 +21,7 @@ class Writer {
 };
 
 // From the arguments `input_*` and `output_*`. Both are null for F32, which holds real values as they are.
-std::unique_ptr<Reader> make_reader(const Arguments& arguments);
+std::unique_ptr<Reader> make_reader(const Arguments& arguments, const std::string& input = "input");
 std::unique_ptr<Writer> make_writer(const Arguments& arguments);
 
 // How to cut an item's range into steps. Where max − min would overflow, all is done at half size.

@@ -16,10 +16,10 @@ auto reduce_ranges(Workers& workers, size_t count, size_t grain, const Measure& 
   return parts[0];
 }
 
-// For work that is already one of many tasks.
+// For work that is already one of many tasks. It has no scratch to give.
 class SingleWorker final : public Workers {
-  void dispatch(size_t tasks, Task task, const void* context) override {
-    for (size_t index = 0; index < tasks; ++index) task(context, index);
+  void dispatch(size_t tasks, Task task, const void* context, size_t) override {
+    for (size_t index = 0; index < tasks; ++index) task(context, index, nullptr);
   }
 };
 

@@ -1,7 +1,7 @@
 // Copies runs of `run` bytes over a nest of axes, outermost first, each with a stride on both sides.
 // engine/moves.py merges the axes beforehand. The two innermost decide which loop does the work.
 // Buffers: source, target.
-#include "kernels/pointwise.hpp"
+#include "kernels/transpose.hpp"
 
 namespace opserve {
 namespace {
@@ -87,6 +87,11 @@ void weave_rows(const char* source, char* target, Axis rows, Axis columns, size_
   weave_at(last);
 }
 
+template <class T>
+void transpose_rows(const char* source, char* target, Axis rows, Axis columns, size_t) {
+  transpose<T>(source, columns.source, target, rows.target, columns.count, rows.count);
+}
+
 CopyRows choose_loop(Axis rows, Axis columns, size_t run) {
   if (run == 1 || run == 2 || run == 4 || run == 8) {
     return with_type<uint8_t, uint16_t, uint32_t, uint64_t>("uint" + std::to_string(8 * run), [&](auto element) {
@@ -99,6 +104,7 @@ CopyRows choose_loop(Axis rows, Axis columns, size_t run) {
           return join ? weave_rows<T, streams(), false> : weave_rows<T, streams(), true>;
         });
       }
+      if (columns.target == one && rows.source == one && columns.source != 0) return CopyRows(transpose_rows<T>);
       return columns.source == 0 && columns.target == one ? CopyRows(fill_rows<T>)
                                                           : copy_runs<move_short<sizeof(T), true>>;
     });
@@ -126,9 +132,12 @@ class StridedCopy final : public Step {
   }
 
   void run(void* const* buffers, Workers& workers) const override {
-    workers.for_ranges(total_rows_, kTaskBytes / (columns_.count * run_), [&](size_t begin, size_t end) {
-      copy(static_cast<const char*>(buffers[0]), static_cast<char*>(buffers[1]), begin, end);
-    });
+    // Neighbouring rows of a transposition share cache lines.
+    const size_t together = rows_.source == ptrdiff_t(run_) ? divide_up(kCacheLine, run_) : 1;
+    workers.for_ranges(total_rows_, round_up(divide_up(kTaskBytes, columns_.count * run_), together),
+                       [&](size_t begin, size_t end) {
+                         copy(static_cast<const char*>(buffers[0]), static_cast<char*>(buffers[1]), begin, end);
+                       });
   }
 
  private:

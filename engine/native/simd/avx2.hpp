@@ -17,6 +17,39 @@ namespace opserve::simd {
 OPSERVE_INLINE F32 multiply_add(F32 a, F32 b, F32 c) { return _mm256_fmadd_ps(a, b, c); }
 OPSERVE_INLINE F64 multiply_add(F64 a, F64 b, F64 c) { return _mm256_fmadd_pd(a, b, c); }
 
+OPSERVE_INLINE F32 min_number(F32 a, F32 b) { return _mm256_min_ps(a, b); }
+OPSERVE_INLINE F32 max_number(F32 a, F32 b) { return _mm256_max_ps(a, b); }
+OPSERVE_INLINE F32 square_root(F32 x) { return _mm256_sqrt_ps(x); }
+OPSERVE_INLINE bool any(I32 mask) { return _mm256_movemask_ps(bits_as<F32>(mask)); }
+
+OPSERVE_INLINE F32 load_part(const float* from, size_t count) { return _mm256_maskload_ps(from, first_lanes(count)); }
+// A masked store takes AMD's cores some forty operations.
+OPSERVE_INLINE void store_part(float* to, size_t count, F32 value) { store_in_pieces(to, count, value); }
+
+// A shuffle looks up 16 entries, or gives 0 for a negative index. Each row of the table is kept as its difference from
+// the row before, so the rows up to an index's own add up to its entry.
+class ByteTable {
+ public:
+  explicit ByteTable(const uint8_t* entries) {
+    for (int row = 0; row < 16; ++row) {
+      const __m128i before = row % 8 ? load<__m128i>(entries + 16 * (row - 1)) : __m128i{};
+      rows_[row] = _mm256_broadcastsi128_si256(load<__m128i>(entries + 16 * row) ^ before);
+    }
+  }
+
+  OPSERVE_INLINE Bytes operator()(Bytes bytes) const {
+    Bytes index = bytes & 0x7F, low{}, high{};
+    for (int row = 0; row < 8; ++row, index -= 16) {
+      low ^= Bytes(_mm256_shuffle_epi8(rows_[row], index));
+      high ^= Bytes(_mm256_shuffle_epi8(rows_[row + 8], index));
+    }
+    return _mm256_blendv_epi8(low, high, bytes);
+  }
+
+ private:
+  Bytes rows_[16];
+};
+
 template <Rounding kRounding>
 OPSERVE_INLINE I32 to_integer(F32 x) {
   if constexpr (kRounding == Rounding::kNearestAway) x = add_almost_half(x);

@@ -17,6 +17,38 @@ namespace opserve::simd {
 OPSERVE_INLINE F32 multiply_add(F32 a, F32 b, F32 c) { return _mm512_fmadd_ps(a, b, c); }
 OPSERVE_INLINE F64 multiply_add(F64 a, F64 b, F64 c) { return _mm512_fmadd_pd(a, b, c); }
 
+OPSERVE_INLINE F32 min_number(F32 a, F32 b) { return _mm512_min_ps(a, b); }
+OPSERVE_INLINE F32 max_number(F32 a, F32 b) { return _mm512_max_ps(a, b); }
+OPSERVE_INLINE F32 square_root(F32 x) { return _mm512_sqrt_ps(x); }
+OPSERVE_INLINE bool any(I32 mask) { return _mm512_test_epi32_mask(mask, mask); }
+
+OPSERVE_INLINE F32 load_part(const float* from, size_t count) { return _mm512_maskz_loadu_ps((1 << count) - 1, from); }
+OPSERVE_INLINE void store_part(float* to, size_t count, F32 value) {
+  _mm512_mask_storeu_ps(to, (1 << count) - 1, value);
+}
+
+// The table is 128 pairs of entries, which two permutations of 16-bit lanes cover.
+class ByteTable {
+ public:
+  explicit ByteTable(const uint8_t* entries) : parts_(load<Quad<Words>>(entries)) {}
+
+  OPSERVE_INLINE Bytes operator()(Bytes bytes) const {
+    const auto words = bits_as<Words>(bytes);
+    return bits_as<Bytes>((entry(words & 0xFF) & 0xFF) | entry(words >> 8) << 8);
+  }
+
+ private:
+  using Words = Vec<uint16_t>;
+
+  OPSERVE_INLINE Words entry(Words index) const {
+    const Words low = __builtin_shuffle(parts_[0], parts_[1], index >> 1),
+                high = __builtin_shuffle(parts_[2], parts_[3], index >> 1);
+    return (index < 128 ? low : high) >> ((index & 1) << 3);
+  }
+
+  Quad<Words> parts_;
+};
+
 template <Rounding kRounding>
 OPSERVE_INLINE I32 to_integer(F32 x) {
   if constexpr (kRounding == Rounding::kNearestAway) x = add_almost_half(x);

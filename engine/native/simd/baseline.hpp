@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <cstddef>
 
 namespace opserve::simd {
@@ -17,6 +18,32 @@ template <class V>
 OPSERVE_INLINE V multiply_add(V a, V b, V c) {
   return a * b + c;
 }
+
+OPSERVE_INLINE F32 min_number(F32 a, F32 b) { return a < b ? a : b; }
+OPSERVE_INLINE F32 max_number(F32 a, F32 b) { return a > b ? a : b; }
+OPSERVE_INLINE F32 square_root(F32 x) {
+  return F32{std::sqrt(x[0]), std::sqrt(x[1]), std::sqrt(x[2]), std::sqrt(x[3])};
+}
+OPSERVE_INLINE bool any(I32 mask) { return bits_as<U64>(mask)[0] | bits_as<U64>(mask)[1]; }
+
+OPSERVE_INLINE F32 load_part(const float* from, size_t count) {
+  return F32{count > 0 ? load<float>(from) : 0, count > 1 ? load<float>(from + 1) : 0,
+             count > 2 ? load<float>(from + 2) : 0, 0};
+}
+OPSERVE_INLINE void store_part(float* to, size_t count, F32 value) { store_in_pieces(to, count, value); }
+
+class ByteTable {
+ public:
+  explicit ByteTable(const uint8_t* entries) : entries_(entries) {}
+
+  OPSERVE_INLINE Bytes operator()(Bytes bytes) const {
+    for (size_t lane = 0; lane < kVectorBytes; ++lane) bytes[lane] = entries_[bytes[lane]];
+    return bytes;
+  }
+
+ private:
+  const uint8_t* entries_;
+};
 
 template <Rounding kRounding>
 OPSERVE_INLINE I32 to_integer(F32 x) {

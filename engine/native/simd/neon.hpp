@@ -19,6 +19,34 @@ OPSERVE_INLINE F64 multiply_add(F64 a, F64 b, F64 c) { return vfmaq_f64(c, a, b)
 
 OPSERVE_INLINE F32 min_number(F32 a, F32 b) { return vminnmq_f32(a, b); }
 OPSERVE_INLINE F32 max_number(F32 a, F32 b) { return vmaxnmq_f32(a, b); }
+OPSERVE_INLINE F32 minimum(F32 a, F32 b) { return vminq_f32(a, b); }
+OPSERVE_INLINE F32 maximum(F32 a, F32 b) { return vmaxq_f32(a, b); }
+OPSERVE_INLINE F32 at_least(F32 x, F32 low) { return maximum(x, low); }
+OPSERVE_INLINE F32 clamp(F32 x, F32 low, F32 high) { return minimum(maximum(x, low), high); }
+OPSERVE_INLINE F32 square_root(F32 x) { return vsqrtq_f32(x); }
+OPSERVE_INLINE bool any(I32 mask) { return vmaxvq_u32(bits_as<U32>(mask)); }
+
+OPSERVE_INLINE F32 load_part(const float* from, size_t count) {
+  return F32{count > 0 ? load<float>(from) : 0, count > 1 ? load<float>(from + 1) : 0,
+             count > 2 ? load<float>(from + 2) : 0, 0};
+}
+OPSERVE_INLINE void store_part(float* to, size_t count, F32 value) { store_in_pieces(to, count, value); }
+
+class ByteTable {
+ public:
+  explicit ByteTable(const uint8_t* entries)
+      : a_(vld1q_u8_x4(entries)),
+        b_(vld1q_u8_x4(entries + 64)),
+        c_(vld1q_u8_x4(entries + 128)),
+        d_(vld1q_u8_x4(entries + 192)) {}
+
+  OPSERVE_INLINE Bytes operator()(Bytes bytes) const {
+    return vqtbx4q_u8(vqtbx4q_u8(vqtbx4q_u8(vqtbl4q_u8(a_, bytes), b_, bytes ^ 64), c_, bytes ^ 128), d_, bytes ^ 192);
+  }
+
+ private:
+  uint8x16x4_t a_, b_, c_, d_;
+};
 
 template <Rounding kRounding>
 OPSERVE_INLINE I32 to_integer(F32 x) {

@@ -5,8 +5,13 @@
 
 namespace opserve::simd {
 
-OPSERVE_INLINE F32 min_number(F32 a, F32 b) { return a < b ? a : b; }
-OPSERVE_INLINE F32 max_number(F32 a, F32 b) { return a > b ? a : b; }
+OPSERVE_INLINE F32 min_number(F32 a, F32 b);
+OPSERVE_INLINE F32 max_number(F32 a, F32 b);
+
+OPSERVE_INLINE F32 minimum(F32 a, F32 b) { return bits_as<F32>(bits_as<I32>(min_number(a, b)) | (a != a)); }
+OPSERVE_INLINE F32 maximum(F32 a, F32 b) { return bits_as<F32>(bits_as<I32>(max_number(a, b)) | (a != a)); }
+OPSERVE_INLINE F32 at_least(F32 x, F32 low) { return max_number(low, x); }
+OPSERVE_INLINE F32 clamp(F32 x, F32 low, F32 high) { return min_number(high, at_least(x, low)); }
 
 // Truncating this rounds ties away from zero. Adding ½ itself would carry 0.49999997 up to 1.
 OPSERVE_INLINE F32 add_almost_half(F32 x) {

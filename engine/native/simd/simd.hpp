@@ -3,6 +3,12 @@
 //   kVectorBytes, kFusedMultiplyAdd
 //   multiply_add(a, b, c)            a·b + c on F32 and F64; rounded once if kFusedMultiplyAdd
 //   min_number(a, b), max_number     of F32; `b` where `a` is NaN
+//   minimum(a, b), maximum           of F32; NaN where either is
+//   clamp(x, low, high), at_least    of F32; NaN where `x` is
+//   square_root(x)                   of F32
+//   any(mask)                        whether a lane of a comparison's result is set
+//   load_part(float*, count)         fewer than kLanes elements, and zeros; store_part is the reverse
+//   ByteTable(entries)(bytes)        each byte's entry among 256
 //   to_integer<Rounding>(x)          F32 to I32; saturates, and NaN gives 0
 //   to_small_integer<Rounding>(x)    the same, but past ±2^15 it may give any value that is no nearer to zero than that
 //   to_f64(x)                        half a vector of F32 or I32, widened
@@ -23,6 +29,19 @@ constexpr size_t kByteSumsCapacity = 16384;
 
 OPSERVE_INLINE F32 load_f32(const float* from) { return load<F32>(from); }
 OPSERVE_INLINE void store_f32(float* to, F32 value) { store(to, value); }
+
+constexpr float kInfinity = std::numeric_limits<float>::infinity();
+
+OPSERVE_INLINE F32 absolute(F32 x) { return bits_as<F32>(bits_as<U32>(x) & 0x7FFFFFFF); }
+OPSERVE_INLINE U32 sign_bit(F32 x) { return bits_as<U32>(x) & 0x80000000u; }
+
+// Any count up to kLanes.
+OPSERVE_INLINE F32 load_some(const float* from, size_t count) {
+  return count < kLanes ? load_part(from, count) : load<F32>(from);
+}
+OPSERVE_INLINE void store_some(float* to, size_t count, F32 value) {
+  count < kLanes ? store_part(to, count, value) : store(to, value);
+}
 
 OPSERVE_INLINE F32 to_f32(I32 value) { return __builtin_convertvector(value, F32); }
 
@@ -83,6 +102,14 @@ OPSERVE_INLINE T sum_lanes(Vec<T, N> value) {
     const auto halves = bits_as<std::array<Vec<T, N / 2>, 2>>(value);
     return sum_lanes<T, N / 2>(halves[0] + halves[1]);
   }
+}
+
+// Merges the lanes by a function of two vectors.
+template <size_t kReach = kLanes / 2, class Merge>
+OPSERVE_INLINE float fold_lanes(F32 value, const Merge& merge) {
+  value = merge(value, __builtin_shuffle(value, kLaneIndex ^ int(kReach)));
+  if constexpr (kReach > 1) return fold_lanes<kReach / 2>(value, merge);
+  return value[0];
 }
 
 // Asks for the cache lines of `Size` bytes that start `ahead` bytes after `at`.

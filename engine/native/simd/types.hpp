@@ -8,8 +8,10 @@
 #include <cstring>
 #include <limits>
 #include <type_traits>
+#include <utility>
 
 #define OPSERVE_INLINE inline __attribute__((always_inline))
+#define OPSERVE_LAMBDA __attribute__((always_inline))
 
 namespace opserve::simd {
 
@@ -66,6 +68,41 @@ OPSERVE_INLINE To bits_as(From value) {
 template <class T>
 OPSERVE_INLINE Vec<T> splat(T value) {
   return value - Vec<T>{};
+}
+
+// A vector of the lanes f(0), f(1) and so on.
+template <class V, class F, size_t... kIndex>
+constexpr V make_lanes(const F& f, std::index_sequence<kIndex...>) {
+  return V{static_cast<std::decay_t<decltype(V{}[0])>>(f(kIndex))...};
+}
+template <class V, class F>
+constexpr V make_lanes(const F& f) {
+  return make_lanes<V>(f, std::make_index_sequence<sizeof(V) / sizeof(V{}[0])>{});
+}
+
+constexpr I32 kLaneIndex = make_lanes<I32>([](size_t lane) { return lane; });
+OPSERVE_INLINE I32 first_lanes(size_t count) { return kLaneIndex < static_cast<int32_t>(count); }
+
+// Stores fewer than N lanes.
+template <size_t N = kLanes>
+OPSERVE_INLINE void store_in_pieces(float* to, size_t count, Vec<float, N> value) {
+  if constexpr (N == 2) {
+    if (count & 1) store(to, value[0]);
+  } else {
+    const auto halves = bits_as<std::array<Vec<float, N / 2>, 2>>(value);
+    if (count & N / 2) store(to, halves[0]);
+    store_in_pieces<N / 2>(to + (count & N / 2), count, count & N / 2 ? halves[1] : halves[0]);
+  }
+}
+
+// Calls f(std::integral_constant) for 0 to N − 1. Arrays that are indexed only this way stay in registers.
+template <class F, size_t... kIndex>
+OPSERVE_INLINE void unrolled(const F& f, std::index_sequence<kIndex...>) {
+  (f(std::integral_constant<size_t, kIndex>{}), ...);
+}
+template <size_t N, class F>
+OPSERVE_INLINE void unrolled(const F& f) {
+  unrolled(f, std::make_index_sequence<N>{});
 }
 
 // Builds a quad from f(0) to f(3).

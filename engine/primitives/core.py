@@ -1,24 +1,10 @@
-"""The few kinds of work that operators are made of. A back end has a kernel for each, and knows no operator."""
+"""Copies, changes of storage, and statistics."""
 
 from dataclasses import dataclass
 
 from engine.moves import Move
-from schemas import RoundingPolicy, TensorInfo
-
-
-@dataclass(frozen=True, eq=False)
-class Value:
-    """A tensor that will exist when a program runs."""
-
-    info: TensorInfo
-
-
-@dataclass(frozen=True)
-class Primitive:
-    @property
-    def values(self) -> list[Value]:
-        """All that it reads or writes."""
-        return [field for field in vars(self).values() if isinstance(field, Value)]
+from engine.primitives.base import Primitive, Value
+from schemas import RoundingPolicy
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,9 @@
-"""Random valid requests for each operator, as (inputs, descriptor)."""
-
-import math
+"""Random shapes and tensors."""
 
 import numpy as np
 from hypothesis import strategies as st
 
-from engine.registry import OPERATORS
-from schemas import DataType, Format, RoundingPolicy, Tensor
+from schemas import DataType, Format, Tensor
 from schemas.data_type import AFFINE, FIXED_POINT, FLOATS, QUANTIZED, SYMMETRIC
 from schemas.image import INTERLEAVED, YUV420
 
@@ -15,6 +12,7 @@ lengths = st.sampled_from([w + d for w in (2, 4, 8, 16, 32, 64, 128, 256) for d 
 small = st.integers(1, 5)
 layouts = st.sampled_from(["NCHW", "NHWC", "UNKNOWN"])
 scales = st.sampled_from([0.5, 0.1, 1 / 255, 3.0, 1e-30, 1e30]) | st.floats(2.0**-12, 8, width=32)
+real_types = st.sampled_from([DataType.F32] * 5 + [DataType.F16, *QUANTIZED])
 generators = st.integers(0, 2**32).map(np.random.default_rng)
 
 
@@ -92,74 +90,27 @@ def images(draw):
 
 
 @st.composite
-def instance_normalization(draw):
-    shape, layout = draw(shapes([3, 4, 5])), draw(layouts)
-    inputs = {"input": draw(tensors(FLOATS, shape, layout=layout))}
-    for name in draw(st.sets(st.sampled_from(["gamma", "beta"]))):
-        values = draw(generators).normal(size=shape[-1 if layout == "NHWC" else 1])
-        inputs[name] = Tensor(values, data_type=draw(st.sampled_from(FLOATS)))
-    fields = {
-        "gamma": st.floats(-4, 4, width=16),
-        "beta": st.floats(-4, 4, width=16),
-        "epsilon": st.sampled_from([1e-5, 0.5]),
-        "use_mixed_precision": st.booleans(),
-    }
-    return inputs, draw(st.fixed_dictionaries({}, optional=fields))
+def moderate(draw, data_type, shape, axes=None, **fields):
+    """With real values whose squares and products stay well inside F32. NaN and infinities still come."""
+    x = draw(tensors([data_type], shape, axes, **fields))
+    if data_type in FLOATS:
+        size = np.abs(x.array[np.isfinite(x.array)]).max(initial=0)
+        x.storage[...] *= 1 if size == 0 or 1e-6 < float(size) < 1e5 else 8 / size
+    elif x.quantization and not 1e-6 < x.quantization.scale[0] < 1e3:
+        scales = np.divide(x.quantization.scale, 20 * x.quantization.scale[0])
+        return Tensor.wrap(x.info.replace(quantization=dict(x.quantization) | {"scale": scales}), x.storage)
+    return x
 
 
 @st.composite
-def mean_stddev(draw):
-    x = draw(images() | tensors(OPERATORS["mean_stddev"].data_types, draw(shapes([0, 1, 2, 2, 3, 4]))))
-    descriptor = {"stddev": draw(st.sampled_from([True, True, False]))}
-    if (x.format or len(x.shape) == 2) and draw(st.booleans()):
-        rows, columns = x.info.image_size
-        width, height = draw(st.integers(1, columns)), draw(st.integers(1, rows))
-        left, top = draw(st.integers(0, columns - width)), draw(st.integers(0, rows - height))
-        descriptor["region"] = {"x": left, "y": top, "width": width, "height": height}
-    return {"input": x}, descriptor
+def outputs(draw, x):
+    """The `output_*` fields of a descriptor."""
+    if draw(st.integers(0, 2)):
+        return {}
+    data_type = draw(real_types | st.just(x.data_type))
+    fields = {"data_type": data_type, **draw(parameters(data_type, (), []))}
+    return {f"output_{name}": value for name, value in fields.items()}
 
 
-@st.composite
-def dequantize(draw):
-    descriptor = {"data_type": draw(st.sampled_from(FLOATS))}
-    if draw(st.integers(0, 4)):
-        return {"input": draw(tensors(QUANTIZED, draw(shapes(range(5))), layout=draw(layouts)))}, descriptor
-    x = draw(images() | tensors([DataType.U8], draw(shapes([1, 2, 4]))))
-    return {"input": x, "min_max": draw(tensors([DataType.F32], (x.shape[0], 2)))}, descriptor
-
-
-@st.composite
-def quantize(draw):
-    data_type = draw(st.sampled_from([*QUANTIZED, DataType.U8]))
-    shape = draw(shapes(range(data_type is DataType.U8, 5)))
-    x = draw(tensors(draw(st.sampled_from([FLOATS, FLOATS, QUANTIZED])), shape, layout=draw(layouts)))
-    policy = draw(st.sampled_from(RoundingPolicy))
-    return {"input": x}, {"data_type": data_type, "rounding_policy": policy, **draw(parameters(data_type, shape))}
-
-
-@st.composite
-def block_requests(draw, to_space):
-    block = draw(st.lists(st.integers(1, 5), min_size=1, max_size=2))
-    blocks = [*(draw(small) for _ in block[1:]), draw(lengths.filter(lambda n: n < 140))]
-    margins = []
-    for full in np.multiply(block, blocks).tolist():
-        before = draw(st.just(0) | st.integers(0, min(7, full - 1)))
-        margins.append([before, draw(st.just(0) | st.integers(0, min(7, full - 1 - before)))])
-    spatial = blocks if to_space else [b * n - sum(m) for b, n, m in zip(block, blocks, margins, strict=True)]
-    items = draw(st.integers(1, 2)) * (math.prod(block) if to_space else 1)
-    layout, channels = draw(layouts), draw(small | st.sampled_from([8, 17, 33, 70]))
-    shape, axis = ((items, *spatial, channels), -1) if layout == "NHWC" else ((items, channels, *spatial), 1)
-    in_descriptor = draw(st.booleans())
-    x = draw(tensors(list(DataType), shape, [axis], layout="UNKNOWN" if in_descriptor else layout))
-    descriptor = {"block_shape": block, "crops" if to_space else "pad_list": margins}
-    return {"input": x}, descriptor | ({"data_layout": layout} if in_descriptor else {})
-
-
-REQUESTS = {
-    "instance_normalization": instance_normalization(),
-    "mean_stddev": mean_stddev(),
-    "dequantize": dequantize(),
-    "quantize": quantize(),
-    "batch_to_space_nd": block_requests(to_space=True),
-    "space_to_batch_nd": block_requests(to_space=False),
-}
+def map_shape(layout, items, height, width, channels):
+    return (items, height, width, channels) if layout == "NHWC" else (items, channels, height, width)

@@ -1,0 +1,42 @@
+from engine.cpu.calls import record
+from engine.cpu.recording import Arguments, Recording, activating, dtype_of, reading, writing
+from engine.primitives import Broadcast, Cast, IntegerPointwise, Lookup, Pointwise
+
+
+@record.register
+def _(step: Pointwise, recording: Recording) -> None:
+    arguments = _loops(step.broadcast) | writing(step.target.info)
+    for index, operand in enumerate(step.operands):
+        arguments |= reading(f"input{index}", operand.info)
+    for index, stage in enumerate(step.stages):
+        arguments |= {f"stage{index}": str(stage)} if isinstance(stage, str) else activating(f"stage{index}", stage)
+    recording.call("pointwise", step.values, **arguments)
+
+
+@record.register
+def _(step: IntegerPointwise, recording: Recording) -> None:
+    recording.call(
+        "integer_pointwise",
+        step.values,
+        dtype=dtype_of(step.a),
+        operation=step.operation.value,
+        wrap=step.wrap,
+        **_loops(step.broadcast),
+    )
+
+
+@record.register
+def _(step: Lookup, recording: Recording) -> None:
+    recording.call("lookup", step.values, size=step.target.info.size)
+
+
+@record.register
+def _(step: Cast, recording: Recording) -> None:
+    source, target = dtype_of(step.source), dtype_of(step.target)
+    recording.call(
+        "cast", step.values, input_dtype=source, output_dtype=target, size=step.target.info.size, wrap=step.wrap
+    )
+
+
+def _loops(broadcast: Broadcast) -> Arguments:
+    return {"counts": broadcast.counts, **{f"input{i}_strides": own for i, own in enumerate(broadcast.strides)}}

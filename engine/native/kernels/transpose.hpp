@@ -1,0 +1,61 @@
+// Transposes a matrix, a square of registers at a time.
+#pragma once
+
+#include "kernels/pointwise.hpp"
+
+namespace opserve {
+
+// Shuffles are quick only within 16 bytes, so a vector holds kHalves squares side by side.
+template <class T, size_t kHalves>
+OPSERVE_INLINE void transpose_block(const char* from, ptrdiff_t from_stride, char* to, ptrdiff_t to_stride) {
+  constexpr size_t kSide = 16 / sizeof(T), kCount = kSide * kHalves;
+  using V = Vec<T, kCount>;
+  constexpr V kLow = make_lanes<V>([](size_t i) { return i / kSide * kSide + i % kSide / 2 + i % 2 * kCount; });
+  std::array<V, kSide> rows;
+  unrolled<kSide>([&](ptrdiff_t row) OPSERVE_LAMBDA {
+    const auto half = [&](ptrdiff_t which) {
+      return load<Vec<uint64_t, 2>>(from + (row + which * ptrdiff_t(kSide)) * from_stride);
+    };
+    if constexpr (kHalves == 1) {
+      rows[row] = bits_as<V>(half(0));
+    } else {
+      rows[row] = bits_as<V>(__builtin_shufflevector(half(0), half(1), 0, 1, 2, 3));
+    }
+  });
+  unrolled<__builtin_ctz(kSide)>([&](size_t) OPSERVE_LAMBDA {
+    const auto before = rows;
+    unrolled<kSide / 2>([&](size_t i) OPSERVE_LAMBDA {
+      rows[2 * i] = __builtin_shuffle(before[i], before[i + kSide / 2], kLow);
+      rows[2 * i + 1] = __builtin_shuffle(before[i], before[i + kSide / 2], kLow + T(kSide / 2));
+    });
+  });
+  unrolled<kSide>([&](ptrdiff_t row) OPSERVE_LAMBDA { store(to + row * to_stride, rows[row]); });
+}
+
+// to[column][row] = from[row][column]. The strides count bytes.
+template <class T, size_t kHalves = (kVectorBytes > 16 ? 2 : 1)>
+void transpose(const char* from, ptrdiff_t from_stride, char* to, ptrdiff_t to_stride, ptrdiff_t rows,
+               ptrdiff_t columns) {
+  constexpr ptrdiff_t kOne = sizeof(T), kWide = 16 / kOne, kHigh = kWide * kHalves, kLine = kCacheLine / kOne;
+  if (rows < kHigh || columns < kWide) {
+    if constexpr (kHalves > 1) return transpose<T, 1>(from, from_stride, to, to_stride, rows, columns);
+    for (ptrdiff_t row = 0; row < rows; ++row) {
+      for (ptrdiff_t i = 0; i < columns; ++i)
+        store(to + i * to_stride + row * kOne, load<T>(from + row * from_stride + i * kOne));
+    }
+    return;
+  }
+  // Whole cache lines are finished on both sides before the next are touched. Ragged edges repeat some elements.
+  for (ptrdiff_t left = 0; left < columns; left += kLine) {
+    for (ptrdiff_t top = 0; top < rows; top += kHigh) {
+      const ptrdiff_t row = std::min(top, rows - kHigh);
+      for (ptrdiff_t next = left; next < std::min(left + kLine, columns); next += kWide) {
+        const ptrdiff_t column = std::min(next, columns - kWide);
+        transpose_block<T, kHalves>(from + row * from_stride + column * kOne, from_stride,
+                                    to + column * to_stride + row * kOne, to_stride);
+      }
+    }
+  }
+}
+
+}  // namespace opserve

@@ -1,0 +1,155 @@
+"""Picking the best values, and the best boxes."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from engine import primitives
+from engine.operator import Infos, Operator, Values
+from engine.operators.checks import axis_of, require_one_scale, require_operand, require_rank
+from engine.operators.results import exact_values, rearranged
+from engine.primitives import Along
+from engine.schedule import Schedule
+from engine.views import View
+from schemas import DataType, InvalidRequestError, NonMaxSuppressionDescriptor, Tensor, TensorInfo, TopKDescriptor
+from schemas.data_type import INTEGERS, REAL
+from schemas.values import Array
+
+
+class TopK(Operator[TopKDescriptor]):
+    """The k greatest `values` along an axis, greatest first, and their S32 `indices`.
+
+    Among equals the lower index comes first. NaN counts as the greatest.
+    """
+
+    name = "top_k"
+    descriptor = TopKDescriptor
+    data_types = REAL + INTEGERS
+    example: ClassVar[dict[str, Any]] = {
+        "inputs": {"input": {"data_type": "F32", "data": [0.1, 0.6, 0.05, 0.25]}},
+        "descriptor": {"k": 2},
+    }
+    workloads = (({"data_type": "F32", "shape": [64, 1000]}, {"k": 5}),)
+
+    def infer(self, inputs: Infos, descriptor: TopKDescriptor) -> Infos:
+        x, axis = inputs["input"], axis_of(inputs["input"], descriptor.axis)
+        require_one_scale("input", x, but_along={*range(x.rank)} - {axis})
+        _require_indexable("input", x.shape[axis])
+        if descriptor.k > x.shape[axis]:
+            raise InvalidRequestError(
+                f"expected at most {x.shape[axis]}, the axis's size, got {descriptor.k}", "descriptor.k"
+            )
+        shape = (*x.shape[:axis], descriptor.k, *x.shape[axis + 1 :])
+        return {
+            "values": rearranged(x, shape),
+            "indices": TensorInfo(data_type=DataType.S32, shape=shape, layout=x.layout),
+        }
+
+    def reference(
+        self, inputs: Mapping[str, Tensor], descriptor: TopKDescriptor, outputs: Infos
+    ) -> dict[str, ArrayLike]:
+        x, axis = inputs["input"].array, axis_of(inputs["input"].info, descriptor.axis)
+        indices = _best_first(x, axis).take(range(descriptor.k), axis)
+        return {"values": np.take_along_axis(x, indices, axis), "indices": indices}
+
+    def lower(self, schedule: Schedule, inputs: Values, descriptor: TopKDescriptor, outputs: Values) -> None:
+        x, ends = schedule.packed(inputs["input"]), (outputs["values"], outputs["indices"])
+        outer, length, inner = along = Along.of(x.info.shape, axis_of(x.info, descriptor.axis))
+        if inner == 1:
+            return schedule.add(primitives.TopK(x, *ends, outer, length, descriptor.k))
+        rows = schedule.gathered(View.reshaped(x, along).permuted([0, 2, 1]))
+        values, indices = (schedule.temporary(y.info.data_type, (outer, inner, descriptor.k)) for y in (rows, ends[1]))
+        schedule.add(primitives.TopK(rows, values, indices, outer * inner, length, descriptor.k))
+        for picked, y in zip((values, indices), ends, strict=True):
+            schedule.copy(View.of(picked).permuted([0, 2, 1]), y)
+
+    def work(self, inputs: Infos, descriptor: TopKDescriptor, outputs: Infos) -> int:
+        return inputs["input"].size * 2 * descriptor.k.bit_length()
+
+
+class NonMaxSuppression(Operator[NonMaxSuppressionDescriptor]):
+    """The S32 `indices` of the boxes that no better box of their class overlaps, best first.
+
+    `boxes` is [N, 4], as x1, y1, x2, y2. `scores` is [N], and so is `classes`, in S32. The result is not padded.
+    """
+
+    name = "non_max_suppression"
+    descriptor = NonMaxSuppressionDescriptor
+    data_types = REAL
+    inputs = ("boxes", "scores")
+    optional_inputs = ("classes",)
+    on_host = "cutting the list to its length"
+    example: ClassVar[dict[str, Any]] = {
+        "inputs": {
+            "boxes": {"data_type": "F32", "data": [[0, 0, 10, 10], [1, 1, 11, 11], [20, 20, 30, 30]]},
+            "scores": {"data_type": "F32", "data": [0.8, 0.9, 0.7]},
+        },
+        "descriptor": {"iou_threshold": 0.5, "score_threshold": 0.1, "max_output_size": 10},
+    }
+    workloads = (
+        (
+            {"data_type": "F32", "shape": [8400, 4]},
+            {"iou_threshold": 0.5, "score_threshold": 1, "max_output_size": 300},
+            {"data_type": "F32", "shape": [8400]},
+        ),
+    )
+
+    def infer(self, inputs: Infos, descriptor: NonMaxSuppressionDescriptor) -> Infos:
+        require_rank("boxes", inputs["boxes"], [2])
+        count = inputs["boxes"].shape[0]
+        _require_indexable("boxes", count)
+        require_operand("boxes", inputs["boxes"], REAL, (count, 4), "four coordinates per box")
+        for name, data_types in ("scores", REAL), ("classes", (DataType.S32,)):
+            if name in inputs:
+                require_operand(name, inputs[name], data_types, (count,), "a value per box")
+        return {"indices": TensorInfo(data_type=DataType.S32, shape=(min(count, descriptor.max_output_size),))}
+
+    def reference(
+        self, inputs: Mapping[str, Tensor], descriptor: NonMaxSuppressionDescriptor, outputs: Infos
+    ) -> dict[str, ArrayLike]:
+        """In F32, as on every back end, so that all fall on the same side of a threshold."""
+        boxes, scores = (exact_values(inputs[name]).astype(np.float32) for name in self.inputs)
+        classes = inputs["classes"].array if "classes" in inputs else np.zeros(len(boxes))
+        areas = (boxes[:, 2:] - boxes[:, :2]).prod(1)
+        waiting = _best_first(scores, 0)
+        waiting = waiting[scores[waiting] >= np.float32(descriptor.score_threshold)]
+        kept = np.full(outputs["indices"].shape, -1)
+        for place in range(len(kept)):
+            if not len(waiting):
+                break
+            kept[place] = best = waiting[0]
+            waiting = waiting[1:]
+            sides = np.minimum(boxes[waiting, 2:], boxes[best, 2:]) - np.maximum(boxes[waiting, :2], boxes[best, :2])
+            shared = np.maximum(sides, 0).prod(1)
+            overlaps = shared / (areas[waiting] + areas[best] - shared) > np.float32(descriptor.iou_threshold)
+            waiting = waiting[~(overlaps & (classes[waiting] == classes[best]))]
+        return {"indices": kept}
+
+    def lower(
+        self, schedule: Schedule, inputs: Values, descriptor: NonMaxSuppressionDescriptor, outputs: Values
+    ) -> None:
+        boxes, scores = (schedule.as_f32(inputs[name]) for name in self.inputs)
+        thresholds = descriptor.iou_threshold, descriptor.score_threshold
+        schedule.add(primitives.Suppress(boxes, scores, outputs["indices"], inputs.get("classes"), *thresholds))
+
+    def work(self, inputs: Infos, descriptor: NonMaxSuppressionDescriptor, outputs: Infos) -> int:
+        return inputs["boxes"].size * (16 + outputs["indices"].size)
+
+    def finish(self, outputs: Mapping[str, Tensor], descriptor: NonMaxSuppressionDescriptor) -> dict[str, Tensor]:
+        padded = outputs["indices"].array
+        return {"indices": Tensor(padded[padded >= 0])}
+
+    def describe(self, outputs: Infos) -> dict[str, Any]:
+        return {"indices": outputs["indices"].to_json() | {"shape": [None]}}
+
+
+def _best_first(x: Array, axis: int) -> Array:
+    real = x.astype(np.float64)
+    return np.lexsort((-real, ~np.isnan(real)), axis)
+
+
+def _require_indexable(name: str, count: int) -> None:
+    if count >= 2**31:
+        raise InvalidRequestError(f"S32 indices cannot count to {count}", f"inputs.{name}.shape")

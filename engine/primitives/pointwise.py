@@ -1,0 +1,91 @@
+"""Work on each element by itself."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+from engine.primitives.base import Primitive, Value
+from schemas import ActivationLayerInfo, ElementwiseOperation
+
+STANDARDIZE = "STANDARDIZE"
+"""(x − first)·second + third"""
+
+Stage: TypeAlias = ActivationLayerInfo | ElementwiseOperation | str
+"""An activation takes no operand, an elementwise operation one, and STANDARDIZE three."""
+
+
+class Broadcast(NamedTuple):
+    """A nest of loops over a target, outermost first, and how many elements each operand advances in each."""
+
+    counts: list[int]
+    strides: list[list[int]]
+
+    @classmethod
+    def of(cls, shape: Sequence[int], operands: Sequence[Sequence[int]]) -> "Broadcast":
+        """With as few loops as will do."""
+        padded = [(1,) * (len(shape) - len(operand)) + tuple(operand) for operand in operands]
+        counts: list[int] = []
+        advancing: list[list[bool]] = []
+        for axis, count in enumerate(shape):
+            if count > 1:
+                which = [operand[axis] > 1 for operand in padded]
+                if advancing[-1:] == [which]:
+                    counts[-1] *= count
+                else:
+                    counts.append(count)
+                    advancing.append(which)
+        strides: list[list[int]] = []
+        for index in range(len(operands)):
+            own, size = [], 1
+            for count, which in zip(reversed(counts), reversed(advancing), strict=True):
+                own.append(size * which[index])
+                size *= count if which[index] else 1
+            strides.append(own[::-1] or [1])
+        return cls(counts or [1], strides)
+
+
+@dataclass(frozen=True)
+class Pointwise(Primitive):
+    """The first operand's real values pass through `stages`, which take the other operands in order.
+
+    Every stage rounds to F32. There are at most five operands. The target may be the first of them.
+    """
+
+    target: Value
+    operands: tuple[Value, ...]
+    broadcast: Broadcast
+    stages: tuple[Stage, ...]
+
+    @property
+    def values(self) -> list[Value]:
+        return [self.target, *self.operands]
+
+
+@dataclass(frozen=True)
+class IntegerPointwise(Primitive):
+    """The exact result for two integers of one type, clamped to it or wrapped."""
+
+    target: Value
+    a: Value
+    b: Value
+    broadcast: Broadcast
+    operation: ElementwiseOperation
+    wrap: bool
+
+
+@dataclass(frozen=True)
+class Lookup(Primitive):
+    """Each byte is replaced by its entry in a table of 256."""
+
+    source: Value
+    table: Value
+    target: Value
+
+
+@dataclass(frozen=True)
+class Cast(Primitive):
+    """Stored values to another type."""
+
+    source: Value
+    target: Value
+    wrap: bool = False

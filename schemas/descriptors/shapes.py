@@ -1,0 +1,88 @@
+"""Rearranging a tensor, and printing one."""
+
+from enum import auto
+from typing import Annotated
+
+from pydantic import Field, StrictBool, StrictStr
+
+from schemas.base import Choice, Count, IsNumber, PositiveCount, Real, Schema
+from schemas.descriptors.shared import OutputDescriptor
+from schemas.layout import Axis, DataLayout
+from schemas.tensor_info import MAX_ELEMENTS, MAX_RANK
+
+_PER_AXIS = Field(max_length=MAX_RANK)
+# ONNX and TensorFlow write "to the end" as the greatest 64-bit integer.
+_Indices = Annotated[tuple[Annotated[int, Field(ge=-(2**63), lt=2**63), IsNumber], ...], _PER_AXIS]
+_Delimiter = Annotated[StrictStr, Field(max_length=64)]
+
+
+class PermuteDescriptor(Schema):
+    permutation: Annotated[tuple[Axis, ...], _PER_AXIS]
+    """Output axis i is input axis `permutation[i]`."""
+
+
+class ReshapeDescriptor(Schema):
+    shape: Annotated[tuple[Annotated[int, Field(ge=-1, le=MAX_ELEMENTS), IsNumber], ...], _PER_AXIS]
+    """One size may be −1, for all that remains."""
+
+
+class SliceDescriptor(Schema):
+    starts: _Indices
+    ends: _Indices
+    strides: _Indices | None = None
+    """Ones by default."""
+
+
+class PaddingMode(Choice):
+    CONSTANT = auto()
+    REFLECT = auto()
+    SYMMETRIC = auto()
+
+
+class PadDescriptor(Schema):
+    pad_list: Annotated[tuple[tuple[Count, Count], ...], _PER_AXIS]
+    """[before, after] for each axis."""
+    mode: PaddingMode = PaddingMode.CONSTANT
+    """SYMMETRIC repeats the edge, and REFLECT does not."""
+    value: Real = 0.0
+    """The real value of CONSTANT padding."""
+
+
+class ConcatenateDescriptor(OutputDescriptor):
+    axis: Axis
+
+
+class DepthToSpaceDescriptor(Schema):
+    block_size: PositiveCount
+    data_layout: DataLayout = DataLayout.NCHW
+    """The layout of an input that states none."""
+
+
+class SpaceToDepthDescriptor(DepthToSpaceDescriptor):
+    pass
+
+
+class PrintRegion(Choice):
+    ValidRegion = auto()
+    NoPadding = auto()
+    Full = auto()
+
+
+class PrecisionType(Choice):
+    Default = auto()
+    Custom = auto()
+    Full = auto()
+
+
+class IOFormatInfo(Schema):
+    print_region: PrintRegion = PrintRegion.ValidRegion
+    """The `valid_region` if there is one, the whole shape, or also what `row_stride` adds."""
+    precision_type: PrecisionType = PrecisionType.Default
+    """Floats get 6 significant digits, `precision`, or 9."""
+    precision: Annotated[int, Field(ge=0, le=99), IsNumber] = 10
+    align_columns: StrictBool = True
+    """Right-align to the widest element of each 2-D slice."""
+    element_delim: _Delimiter = " "
+    """Follows every element."""
+    row_delim: _Delimiter = "\n"
+    """Follows every row, and once more every 2-D slice."""

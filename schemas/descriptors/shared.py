@@ -1,0 +1,124 @@
+"""The parts that several descriptors have in common."""
+
+import math
+from enum import auto
+from typing import Self
+
+from pydantic import model_validator
+
+from schemas.base import Choice, Count, PositiveCount, Real, Schema
+from schemas.data_type import DataType
+from schemas.errors import InvalidRequestError
+from schemas.quantization import FixedPointPosition, QuantizationInfo
+
+
+class Size2D(Schema):
+    width: PositiveCount
+    height: PositiveCount
+
+    @property
+    def pair(self) -> tuple[int, int]:
+        """Height first, as in a shape."""
+        return self.height, self.width
+
+
+class DimensionRoundingType(Choice):
+    FLOOR = auto()
+    CEIL = auto()
+
+
+class PadStrideInfo(Schema):
+    """How a window slides. It takes round((size + padding − span) / stride) + 1 positions."""
+
+    stride_x: PositiveCount = 1
+    stride_y: PositiveCount = 1
+    pad_left: Count = 0
+    pad_right: Count = 0
+    pad_top: Count = 0
+    pad_bottom: Count = 0
+    pad_x: Count | None = None
+    """Both `pad_left` and `pad_right`."""
+    pad_y: Count | None = None
+    """Both `pad_top` and `pad_bottom`."""
+    round: DimensionRoundingType = DimensionRoundingType.FLOOR
+
+    @property
+    def strides(self) -> tuple[int, int]:
+        return self.stride_y, self.stride_x
+
+    @property
+    def padding(self) -> tuple[tuple[int, int], tuple[int, int]]:
+        """((top, bottom), (left, right))"""
+        return (
+            (self.pad_top, self.pad_bottom) if self.pad_y is None else (self.pad_y, self.pad_y),
+            (self.pad_left, self.pad_right) if self.pad_x is None else (self.pad_x, self.pad_x),
+        )
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        for both, sides in ("pad_x", ("pad_left", "pad_right")), ("pad_y", ("pad_top", "pad_bottom")):
+            for side in sides:
+                if (pad := getattr(self, both)) is not None and getattr(self, side) not in (0, pad):
+                    raise InvalidRequestError(f"{both} sets it to {pad}, got {getattr(self, side)}", side)
+        return self
+
+
+class ActivationFunction(Choice):
+    LOGISTIC = auto()
+    TANH = auto()
+    RELU = auto()
+    BOUNDED_RELU = auto()
+    LU_BOUNDED_RELU = auto()
+    LEAKY_RELU = auto()
+    SOFT_RELU = auto()
+    ABS = auto()
+    SQUARE = auto()
+    SQRT = auto()
+    LINEAR = auto()
+    ELU = auto()
+    HARD_SWISH = auto()
+    SWISH = auto()
+    GELU = auto()
+    IDENTITY = auto()
+
+
+class ActivationLayerInfo(Schema):
+    """A function of each value. The `activation` operator gives the formulas."""
+
+    function: ActivationFunction
+    a: Real | None = None
+    """By default 1 for TANH, LINEAR, ELU and SWISH, and else 0."""
+    b: Real | None = None
+    """By default 1 for TANH, and else 0."""
+
+    @property
+    def parameters(self) -> tuple[float, float]:
+        """`a` and `b`, with their defaults."""
+        return (
+            float(self.function in ("TANH", "LINEAR", "ELU", "SWISH") if self.a is None else self.a),
+            float(self.function == "TANH" if self.b is None else self.b),
+        )
+
+    @property
+    def bounds(self) -> tuple[float, float] | None:
+        """The least and greatest result, if all that the function does is to clamp."""
+        a, b = self.parameters
+        lows = {"IDENTITY": -math.inf, "RELU": 0.0, "BOUNDED_RELU": 0.0, "LU_BOUNDED_RELU": b}
+        high = a if "BOUNDED" in self.function else math.inf
+        return (min(lows[self.function], high), high) if self.function in lows else None
+
+
+class ConvertPolicy(Choice):
+    """What becomes of an integer that its type cannot hold."""
+
+    SATURATE = auto()
+    WRAP = auto()
+
+
+class OutputDescriptor(Schema):
+    """The storage of a result that is computed on real values. By default it is the first input's."""
+
+    output_data_type: DataType | None = None
+    """A float or quantized type."""
+    output_quantization: QuantizationInfo | None = None
+    output_fixed_point_position: FixedPointPosition | None = None

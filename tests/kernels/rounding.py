@@ -1,0 +1,91 @@
+"""How far a back end's real values may lie from the reference's, besides the rounding to the output's type.
+
+Each function takes the inputs, the descriptor, and the name and real values of an output. An operator that is not
+listed, or whose function returns None, must give the reference's bytes.
+"""
+
+import numpy as np
+
+from engine import Engine
+from engine.operators.quantization import real_values
+from engine.operators.results import exact_values
+from schemas import DataLayout, Tensor
+from schemas.data_type import REAL
+
+REFERENCE = Engine("reference", threads=1)
+
+
+def on_magnitudes(operator, inputs, descriptor, leave_out=()):
+    """The result for the absolute values of the inputs, in F32: the size of the terms that a sum may cancel."""
+    sizes = {name: Tensor(np.abs(exact_values(x)).astype(np.float32), layout=x.layout) for name, x in inputs.items()}
+    plain = {name: x for name, x in descriptor.items() if not name.startswith("output_") and name not in leave_out}
+    return REFERENCE.run(operator, sizes, plain)["output"].array.astype(np.float64)
+
+
+def instance_normalization(inputs, descriptor, name, want):
+    """A few F32 roundings of each term. It does not grow with the mean."""
+    x = inputs["input"]
+    shape = (-1,) if x.layout is DataLayout.NHWC else (-1,) + (1,) * (len(x.shape) - 2)
+    gamma, beta = (
+        np.abs(exact_values(inputs[name]).reshape(shape) if name in inputs else descriptor.get(name, default))
+        for name, default in (("gamma", 1), ("beta", 0))
+    )
+    return 3e-6 * (np.abs(want) + gamma + beta)
+
+
+def mean_stddev(inputs, descriptor, name, want):
+    """A few F32 roundings of the spread, and of the values where a channel's scale rounds them first."""
+    if name.startswith("sum"):
+        return None
+    x = inputs["input"]
+    spread = REFERENCE.run("mean_stddev", inputs, descriptor | {"stddev": True})["stddev"].array.astype(np.float64)
+    if x.info.quantization_axis is not None:
+        spread = spread + 0.1 * np.abs(real_values(x)).max()
+    return 1e-6 * np.nan_to_num(spread, posinf=0)
+
+
+def activation(inputs, descriptor, name, want):
+    """A few roundings of the result, or of 1 where it is smaller."""
+    return 2e-6 * (1 + np.abs(want))
+
+
+def elementwise(inputs, descriptor, name, want):
+    """Only POWER rounds more than once. Its error follows that of the result's logarithm."""
+    if inputs["a"].data_type not in REAL:
+        return None
+    return 4e-7 * np.abs(want) * (2 + np.abs(np.log(np.abs(want) + 1e-45))) * (descriptor["operation"] == "POWER")
+
+
+def batch_normalization(inputs, descriptor, name, want):
+    """A few roundings of each term. The tests' scales and shifts are under 7."""
+    return 2e-6 * 7 * (3 + np.abs(exact_values(inputs["input"])))
+
+
+def reduce(inputs, descriptor, name, want):
+    if inputs["input"].data_type not in REAL or descriptor["operation"].startswith("ARG"):
+        return None
+    return 0 if descriptor["operation"] in ("MIN", "MAX") else 2e-6 * on_magnitudes("reduce", inputs, descriptor)
+
+
+def softmax(inputs, descriptor, name, want):
+    """The exponent is rounded, and a small result has a large one."""
+    return 1e-37 + want * (2e-6 + 2e-7 * np.abs(np.log(want + 1e-45)))
+
+
+def pooling(inputs, descriptor, name, want):
+    return 0 if descriptor["pool_type"] == "MAX" else 2e-6 * on_magnitudes("pooling", inputs, descriptor)
+
+
+ROUNDING_ERROR = {
+    "instance_normalization": instance_normalization,
+    "mean_stddev": mean_stddev,
+    "activation": activation,
+    "elementwise": elementwise,
+    "batch_normalization": batch_normalization,
+    "reduce": reduce,
+    "softmax": softmax,
+    "l2_normalize": lambda inputs, descriptor, name, want: 2e-6 * np.abs(want),
+    "pooling": pooling,
+    "normalization": lambda inputs, descriptor, name, want: 5e-6 * np.abs(want),
+    "roi_pooling": lambda inputs, descriptor, name, want: 0,  # 0 and −0 are equal maxima.
+}

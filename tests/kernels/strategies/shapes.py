@@ -1,0 +1,82 @@
+import math
+
+from hypothesis import strategies as st
+
+from schemas import DataType, PaddingMode, PrecisionType, PrintRegion
+from schemas.data_type import REAL
+from tests.kernels.strategies.tensors import images, layouts, lengths, map_shape, outputs, shapes, small, tensors
+
+ALL = list(DataType)
+
+
+@st.composite
+def permute(draw):
+    shape = draw(shapes(range(6)))
+    x = draw(tensors(ALL, shape, layout=draw(layouts)))
+    return {"input": x}, {"permutation": draw(st.permutations(range(len(shape))))}
+
+
+@st.composite
+def reshape(draw):
+    shape = draw(shapes([1, 2, 3, 4]))
+    x = draw(tensors(ALL, shape, [0]))
+    return {"input": x}, {"shape": draw(st.sampled_from([[shape[0], -1], [1, shape[0], 1, math.prod(shape[1:])]]))}
+
+
+@st.composite
+def slices(draw):
+    shape = draw(shapes(range(5)))
+    strides = [draw(st.sampled_from([1, 1, 1, -1, 2, -3, 2**62])) for _ in shape]
+    starts = [draw(st.sampled_from([0, 0, 1, -2, -9999])) for _ in shape]
+    ends = [draw(st.sampled_from([2**63 - 1, size, size, -1, size // 2])) for size in shape]
+    pairs = [(a, b) if stride > 0 else (b, a) for a, b, stride in zip(starts, ends, strides, strict=True)]
+    descriptor = {"starts": [a for a, _ in pairs], "ends": [b for _, b in pairs], "strides": strides}
+    return {"input": draw(tensors(ALL, shape))}, descriptor
+
+
+@st.composite
+def pad(draw):
+    shape, mode = draw(shapes(range(5))), draw(st.sampled_from(PaddingMode))
+    mosts = [min(9, 2 if mode == "CONSTANT" else size - (mode == "REFLECT")) for size in shape]
+    pads = [draw(st.just((0, 0)) | st.tuples(st.integers(0, most), st.integers(0, most))) for most in mosts]
+    x = draw(tensors(ALL, shape, [axis for axis, pair in enumerate(pads) if pair == (0, 0)]))
+    return {"input": x}, {"pad_list": pads, "mode": mode, "value": draw(st.integers(0, 1))}
+
+
+@st.composite
+def concatenate(draw):
+    shape, data_type = draw(shapes([1, 2, 3])), draw(st.sampled_from(ALL))
+    axis = draw(st.integers(0, len(shape) - 1))
+    sizes = [shape[axis], *draw(st.lists(st.integers(0, 9), max_size=3))]
+    inputs = {
+        f"input{i}": draw(tensors([data_type], (*shape[:axis], n, *shape[axis + 1 :]), [])) for i, n in enumerate(sizes)
+    }
+    return inputs, {"axis": axis} | (draw(outputs(inputs["input0"])) if data_type in REAL else {})
+
+
+@st.composite
+def block_moves(draw, to_space):
+    block, layout = draw(small), draw(layouts)
+    height, width, channels = draw(small), draw(lengths.filter(lambda n: n < 70)), draw(small | st.just(19))
+    sizes = (height, width, channels * block**2) if to_space else (height * block, width * block, channels)
+    x = draw(tensors(ALL, map_shape(layout, draw(st.integers(1, 2)), *sizes), [0], layout=layout))
+    return {"input": x}, {"block_size": block}
+
+
+@st.composite
+def format_tensor(draw):
+    x = draw(tensors(ALL, tuple(draw(st.lists(small, max_size=4)))) | images())
+    fields = {"print_region": st.sampled_from(PrintRegion), "precision_type": st.sampled_from(PrecisionType)}
+    return {"input": x}, draw(st.fixed_dictionaries(fields))
+
+
+REQUESTS = {
+    "permute": permute(),
+    "reshape": reshape(),
+    "slice": slices(),
+    "pad": pad(),
+    "concatenate": concatenate(),
+    "depth_to_space": block_moves(to_space=True),
+    "space_to_depth": block_moves(to_space=False),
+    "format_tensor": format_tensor(),
+}
