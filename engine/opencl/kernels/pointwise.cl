@@ -43,10 +43,10 @@ float combine(float a, float b, int operation) {
   }
 }
 
-#define OPERAND __global const float* restrict
+#define OPERAND __global const float*
 
-// Operands that are not needed are null.
-__kernel void pointwise(__global float* restrict target, OPERAND first, OPERAND second, OPERAND third, OPERAND fourth,
+// Operands that are not needed are null. The target may be the first operand.
+__kernel void pointwise(__global float* target, OPERAND first, OPERAND second, OPERAND third, OPERAND fourth,
                         OPERAND fifth, __constant Loop* loops, uint rank, __constant int4* stages, uint count,
                         uint operands, uint size) {
   const uint index = item_index();
