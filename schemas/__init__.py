@@ -22,6 +22,7 @@ from schemas.descriptors.core import (
     QuantizeDescriptor,
     SpaceToBatchNdDescriptor,
 )
+from schemas.descriptors.products import ConvolutionDescriptor, ConvolutionMethod, DeconvolutionDescriptor, FullyConnectedDescriptor, GEMMDescriptor, GEMMInfo, GEMMReshapeInfo, WeightsInfo, WinogradInfo
 from schemas.descriptors.shapes import (
     ConcatenateDescriptor,
     DepthToSpaceDescriptor,
@@ -65,6 +66,15 @@ from schemas.tensor import Tensor
 from schemas.tensor_info import TensorInfo
 
 __all__ = [
+    "ConvolutionDescriptor",
+    "ConvolutionMethod",
+    "DeconvolutionDescriptor",
+    "FullyConnectedDescriptor",
+    "GEMMDescriptor",
+    "GEMMInfo",
+    "GEMMReshapeInfo",
+    "WeightsInfo",
+    "WinogradInfo",
     "ROI",
     "ActivationDescriptor",
     "ActivationFunction",
