@@ -31,22 +31,38 @@ install(TARGETS _json_numbers LIBRARY DESTINATION service/wire)
 # All kernels are built once per instruction set, each time into a library of their own. In one
 # shared library the linker could hand an AVX-512 copy of some inline function to baseline code.
 file(GLOB kernel_sources CONFIGURE_DEPENDS engine/native/kernels/*.cpp)
-function(add_kernels isa header)
-  add_library(kernels-${isa} MODULE ${kernel_sources})
-  target_compile_definitions(kernels-${isa} PRIVATE OPSERVE_SIMD_HEADER="simd/${header}")
+file(GLOB product_sources CONFIGURE_DEPENDS engine/native/kernels/products/*.cpp)
+
+function(compile_for target header)
+  target_compile_definitions(${target} PRIVATE OPSERVE_SIMD_HEADER="simd/${header}")
   # No implicit fused multiply-add: it would round differently from one CPU to the next.
-  target_compile_options(kernels-${isa} PRIVATE
-    -Wall -Wextra -Wno-psabi -ffp-contract=off -fno-math-errno -flax-vector-conversions ${ARGN})
+  target_compile_options(${target} PRIVATE
+    -fPIC -Wall -Wextra -Wno-psabi -ffp-contract=off -fno-math-errno -flax-vector-conversions ${ARGN})
+endfunction()
+
+# An instruction set that only adds ways to multiply takes all other kernels from the one that it extends.
+function(extend_kernels isa base header)
+  add_library(kernels-${isa} MODULE ${product_sources} $<TARGET_OBJECTS:common-${base}>)
+  compile_for(kernels-${isa} ${header} ${ARGN})
   install(TARGETS kernels-${isa} LIBRARY DESTINATION engine)
+endfunction()
+
+function(add_kernels isa header)
+  add_library(common-${isa} OBJECT ${kernel_sources})
+  compile_for(common-${isa} ${header} ${ARGN})
+  extend_kernels(${isa} ${isa} ${header} ${ARGN})
 endfunction()
 
 add_kernels(baseline baseline.hpp)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_kernels(avx2 avx2.hpp -mavx2 -mfma -mf16c -mtune=skylake)
-  add_kernels(avx512 avx512.hpp -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma -mf16c -mprfchw
+  set(avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma -mf16c -mprfchw
     -mtune=skylake-avx512 -mprefer-vector-width=512
     -Wno-uninitialized -Wno-maybe-uninitialized) # GCC 12 warns of its own intrinsics.
+  add_kernels(avx512 avx512.hpp ${avx512})
+  extend_kernels(avx512-vnni avx512 avx512.hpp ${avx512} -mavx512vnni)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   add_kernels(neon neon.hpp -march=armv8-a)
   add_kernels(neon-dotprod neon.hpp -march=armv8.2-a+dotprod)
+  extend_kernels(neon-i8mm neon-dotprod neon.hpp -march=armv8.2-a+dotprod+i8mm)
 endif()

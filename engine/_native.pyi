@@ -17,6 +17,9 @@ class ThreadPool:
 
 class KernelLibrary:
     def __init__(self, folder: str, isa: str, /) -> None: ...
+    def result_bytes(
+        self, kernel: str, arguments: Mapping[str, int | float | str | Sequence[int] | Sequence[float]], /
+    ) -> int: ...
 
 class Plan:
     def append(

@@ -22,7 +22,17 @@ from schemas.descriptors.core import (
     QuantizeDescriptor,
     SpaceToBatchNdDescriptor,
 )
-from schemas.descriptors.products import ConvolutionDescriptor, ConvolutionMethod, DeconvolutionDescriptor, FullyConnectedDescriptor, GEMMDescriptor, GEMMInfo, GEMMReshapeInfo, WeightsInfo, WinogradInfo
+from schemas.descriptors.products import (
+    ConvolutionDescriptor,
+    ConvolutionMethod,
+    DeconvolutionDescriptor,
+    FullyConnectedDescriptor,
+    GEMMDescriptor,
+    GEMMInfo,
+    GEMMReshapeInfo,
+    WeightsInfo,
+    WinogradInfo,
+)
 from schemas.descriptors.shapes import (
     ConcatenateDescriptor,
     DepthToSpaceDescriptor,
@@ -66,15 +76,6 @@ from schemas.tensor import Tensor
 from schemas.tensor_info import TensorInfo
 
 __all__ = [
-    "ConvolutionDescriptor",
-    "ConvolutionMethod",
-    "DeconvolutionDescriptor",
-    "FullyConnectedDescriptor",
-    "GEMMDescriptor",
-    "GEMMInfo",
-    "GEMMReshapeInfo",
-    "WeightsInfo",
-    "WinogradInfo",
     "ROI",
     "ActivationDescriptor",
     "ActivationFunction",
@@ -85,15 +86,22 @@ __all__ = [
     "CastDescriptor",
     "ConcatenateDescriptor",
     "ConvertPolicy",
+    "ConvolutionDescriptor",
+    "ConvolutionMethod",
     "DataLayout",
     "DataLayoutDimension",
     "DataType",
+    "DeconvolutionDescriptor",
     "DepthToSpaceDescriptor",
     "DequantizeDescriptor",
     "DimensionRoundingType",
     "ElementwiseDescriptor",
     "ElementwiseOperation",
     "Format",
+    "FullyConnectedDescriptor",
+    "GEMMDescriptor",
+    "GEMMInfo",
+    "GEMMReshapeInfo",
     "IOFormatInfo",
     "InstanceNormalizationDescriptor",
     "InvalidRequestError",
@@ -130,4 +138,6 @@ __all__ = [
     "UnknownOperatorError",
     "UnsupportedError",
     "ValidRegion",
+    "WeightsInfo",
+    "WinogradInfo",
 ]

@@ -70,7 +70,12 @@ NB_MODULE(_native, module) {
 
   nb::class_<Block>(module, "Block", nb::type_slots(kBlockSlots)).def(nb::init<size_t>());
   nb::class_<ThreadPool>(module, "ThreadPool").def(nb::init<size_t>()).def("copy", copy);
-  nb::class_<KernelLibrary>(module, "KernelLibrary").def(nb::init<const std::string&, const std::string&>());
+  nb::class_<KernelLibrary>(module, "KernelLibrary")
+      .def(nb::init<const std::string&, const std::string&>())
+      .def("result_bytes", [](const KernelLibrary& library, const std::string& kernel,
+                              std::map<std::string, Arguments::Value> arguments) {
+        return library.make_step(kernel, Arguments(std::move(arguments)))->result_bytes();
+      });
   nb::class_<Plan>(module, "Plan")
       .def(nb::init<>())
       .def("append",

@@ -16,9 +16,11 @@ using Needs = std::vector<std::pair<std::string, std::vector<std::string>>>;
 
 #if defined(__x86_64__)
 
-const Needs kNeeds = {{"baseline", {}},
-                      {"avx2", {"avx2", "fma", "f16c"}},
-                      {"avx512", {"avx2", "fma", "f16c", "avx512f", "avx512bw", "avx512dq", "avx512vl"}}};
+const Needs kNeeds = {
+    {"baseline", {}},
+    {"avx2", {"avx2", "fma", "f16c"}},
+    {"avx512", {"avx2", "fma", "f16c", "avx512f", "avx512bw", "avx512dq", "avx512vl"}},
+    {"avx512-vnni", {"avx2", "fma", "f16c", "avx512f", "avx512bw", "avx512dq", "avx512vl", "avx512vnni"}}};
 
 Flags detect() {
   unsigned a = 0, b = 0, c = 0, d = 0;
@@ -33,7 +35,10 @@ Flags detect() {
 
 #elif defined(__aarch64__)
 
-const Needs kNeeds = {{"baseline", {}}, {"neon", {"neon"}}, {"neon-dotprod", {"neon", "dotprod"}}};
+const Needs kNeeds = {{"baseline", {}},
+                      {"neon", {"neon"}},
+                      {"neon-dotprod", {"neon", "dotprod"}},
+                      {"neon-i8mm", {"neon", "dotprod", "i8mm"}}};
 
 Flags detect() {
   const auto first = getauxval(AT_HWCAP), second = getauxval(AT_HWCAP2);

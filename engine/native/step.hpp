@@ -59,6 +59,8 @@ class Step {
   virtual ~Step() = default;
   // Buffers may be unaligned, and have no spare bytes at either end.
   virtual void run(void* const* buffers, Workers& workers) const = 0;
+  // The size of what it writes, for a step whose result has a form that only this library knows.
+  virtual size_t result_bytes() const { return 0; }
 };
 
 // A kernel's parameters by name, as engine/cpu passes them after checking the request.

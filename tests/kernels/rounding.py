@@ -7,10 +7,11 @@ listed, or whose function returns None, must give the reference's bytes.
 import numpy as np
 
 from engine import Engine
+from engine.operators.products import sum_scales
 from engine.operators.quantization import real_values
 from engine.operators.results import exact_values
 from schemas import DataLayout, Tensor
-from schemas.data_type import REAL
+from schemas.data_type import FLOATS, REAL
 
 REFERENCE = Engine("reference", threads=1)
 
@@ -76,7 +77,43 @@ def pooling(inputs, descriptor, name, want):
     return 0 if descriptor["pool_type"] == "MAX" else 2e-6 * on_magnitudes("pooling", inputs, descriptor)
 
 
+def products(operator):
+    def error(inputs, descriptor, name, want):
+        """8-bit sums are exact. Others round with the size of their terms, and no activation is steeper than 1.5."""
+        x, w, *addend = inputs.values()
+        function = (descriptor.get("activation") or {}).get("function", "RELU")
+        if x.info.itemsize == w.info.itemsize == 1 and _has_only_a_bias(inputs, descriptor, want):
+            return None if function in ("RELU", "LU_BOUNDED_RELU") else 2e-6 * (1 + np.abs(want))
+        sizes = dict(inputs)
+        if addend and x.data_type not in FLOATS:
+            sizes[[*inputs][2]] = Tensor((addend[0].array * sum_scales(x.info, w.info).max()).astype(np.float32))
+        plain = descriptor | {name: abs(descriptor[name]) for name in ("alpha", "beta") if name in descriptor}
+        if operator == "gemm":
+            plain["gemm_info"] = _for_f32(descriptor.get("gemm_info", {}), w)
+        terms = on_magnitudes(operator, sizes, plain, leave_out=["activation"])
+        if operator == "convolution" and w.info.size % 9 == 0 and descriptor.get("method") not in ("GEMM", "DIRECT"):
+            terms = 2 * terms.max(initial=0)  # Winograd's method mixes the roundings of a whole tile.
+        return 3e-6 * terms + 2e-6 * (function != "RELU")
+
+    return error
+
+
+def _has_only_a_bias(inputs, descriptor, want):
+    if "c" in inputs and (inputs["c"].shape != want.shape[-1:] or descriptor.get("beta", 1) != 1):
+        return False
+    return descriptor.get("alpha", 1) == 1
+
+
+def _for_f32(info, b):
+    """The same blocks of a reshaped `b`, once its elements take four bytes."""
+    if not info.get("is_b_reshaped"):
+        return info
+    sizes = info["reshape_info"]
+    return info | {"reshape_info": sizes | {"mult_transpose1xW_width": b.shape[-1] // sizes["k"] // 4}}
+
+
 ROUNDING_ERROR = {
+    **{operator: products(operator) for operator in ("convolution", "deconvolution", "fully_connected", "gemm")},
     "instance_normalization": instance_normalization,
     "mean_stddev": mean_stddev,
     "activation": activation,

@@ -58,6 +58,8 @@ OPSERVE_INLINE I32 to_integer(F32 x) {
   return (whole ^ (x >= 0x1p31f)) & (x == x);
 }
 
+OPSERVE_INLINE I32 to_nearest_integer(F32 x) { return I32(_mm256_cvtps_epi32(x)); }
+
 template <Rounding kRounding>
 OPSERVE_INLINE I32 to_small_integer(F32 x) {
   if constexpr (kRounding == Rounding::kNearestAway) x = add_almost_half(x);

@@ -57,6 +57,8 @@ OPSERVE_INLINE I32 to_integer(F32 x) {
   return (__builtin_convertvector(in_range, I32) | ((x >= 0x1p31f) & 0x7FFFFFFF)) & (x == x);
 }
 
+OPSERVE_INLINE I32 to_nearest_integer(F32 x) { return bits_as<I32>(x + 0x1.8p23f) - 0x4B400000; }
+
 template <Rounding kRounding>
 OPSERVE_INLINE I32 to_small_integer(F32 x) {
   return to_integer<kRounding>(x);

@@ -1,6 +1,8 @@
 // The vocabulary on aarch64 NEON, with the dot product where the build has it.
 #pragma once
 
+#define OPSERVE_NEON
+
 #include <arm_neon.h>
 
 #include <cstddef>
@@ -54,6 +56,8 @@ OPSERVE_INLINE I32 to_integer(F32 x) {
   if constexpr (kRounding == Rounding::kNearestAway) return vcvtaq_s32_f32(x);
   return vcvtq_s32_f32(x);
 }
+
+OPSERVE_INLINE I32 to_nearest_integer(F32 x) { return vcvtnq_s32_f32(x); }
 
 template <Rounding kRounding>
 OPSERVE_INLINE I32 to_small_integer(F32 x) {

@@ -11,6 +11,7 @@
 //   ByteTable(entries)(bytes)        each byte's entry among 256
 //   to_integer<Rounding>(x)          F32 to I32; saturates, and NaN gives 0
 //   to_small_integer<Rounding>(x)    the same, but past ±2^15 it may give any value that is no nearer to zero than that
+//   to_nearest_integer(x)            for an x that is known to lie within ±2^15; ties go to even
 //   to_f64(x)                        half a vector of F32 or I32, widened
 //   load_f32(Half*), store_f32       one vector, widened or rounded to nearest even
 //   load_integers(T*, offset)        a quad of 8- or 16-bit integers, less `offset`, as I32

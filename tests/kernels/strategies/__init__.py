@@ -1,5 +1,5 @@
 """Random valid requests for each operator, as (inputs, descriptor)."""
 
-from tests.kernels.strategies import arithmetic, core, shapes, windows
+from tests.kernels.strategies import arithmetic, core, products, shapes, windows
 
-REQUESTS = core.REQUESTS | arithmetic.REQUESTS | shapes.REQUESTS | windows.REQUESTS
+REQUESTS = core.REQUESTS | arithmetic.REQUESTS | products.REQUESTS | shapes.REQUESTS | windows.REQUESTS

@@ -1,0 +1,117 @@
+#include "kernels/products/band.hpp"
+
+#include "simd/multipliers.hpp"
+
+namespace opserve {
+namespace {
+
+template <class Stored, class Cell>
+void convert(const char* __restrict from, char* __restrict to, size_t count, int offset) {
+  if constexpr (std::is_same_v<Stored, Cell>) {
+    std::memcpy(to, from, count * sizeof(Cell));
+  } else if constexpr (std::is_same_v<Stored, Half>) {
+    const auto* halves = reinterpret_cast<const Half*>(from);
+    size_t i = 0;
+    for (; i + kLanes <= count; i += kLanes) store(to + 4 * i, load_f32(halves + i));
+    if (i < count)
+      store_part(reinterpret_cast<float*>(to) + i, count - i, load_first<float>(halves + i, count - i, F32{}));
+  } else {
+    size_t i = 0;
+    if constexpr (sizeof(Cell) == 4) {
+      for (; i + kQuad <= count; i += kQuad) {
+        store_integers(reinterpret_cast<Cell*>(to) + i,
+                       load_integers(reinterpret_cast<const Stored*>(from) + i, offset), 0);
+      }
+    }
+    for (; i < count; ++i)
+      reinterpret_cast<Cell*>(to)[i] = sizeof(Cell) == 1 ? from[i] ^ 0x80 : Stored(from[i]) - offset;
+  }
+}
+
+}  // namespace
+
+template <class Cell>
+CellReader CellReader::of(const Arguments& arguments) {
+  const auto make = [&](auto stored) {
+    using Stored = decltype(stored);
+    const int offset = arguments.integer("source_offset");
+    const int shift = 128 * (std::is_signed_v<Stored> - std::is_signed_v<Cell>);
+    const int zero = sizeof(Cell) == 1 ? offset + shift : 0;
+    return CellReader{opserve::convert<Stored, Cell>, sizeof(Stored), sizeof(Cell), offset, zero,
+                      std::is_same_v<Stored, Cell>};
+  };
+  if constexpr (std::is_same_v<Cell, float>) {
+    return with_type<float, Half>(arguments.text("source_dtype"), make);
+  } else {
+    return with_type<uint8_t, int8_t>(arguments.text("source_dtype"), make);
+  }
+}
+
+template CellReader CellReader::of<float>(const Arguments&);
+template CellReader CellReader::of<int32_t>(const Arguments&);
+template CellReader CellReader::of<ByteMultiplier::Cell>(const Arguments&);
+
+Band::Band(const CellReader& reader, const Places& source, const Slide& down, const Slide& across, ptrdiff_t most_rows,
+           ptrdiff_t most_columns, ptrdiff_t channels)
+    : rows(down, most_rows),
+      columns(across, most_columns),
+      pitch(round_up(columns.cells(most_columns) * channels * reader.cell_bytes, kVectorBytes)),
+      reader_(reader),
+      source_(source),
+      copy_(matrix_copier(reader.stored_bytes)),
+      most_rows_(most_rows) {}
+
+void Band::fill(const char* source, Span down, Span across, ptrdiff_t channels, char* band, char* spare) const {
+  for (ptrdiff_t cell = 0; cell < rows.cells(down.count); ++cell, band += pitch) {
+    const ptrdiff_t y = rows.source(down.first, cell);
+    if (y < 0 || y >= rows.slide.size) {
+      std::memset(band, reader_.zero, pitch);
+    } else {
+      fill_row(source + y * source_.row, across, channels, band, spare);
+    }
+  }
+}
+
+void Band::fill_row(const char* source, Span across, ptrdiff_t channels, char* row, char* spare) const {
+  const Slide& slide = columns.slide;
+  const ptrdiff_t cells = columns.cells(across.count), start = slide.start(across.first);
+  const ptrdiff_t one = reader_.stored_bytes, stored = channels * one, converted = channels * reader_.cell_bytes;
+  char* const arranged = reader_.is_plain ? row : spare;
+  if (columns.gathers) {
+    std::memset(arranged, reader_.offset, cells * stored);
+    for (ptrdiff_t tap = 0; tap < slide.taps; ++tap) {
+      const ptrdiff_t first = start + tap * slide.dilation;
+      const auto [begin, end] = Inside(first, slide.stride, across.count, slide.size);
+      if (begin == end) continue;
+      const ptrdiff_t step = end - begin > 1 ? slide.stride * source_.column : 0;
+      copy_(source + (first + begin * slide.stride) * source_.column, {step, source_.channel},
+            arranged + (begin * slide.taps + tap) * stored, {slide.taps * stored, one}, end - begin, channels);
+    }
+    if (!reader_.is_plain) reader_.convert(spare, row, cells * channels, reader_.offset);
+    return;
+  }
+  const auto [begin, end] = Inside(start, 1, cells, slide.size);
+  std::memset(row, reader_.zero, begin * converted);
+  std::memset(row + end * converted, reader_.zero, (cells - end) * converted);
+  if (begin == end) return;
+  const char* from = source + (start + begin) * source_.column;
+  if (source_.column != stored || (source_.channel != one && channels > 1)) {
+    copy_(from, {source_.column, source_.channel}, arranged + begin * stored, {stored, one}, end - begin, channels);
+    if (reader_.is_plain) return;
+    from = arranged + begin * stored;
+  }
+  reader_.convert(from, row + begin * converted, (end - begin) * channels, reader_.offset);
+}
+
+Blocks::Blocks(const Convolution& shape, ptrdiff_t cell_bytes, ptrdiff_t most_outputs, ptrdiff_t most_bytes,
+               ptrdiff_t unit) {
+  const auto cells = [](const Slide& slide, ptrdiff_t outputs) { return BandAxis(slide, outputs).cells(outputs); };
+  for (;; most_outputs = most_outputs * 3 / 4) {
+    columns = Cut(shape.columns.outputs, most_outputs, unit);
+    rows = Cut(shape.rows.outputs, most_outputs / columns.size);
+    const ptrdiff_t bytes = cells(shape.rows, rows.size) * cells(shape.columns, columns.size) * cell_bytes;
+    if (bytes <= most_bytes || most_outputs <= unit) return;
+  }
+}
+
+}  // namespace opserve

@@ -1,0 +1,115 @@
+#include "kernels/products/results.hpp"
+
+namespace opserve {
+namespace {
+
+constexpr ptrdiff_t kStripBytes = 4 * kStrip;
+
+}  // namespace
+
+Results::Results(const Arguments& arguments)
+    : activation_(arguments, "activation", arguments.has("factors")),
+      target_(Places::of(arguments, "target")),
+      divisor_(arguments.real("divisor")),
+      offset_(arguments.integer("target_offset")) {
+  const std::string& dtype = arguments.text("target_dtype");
+  if (arguments.has("factors") && dtype != "int32") {
+    const auto& factors = arguments.reals("factors");
+    factors_.assign(factors.begin(), factors.end());
+    factors_.resize(factors.size() == 1 ? kStrip : factors.size() + kStrip, factors_[0]);
+  }
+  with_type<float, int32_t, Half, uint8_t, int8_t>(dtype, [&](auto stored) {
+    using T = decltype(stored);
+    const bool fused = sizeof(T) == 1 && activation_.is_clamp();
+    itemsize_ = sizeof(T);
+    scales_first_ = !factors_.empty() && !fused;
+    narrow_ = fused ? &Results::narrow<T, true> : &Results::narrow<T, false>;
+  });
+  are_sums_ = itemsize_ == 4 && factors_.empty() && activation_.is_clamp();
+  copy_ = matrix_copier(itemsize_);
+}
+
+void Results::store_strips(void* sums, ptrdiff_t columns, Span kernels, char* to) const {
+  auto* const own = static_cast<char*>(sums);
+  const float* factors = factors_.data() + (factors_.size() > kStrip ? kernels.first : 0);
+  if (target_.channel == itemsize_) return finish({own, columns, kernels.count, factors, to, target_.column});
+  finish({own, columns, kernels.count, factors, own, kStripBytes});
+  copy_(own, {kStripBytes, itemsize_}, to, {target_.column, target_.channel}, columns, kernels.count);
+}
+
+void Results::store_row(void* sums, ptrdiff_t columns, ptrdiff_t kernel, char* to) const {
+  float factors[kStrip];
+  if (!factors_.empty()) std::fill_n(factors, kStrip, factors_[factors_.size() > kStrip ? kernel : 0]);
+  auto* const own = static_cast<char*>(sums);
+  char* const narrowed = target_.column == itemsize_ ? to : own;
+  const ptrdiff_t whole = columns / kStrip, pitch = kStrip * itemsize_;
+  finish({own, whole, kStrip, factors, narrowed, pitch});
+  finish({own + whole * kStripBytes, 1, columns % kStrip, factors, narrowed + whole * pitch, 0});
+  if (narrowed == own) copy_(own, {0, itemsize_}, to, {0, target_.column}, 1, columns);
+}
+
+void Results::finish(const Lines& lines) const {
+  if (scales_first_) scale(lines);
+  if (!activation_.is_clamp()) {
+    const bool joined = lines.count == kStrip;
+    for (ptrdiff_t line = 0; line < (joined ? 1 : lines.lines); ++line) {
+      auto* values = reinterpret_cast<float*>(lines.sums + line * kStripBytes);
+      activation_(values, values, joined ? lines.lines * kStrip : round_up(lines.count, kLanes));
+    }
+  }
+  if (itemsize_ < 4 || lines.to != lines.sums) (this->*narrow_)(lines);
+}
+
+void Results::scale(const Lines& lines) const {
+  for (ptrdiff_t line = 0; line < lines.lines; ++line) {
+    for (ptrdiff_t i = 0; i < lines.count; i += kLanes) {
+      char* at = lines.sums + line * kStripBytes + 4 * i;
+      store(at, clamp(to_f32(load<I32>(at)) * load<F32>(lines.factors + i), splat(low()), splat(high())));
+    }
+  }
+}
+
+template <class T, bool kScales>
+void Results::narrow(const Lines& given) const {
+  constexpr ptrdiff_t kStep = sizeof(T) == 1 ? kQuad : kLanes;
+  char *const sums = given.sums, *const to = given.to;
+  const ptrdiff_t lines = given.lines, count = given.count, pitch = given.pitch;
+  const float* factors = given.factors;
+  // No 8-bit result lies past these bounds, so within them nothing is NaN or too large to convert.
+  const F32 least = splat(std::clamp(low(), -512.f, 512.f)), most = splat(std::clamp(high(), -512.f, 512.f));
+  const F32 divisor = splat(divisor_);
+  const int offset = offset_;
+  const auto convert = [&](const char* from, const float* by, char* place) OPSERVE_LAMBDA {
+    if constexpr (sizeof(T) == 4) {
+      store(place, load<F32>(from));
+    } else if constexpr (sizeof(T) == 2) {
+      store_f32(reinterpret_cast<Half*>(place), load<F32>(from));
+    } else {
+      const auto rounded = quad([&](int i) OPSERVE_LAMBDA {
+        if constexpr (!kScales)
+          return to_small_integer<Rounding::kNearestEven>(load<F32>(from + i * kVectorBytes) / divisor);
+        const F32 scaled = to_f32(load<I32>(from + i * kVectorBytes)) * load<F32>(by + i * kLanes);
+        return to_nearest_integer(min_number(max_number(scaled, least), most));
+      });
+      store_integers(reinterpret_cast<T*>(place), rounded, offset);
+    }
+  };
+  const ptrdiff_t whole = count / kStep * kStep, rest = (count - whole) * sizeof(T);
+  // A line may run over into later ones if they follow at once, or into the room of its own strip.
+  const ptrdiff_t running_over = pitch == count * ptrdiff_t{sizeof(T)} && count ? lines - (kStep + count - 1) / count
+                                 : to == sums && pitch == kStripBytes           ? lines
+                                                                                : 0;
+  for (ptrdiff_t line = 0; line < lines; ++line) {
+    const char* from = sums + line * kStripBytes;
+    char* place = to + line * pitch;
+    const ptrdiff_t end = line < running_over ? count : whole;
+    for (ptrdiff_t i = 0; i < end; i += kStep) convert(from + 4 * i, factors + i, place + i * sizeof(T));
+    if (end < count) {
+      char last[kStep * sizeof(T)];
+      convert(from + 4 * whole, factors + whole, last);
+      std::memcpy(place + whole * sizeof(T), last, rest);
+    }
+  }
+}
+
+}  // namespace opserve

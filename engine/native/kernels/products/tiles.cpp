@@ -1,0 +1,143 @@
+#include "kernels/products/tiles.hpp"
+
+namespace opserve {
+namespace {
+
+template <class M, size_t kRows, size_t kVectors>
+using TileSums = typename M::Sums[kRows][kVectors];
+
+#ifdef __ARM_FEATURE_MATMUL_INT8
+
+// Between rows of sums and the 2×2 blocks of the matrix instruction, in either direction.
+template <size_t kRows, size_t kVectors>
+OPSERVE_INLINE void swap_corners(I32 (&sums)[kRows][kVectors]) {
+  unrolled<kRows / 2 * kVectors>([&](auto i) OPSERVE_LAMBDA {
+    I32 &upper = sums[i / kVectors * 2][i % kVectors], &lower = sums[i / kVectors * 2 + 1][i % kVectors];
+    const I32 left = __builtin_shuffle(upper, lower, I32{0, 1, 4, 5});
+    lower = __builtin_shuffle(upper, lower, I32{2, 3, 6, 7});
+    upper = left;
+  });
+}
+
+template <size_t kRows, size_t kVectors>
+OPSERVE_INLINE void add_to_corners(I32 (&sums)[kRows][kVectors], const char* const (&cells)[kRows], ptrdiff_t at,
+                                   const char*& weights) {
+  int8x16_t pairs[kRows / 2];
+  unrolled<kRows / 2>([&](auto i) OPSERVE_LAMBDA {
+    pairs[i] = vcombine_s8(load<int8x8_t>(cells[2 * i] + at), load<int8x8_t>(cells[2 * i + 1] + at));
+  });
+  unrolled<2 * kVectors>([&](auto k) OPSERVE_LAMBDA {
+    const auto two_kernels = load<int8x16_t>(weights + 16 * k);
+    unrolled<kRows / 2>([&](auto i) OPSERVE_LAMBDA {
+      I32& corner = sums[2 * i + k % 2][k / 2];
+      corner = vmmlaq_s32(corner, pairs[i], two_kernels);
+    });
+  });
+  weights += 32 * kVectors;
+}
+
+#endif
+
+// Multiplies one word of each row, which `cells_of(row)` holds at kWord.
+template <class M, int kWord, size_t kRows, size_t kVectors, class Cells>
+OPSERVE_INLINE void add_word(TileSums<M, kRows, kVectors>& sums, const Cells& cells_of, const char*& weights) {
+  using Weights = typename M::Weights;
+  Weights panel[kVectors];
+  unrolled<kVectors>([&](auto v) OPSERVE_LAMBDA { panel[v] = load<Weights>(weights + v * sizeof(Weights)); });
+  unrolled<kRows>([&](auto row) OPSERVE_LAMBDA {
+    const auto cells = cells_of(row);
+    unrolled<kVectors>([&](auto v)
+                           OPSERVE_LAMBDA { sums[row][v] = M::template add<kWord>(sums[row][v], cells, panel[v]); });
+  });
+  weights += sizeof panel;
+}
+
+template <class M, size_t kRows, size_t kVectors>
+OPSERVE_INLINE void add_run(TileSums<M, kRows, kVectors>& sums, const char* const (&cells)[kRows], Run run,
+                            const char*& weights) {
+  ptrdiff_t at = run.offset;
+  const ptrdiff_t end = at + run.bytes;
+  if constexpr (M::kPairsRows) {
+    for (; at < end; at += M::kWordBytes) add_to_corners(sums, cells, at, weights);
+  } else {
+    if constexpr (kMultipliesByLane) {
+      for (; at <= end - ptrdiff_t{kVectorBytes}; at += kVectorBytes) {
+        Vec<typename M::Cell> words[kRows];
+        unrolled<kRows>([&](auto row) OPSERVE_LAMBDA { words[row] = load<Vec<typename M::Cell>>(cells[row] + at); });
+        unrolled<kVectorBytes / M::kWordBytes>([&](auto word) OPSERVE_LAMBDA {
+          add_word<M, word, kRows, kVectors>(
+              sums, [&](auto row) OPSERVE_LAMBDA { return words[row]; }, weights);
+        });
+      }
+    }
+    for (; at < end; at += M::kWordBytes) {
+      add_word<M, 0, kRows, kVectors>(
+          sums, [&](auto row) OPSERVE_LAMBDA { return M::repeat(cells[row] + at); }, weights);
+    }
+  }
+}
+
+// A tile that reaches past the last row does that row again.
+template <class M, size_t kRows, size_t kVectors>
+__attribute__((noinline)) void multiply_tile(const Tiles& tiles, ptrdiff_t top) {
+  using Sums = typename M::Sums;
+  const auto row_at = [&](ptrdiff_t row) OPSERVE_LAMBDA { return std::min(top + row, tiles.rows - 1); };
+  const auto for_all = [](const auto& f) OPSERVE_LAMBDA {
+    unrolled<kRows * kVectors>([&](auto i) OPSERVE_LAMBDA { f(i / kVectors, i % kVectors); });
+  };
+  const char* cells[kRows];
+  TileSums<M, kRows, kVectors> sums;
+  unrolled<kRows>([&](auto row) OPSERVE_LAMBDA {
+    cells[row] = tiles.cells[row_at(row)];
+    const char* from =
+        tiles.first_sums ? static_cast<const char*>(tiles.first_sums) : tiles.sums[row_at(row)] + tiles.sums_offset;
+    unrolled<kVectors>([&](auto v) OPSERVE_LAMBDA { sums[row][v] = load<Sums>(from + v * kVectorBytes); });
+  });
+
+  if constexpr (M::kPairsRows) swap_corners(sums);
+  const char* weights = tiles.weights;
+  for (const Run* run = tiles.runs; run != tiles.runs_end; ++run)
+    add_run<M, kRows, kVectors>(sums, cells, *run, weights);
+  if constexpr (M::kPairsRows) swap_corners(sums);
+
+  if constexpr (std::is_same_v<Sums, F32>) {
+    if (tiles.clamps) {
+      const F32 low = splat(tiles.low), high = splat(tiles.high);
+      for_all([&](size_t row, size_t v) OPSERVE_LAMBDA { sums[row][v] = clamp(sums[row][v], low, high); });
+    }
+  }
+  char* to[kRows];
+  unrolled<kRows>([&](auto row) OPSERVE_LAMBDA { to[row] = tiles.sums[row_at(row)] + tiles.sums_offset; });
+  for_all([&](size_t row, size_t v) OPSERVE_LAMBDA { store(to[row] + v * kVectorBytes, sums[row][v]); });
+}
+
+template <class M, size_t kVectors>
+void multiply_rows(const Tiles& tiles) {
+  constexpr ptrdiff_t kFewest = M::kPairsRows ? 2 : 1;
+  for (ptrdiff_t top = 0; top < tiles.rows; top += kRowsOf<M>) {
+    const ptrdiff_t left = tiles.rows - top;
+    if (left > 4) {
+      multiply_tile<M, kRowsOf<M>, kVectors>(tiles, top);
+    } else if (left > 2) {
+      multiply_tile<M, 4, kVectors>(tiles, top);
+    } else if (left > 1) {
+      multiply_tile<M, 2, kVectors>(tiles, top);
+    } else {
+      multiply_tile<M, kFewest, kVectors>(tiles, top);
+    }
+  }
+}
+
+}  // namespace
+
+template <class M>
+void multiply(const Tiles& tiles, size_t vectors) {
+  unrolled<kTileVectors>([&](auto v) {
+    if (vectors == v + 1) multiply_rows<M, v + 1>(tiles);
+  });
+}
+
+template void multiply<FloatMultiplier>(const Tiles&, size_t);
+template void multiply<ByteMultiplier>(const Tiles&, size_t);
+
+}  // namespace opserve

@@ -1,0 +1,78 @@
+"""Sums of products. A matrix product is a convolution with one tap."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from engine.primitives.base import Primitive, Value
+from engine.primitives.windows import Slide
+from schemas import ActivationLayerInfo, ConvolutionMethod
+from schemas.values import Array
+
+
+class Places(NamedTuple):
+    """Where the elements of a map or a kernel lie in a value: the first, and the step along each axis, in elements."""
+
+    start: int
+    item: int
+    row: int
+    column: int
+    channel: int
+
+
+class Scaling(NamedTuple):
+    """8-bit operands lose their offsets, and their S32 sum s gives activation(F32(s) × factor) / divisor.
+
+    An 8-bit target takes that rounded to even, plus its offset. An S32 target takes s.
+    """
+
+    source_offset: int
+    weight_offsets: Array
+    """One per kernel or one for all, as are the factors."""
+    factors: Array
+    divisor: float = 1
+    target_offset: int = 0
+
+
+@dataclass(frozen=True)
+class Convolve(Primitive):
+    """Each kernel's sum of products over a window and over its group's channels, plus its bias.
+
+    Cells outside the source count as zero. With a `scaling`, the source and weights are 8-bit and the bias is S32.
+    Without, the weights and bias are F32, and the source and target are F32 or F16.
+    """
+
+    source: Value
+    weights: Value
+    bias: Value | None
+    target: Value
+    activation: ActivationLayerInfo | None
+    scaling: Scaling | None
+    items: int
+    rows: Slide
+    columns: Slide
+    groups: int
+    channels: int
+    """Of one group, as are the kernels."""
+    kernels: int
+    source_places: Places
+    weight_places: Places
+    """Their items are kernels."""
+    target_places: Places
+    weights_per_item: int = 0
+    """The step to the next item's weights, or 0 if all share them."""
+    method: ConvolutionMethod = ConvolutionMethod.AUTO
+    winograd_tile: int = 0
+    """0 leaves it to the back end."""
+
+    @property
+    def suits_winograd(self) -> bool:
+        windows = {(slide.taps, slide.stride, slide.dilation) for slide in (self.rows, self.columns)}
+        return windows == {(3, 1, 1)} and self.groups == 1 and self.scaling is None
+
+    @property
+    def is_depthwise(self) -> bool:
+        return self.channels == self.kernels == 1 and not self.weights_per_item
+
+    @property
+    def scratch_bytes(self) -> int:
+        return 4 * 256 * self.rows.taps * self.columns.taps * self.channels
