@@ -70,6 +70,7 @@ def linear(factor: float, addend: float = -0.0) -> ActivationLayerInfo:
     return ActivationLayerInfo.model_construct(function=ActivationFunction.LINEAR, a=factor, b=addend)
 
 
+IDENTITY = ActivationLayerInfo.model_construct(function=ActivationFunction.IDENTITY)
 SQRT = ActivationLayerInfo.model_construct(function=ActivationFunction.SQRT)
 
 

@@ -27,7 +27,6 @@ from engine.primitives import Places, Slide, Value
 from engine.schedule import Schedule
 from engine.views import View
 from schemas import (
-    ConvolutionMethod,
     DataLayout,
     DataType,
     ElementwiseOperation,
@@ -231,7 +230,6 @@ def _multiply(schedule: Schedule, operands: Product, a: View, b: View) -> None:
         weight_places=Places(0, b_line, 0, 0, b_cell),
         target_places=Places(0, m * n, 0, n, 1),
         weights_per_item=b_item,
-        method=ConvolutionMethod.GEMM,
     )
     schedule.add(step)
 

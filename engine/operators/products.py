@@ -9,7 +9,7 @@ import numpy as np
 
 from engine.affine import Affine
 from engine.operator import Infos
-from engine.operators.activation import activated
+from engine.operators.activation import IDENTITY, activated
 from engine.operators.checks import require_elements, require_one_scale, require_operand
 from engine.operators.results import exact_values, plain_result, result, stored
 from engine.primitives import Convolve, Places, Scaling, Value
@@ -134,7 +134,7 @@ class Product:
             weights=self.weights,
             bias=bias,
             target=target,
-            activation=activation,
+            activation=activation or IDENTITY,
             scaling=scaling,
         )
 

@@ -45,7 +45,7 @@ class Convolve(Primitive):
     weights: Value
     bias: Value | None
     target: Value
-    activation: ActivationLayerInfo | None
+    activation: ActivationLayerInfo
     scaling: Scaling | None
     items: int
     rows: Slide
@@ -68,6 +68,10 @@ class Convolve(Primitive):
     def suits_winograd(self) -> bool:
         windows = {(slide.taps, slide.stride, slide.dilation) for slide in (self.rows, self.columns)}
         return windows == {(3, 1, 1)} and self.groups == 1 and self.scaling is None
+
+    def tiles(self, side: int) -> int:
+        """How many squares of `side` cells cover the target."""
+        return self.items * -(-self.rows.outputs // side) * -(-self.columns.outputs // side)
 
     @property
     def is_depthwise(self) -> bool:

@@ -3,9 +3,8 @@ from dataclasses import replace
 from engine.cpu.calls import record
 from engine.cpu.recording import Arguments, Recording, activating, dtype_of
 from engine.primitives import Convolve, Places, Slide, Value
-from schemas import ActivationFunction, ActivationLayerInfo, ConvolutionMethod, DataType
+from schemas import ConvolutionMethod, DataType
 
-_IDENTITY = ActivationLayerInfo(function=ActivationFunction.IDENTITY)
 _WINOGRAD_CHANNELS = 16
 """With fewer channels or kernels, the transforms cost more than they save."""
 _WINOGRAD_TILES = 12
@@ -28,8 +27,7 @@ def _(step: Convolve, recording: Recording) -> None:
 
 def _winograd_tile(step: Convolve) -> int:
     """0 for another method."""
-    tiles = {size: step.items * -(-step.rows.outputs // size) * -(-step.columns.outputs // size) for size in (4, 2)}
-    best = next((size for size, count in tiles.items() if count >= _WINOGRAD_TILES), 0)
+    best = next((side for side in (4, 2) if step.tiles(side) >= _WINOGRAD_TILES), 0)
     if step.method is ConvolutionMethod.WINOGRAD:
         return step.winograd_tile or best or 2
     repays = step.suits_winograd and min(step.channels, step.kernels) >= _WINOGRAD_CHANNELS
@@ -37,7 +35,7 @@ def _winograd_tile(step: Convolve) -> int:
 
 
 def _method(step: Convolve) -> str:
-    if step.method is ConvolutionMethod.GEMM:
+    if step.method is ConvolutionMethod.GEMM or step.weights_per_item:
         return "gemm"
     has_planes = step.source_places.column == 1 and step.columns.stride == 1 and step.columns.outputs >= 24
     if step.is_depthwise and step.groups >= _DIRECT_KERNELS and not has_planes:
@@ -72,7 +70,7 @@ def _arguments(step: Convolve) -> Arguments:
         **_operand("source", step.source, step.source_places),
         **_operand("weights", step.weights, step.weight_places),
         **_operand("target", step.target, step.target_places),
-        **activating("activation", step.activation or _IDENTITY),
+        **activating("activation", step.activation),
     }
     if (scaling := step.scaling) is None:
         return arguments | {"source_offset": 0, "target_offset": 0, "divisor": 1.0}

@@ -1,0 +1,79 @@
+// The transforms of Winograd's F(TILE, 3), at the points of native/kernels/products/winograd.hpp. Between them lies a
+// matrix product for each point. A work item takes one square of one channel.
+#include "products.cl"
+
+#define SIDE (TILE + 2)
+
+#if TILE == 2
+__constant float OF_CELLS[4][4] = {{-1, 0, 1, 0}, {0, 1, 1, 0}, {0, -1, 1, 0}, {0, -1, 0, 1}};
+__constant float OF_WEIGHTS[4][3] = {{-1, 0, 0}, {.5f, .5f, .5f}, {.5f, -.5f, .5f}, {0, 0, 1}};
+__constant float OF_PRODUCTS[2][4] = {{1, 1, 1, 0}, {0, 1, -1, 1}};
+#else
+#define A .625f
+#define B 1.5f
+#define AA (A * A)
+#define BB (B * B)
+// The rows for the point p, where q is of the other pair.
+#define CELLS_AT(p, qq) \
+  { 0, -(p)*qq, -qq, p, 1, 0 }
+#define OVER(p, qq) (2 * (p) * (p) * ((p) * (p)-qq))
+#define WEIGHTS_AT(p, qq) \
+  { 1 / OVER(p, qq), (p) / OVER(p, qq), (p) * (p) / OVER(p, qq) }
+__constant float OF_CELLS[6][6] = {
+    {AA * BB, 0, -AA - BB, 0, 1, 0}, CELLS_AT(A, BB), CELLS_AT(-A, BB), CELLS_AT(B, AA), CELLS_AT(-B, AA),
+    {0, AA* BB, 0, -AA - BB, 0, 1}};
+__constant float OF_WEIGHTS[6][3] = {{1 / (AA * BB), 0, 0}, WEIGHTS_AT(A, BB),  WEIGHTS_AT(-A, BB),
+                                     WEIGHTS_AT(B, AA),     WEIGHTS_AT(-B, AA), {0, 0, 1}};
+__constant float OF_PRODUCTS[4][6] = {
+    {1, 1, 1, 1, 1, 0}, {0, A, -A, B, -B, 0}, {0, AA, AA, BB, BB, 0}, {0, AA* A, -AA* A, BB* B, -BB* B, 1}};
+#endif
+
+// out = matrix · inᵀ, so that doing it twice gives matrix · in · matrixᵀ.
+#define APPLY(matrix, in, out, height, width, depth)                               \
+  UNROLLED for (int i = 0; i < height; ++i) {                                      \
+    UNROLLED for (int j = 0; j < width; ++j) {                                     \
+      out[i][j] = -0.f;                                                            \
+      UNROLLED for (int k = 0; k < depth; ++k) {                                   \
+        if (matrix[i][k] != 0) out[i][j] = mad(matrix[i][k], in[j][k], out[i][j]); \
+      }                                                                            \
+    }                                                                              \
+  }
+
+// From packed weights to packed weights. `count` is the size of one tap's or point's matrix.
+__kernel void transform_weights(__global const float* taps, __global float* points, uint count) {
+  if (item_index() >= count) return;
+  float in[3][3], halfway[SIDE][3], out[SIDE][SIDE];
+  UNROLLED for (int i = 0; i < 9; ++i) in[i / 3][i % 3] = taps[i * count + item_index()];
+  APPLY(OF_WEIGHTS, in, halfway, SIDE, 3, 3)
+  APPLY(OF_WEIGHTS, halfway, out, SIDE, SIDE, 3)
+  UNROLLED for (int i = 0; i < SIDE * SIDE; ++i) points[i * count + item_index()] = out[i / SIDE][i % SIDE];
+}
+
+// To [point, tile, channel].
+__kernel void transform_cells(WINDOWS, __global float* points, uint count, Divisor tiles_down, Divisor tiles_across) {
+  if (item_index() >= count) return;
+  const uint4 at = unravel(item_index(), tiles_down, tiles_across, channels);
+  float in[SIDE][SIDE], halfway[SIDE][SIDE], out[SIDE][SIDE];
+  UNROLLED for (int i = 0; i < SIDE * SIDE; ++i) {
+    const int y = start_of(rows, at.y * TILE) + i / SIDE, x = start_of(columns, at.z * TILE) + i % SIDE;
+    in[i / SIDE][i % SIDE] = is_inside(y, x, rows, columns) ? CELL(place_of(from, at.x, y, x, at.w)) : 0;
+  }
+  APPLY(OF_CELLS, in, halfway, SIDE, SIDE, SIDE)
+  APPLY(OF_CELLS, halfway, out, SIDE, SIDE, SIDE)
+  UNROLLED for (int i = 0; i < SIDE * SIDE; ++i) points[i * count + item_index()] = out[i / SIDE][i % SIDE];
+}
+
+// From [point, tile, kernel].
+__kernel void transform_products(__global const float* points, uint count, RESULTS, int height, int width,
+                                 Divisor tiles_down, Divisor tiles_across, Divisor kernels) {
+  if (item_index() >= count) return;
+  const uint4 at = unravel(item_index(), tiles_down, tiles_across, kernels);
+  float in[SIDE][SIDE], halfway[TILE][SIDE], out[TILE][TILE];
+  UNROLLED for (int i = 0; i < SIDE * SIDE; ++i) in[i / SIDE][i % SIDE] = points[i * count + item_index()];
+  APPLY(OF_PRODUCTS, in, halfway, TILE, SIDE, SIDE)
+  APPLY(OF_PRODUCTS, halfway, out, TILE, TILE, SIDE)
+  UNROLLED for (int i = 0; i < TILE * TILE; ++i) {
+    const int3 cell = (int3)(at.x, at.y * TILE + i / TILE, at.z * TILE + i % TILE);
+    if (cell.y < height && cell.z < width) finish_one(out[i / TILE][i % TILE], cell, at.w, GIVEN_RESULTS);
+  }
+}
