@@ -1,7 +1,6 @@
 """The work on which the core operators race their peers."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -11,29 +10,8 @@ import torch
 from onnx.helper import make_node
 
 from benchmarks.peers import Contenders, onnx_runtimes
+from benchmarks.work import Row, Work, rng, size
 from schemas import Tensor
-
-rng = np.random.default_rng(0)
-
-
-@dataclass
-class Work:
-    operator: str
-    x: Tensor
-    descriptor: dict[str, Any]
-    peers: Contenders
-    limit: str
-    """What memory alone would take: a "copy" or a "read" of the input, or a "fill" of the output."""
-    tolerance: float = 0
-    outputs: list[str] = field(default_factory=lambda: ["output"])
-
-
-@dataclass
-class Row:
-    name: str
-    target: float | None
-    prepare: Callable[[], Work]
-
 
 def instance_normalization(shape: tuple[int, ...], layout: str, dtype: Any) -> Work:
     x = rng.standard_normal(shape).astype(dtype)
@@ -121,9 +99,6 @@ def blocks(operator: str, batch_shape: tuple[int, ...], layout: str) -> Work:
 def rows() -> Iterator[Row]:
     """Rows with no target show that neighbouring sizes and other types keep up."""
     even, odd = (1, 64, 128, 128), (1, 61, 127, 131)
-
-    def size(shape: tuple[int, ...]) -> str:
-        return "×".join(map(str, shape))
 
     for shape, layout, dtype, target in [
         (even, "NCHW", np.float32, 1.6),

@@ -2,15 +2,18 @@
 
 import argparse
 import ctypes
+import statistics
 import warnings
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from benchmarks import core_rows, peers
+from benchmarks import core_rows, layer_rows, peers, product_rows
 from benchmarks.timing import cpu_name, interleaved, print_header, print_row
+from benchmarks.work import Row
 from engine import Engine
+from engine.registry import find_operator
 
 
 def keep_freed_memory() -> None:
@@ -32,23 +35,29 @@ def as_array(result: Any) -> np.ndarray:
     return np.asarray(result.int_repr() if getattr(result, "is_quantized", False) else result, np.float64).ravel()
 
 
-def race(row: core_rows.Row, engine: Engine, rounds: int, verbose: bool) -> None:
+def race(row: Row, engine: Engine, rounds: int, verbose: bool) -> float:
     work = row.prepare()
-    inputs = {"input": work.x}
-    plan = engine.configure(work.operator, inputs, work.descriptor)
+    inputs = {find_operator(work.operator).inputs[0]: work.x, **work.others}
+    plan = engine.configure(work.operator, inputs, work.descriptor, constants=work.constants)
     outputs = [plan.run(inputs)[name].array for name in work.outputs]
     for name, peer in work.peers.items():
         np.testing.assert_allclose(as_array(peer()), as_array(outputs), 0, work.tolerance, err_msg=name)
 
-    limit = memory_limit(work.limit, work.x.array, outputs[0])
-    seconds = interleaved({"opserve": lambda: plan.run(inputs), "limit": limit, **work.peers}, rounds)
+    calls = {"opserve": lambda: plan.run(inputs), **work.peers}
+    if isinstance(work.limit, str):
+        calls["limit"] = memory_limit(work.limit, work.x.array, outputs[0])
+    seconds = interleaved(calls, rounds)
     micros = {name: f"{1e6 * time:.0f}" for name, time in seconds.items()}
     fastest = min(work.peers, key=seconds.__getitem__)
     ratio = seconds[fastest] / seconds["opserve"]
     target = "" if row.target is None else f"{row.target}×" + (" (missed)" if ratio < row.target else "")
-    shown = work.peers if verbose else [fastest]
-    rivals = ", ".join(f"{name} {micros[name]}" for name in shown)
-    print_row(row.name, micros["opserve"], rivals, f"{ratio:.2f}×", target, f"{work.limit} {micros['limit']}")
+    rivals = ", ".join(f"{name} {micros[name]}" for name in (work.peers if verbose else [fastest]))
+    if isinstance(work.limit, str):
+        limit = f"{work.limit} {micros['limit']}"
+    else:
+        limit = f"{2 * work.limit / seconds['opserve'] / 1e9:.0f}"
+    print_row(row.name, micros["opserve"], rivals, f"{ratio:.2f}×", target, limit)
+    return ratio
 
 
 def main() -> None:
@@ -65,10 +74,13 @@ def main() -> None:
         peers.use_threads(threads)
         engine = Engine("cpu", threads)
         print(f"\n{cpu_name()}, {engine.backends()[0].device}, {threads} thread(s); {peers.versions()}\n")
-        print_header("work", "opserve µs", "fastest peer µs", "ratio", "target", "limit µs")
-        for row in core_rows.rows():
-            if all(word in row.name for word in options.words):
-                race(row, engine, options.rounds, options.all_peers)
+        for table, last_title in (core_rows, "limit µs"), (product_rows, "Gop/s"), (layer_rows, "limit µs"):
+            if rows := [row for row in table.rows() if all(word in row.name for word in options.words)]:
+                print_header("work", "opserve µs", "fastest peer µs", "ratio", "target", last_title)
+                mean = statistics.geometric_mean(race(row, engine, options.rounds, options.all_peers) for row in rows)
+                if table is layer_rows:
+                    print_row("geometric mean", "", "", f"{mean:.2f}×", f"{layer_rows.MEAN}×", "")
+                print()
 
 
 if __name__ == "__main__":
