@@ -13,6 +13,7 @@ from benchmarks.peers import Contenders, onnx_runtimes
 from benchmarks.work import Row, Work, rng, size
 from schemas import Tensor
 
+
 def instance_normalization(shape: tuple[int, ...], layout: str, dtype: Any) -> Work:
     x = rng.standard_normal(shape).astype(dtype)
     constants = {"gamma": np.ones(shape[1], dtype), "beta": np.zeros(shape[1], dtype)}

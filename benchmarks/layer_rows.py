@@ -20,7 +20,9 @@ LEAST, MEAN = 0.9, 1.2
 Function = Callable[[torch.Tensor], torch.Tensor]
 
 
-def _on_maps(operator: str, descriptor: Any, shape: Any, layout: str, node: Any, function: Function, **constants: Any) -> Work:
+def _on_maps(
+    operator: str, descriptor: Any, shape: Any, layout: str, node: Any, function: Function, **constants: Any
+) -> Work:
     x = noise(*shape)
     peers, there, back = on_maps(node, x, layout, constants), (0, 1, 2, 3), (0, 1, 2, 3)
     if layout == "NHWC":
@@ -57,7 +59,9 @@ def batch_normalization(layout: str) -> Work:
     terms = {name: rng.uniform(0.5, 2, MAPS[1]).astype(np.float32) for name in ("gamma", "beta", "mean", "variance")}
     node = make_node("BatchNormalization", ["x", *terms], ["y"], epsilon=1e-3)
     gamma, beta, mean, variance = map(torch.from_numpy, terms.values())
-    function = partial(functional.batch_norm, running_mean=mean, running_var=variance, weight=gamma, bias=beta, eps=1e-3)
+    function = partial(
+        functional.batch_norm, running_mean=mean, running_var=variance, weight=gamma, bias=beta, eps=1e-3
+    )
     return _on_maps("batch_normalization", {}, MAPS, layout, node, function, **terms)
 
 
@@ -76,7 +80,9 @@ def elementwise(operation: str, other_shape: tuple[int, ...]) -> Work:
 
 
 def permute(shape: tuple[int, ...], order: tuple[int, ...]) -> Work:
-    return unary("permute", {"permutation": order}, shape, "Transpose", lambda t: t.permute(order).contiguous(), perm=order)
+    return unary(
+        "permute", {"permutation": order}, shape, "Transpose", lambda t: t.permute(order).contiguous(), perm=order
+    )
 
 
 def _works() -> Iterator[tuple[str, Callable[[], Work]]]:

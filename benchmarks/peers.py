@@ -38,7 +38,10 @@ def onnx_runtimes(
     graph = helper.make_graph(
         nodes,
         "work",
-        [helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(t.dtype), t.shape) for name, t in inputs.items()],
+        [
+            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(t.dtype), t.shape)
+            for name, t in inputs.items()
+        ],
         [helper.make_tensor_value_info("y", helper.np_dtype_to_tensor_dtype(np.dtype(output_dtype)), None)],
         [numpy_helper.from_array(np.asarray(value), name) for name, value in constants.items()],
     )

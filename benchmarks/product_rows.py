@@ -9,7 +9,7 @@ import torch
 from onnx.helper import make_node
 from torch.nn import functional
 
-from benchmarks.peers import onnx_runtimes, on_maps
+from benchmarks.peers import on_maps, onnx_runtimes
 from benchmarks.work import Row, Work, channels_last, noise, rng, size
 from schemas import Tensor
 
@@ -68,7 +68,9 @@ def convolution(
         ours, weights, tolerance = Tensor(arranged(x), layout=layout, **BYTES), Tensor(arranged(w), **metadata), 1
     sliding = {"stride_x": stride, "stride_y": stride, "pad_x": pad, "pad_y": pad}
     descriptor, products = {"pad_stride_info": sliding, "groups": groups}, w.size * ((side - 1) // stride + 1) ** 2
-    return Work("convolution", ours, descriptor, peers, products, tolerance, constants={"weights": weights, "bias": bias})
+    return Work(
+        "convolution", ours, descriptor, peers, products, tolerance, constants={"weights": weights, "bias": bias}
+    )
 
 
 def rows() -> Iterator[Row]:
@@ -88,4 +90,6 @@ def rows() -> Iterator[Row]:
         for data_type, target in targets.items():
             for layout in ("NHWC", "NCHW") if target else ("NHWC",):
                 name = f"convolution {data_type} {kind}, {channels}→{kernels} at {side}² {layout}"
-                yield Row(name, target, partial(convolution, channels, kernels, side, taps, stride, groups, data_type, layout))
+                yield Row(
+                    name, target, partial(convolution, channels, kernels, side, taps, stride, groups, data_type, layout)
+                )
