@@ -14,6 +14,7 @@ from benchmarks.servers import opserve
 from benchmarks.timing import cpu_name, interleaved, print_header, print_row
 from engine import Engine
 from engine.opencl.plan import DevicePlan
+from engine.registry import find_operator
 from opserve_client import Client
 from opserve_client import Tensor as ClientTensor
 
@@ -55,7 +56,7 @@ def cuda_micros(call: Callable[[], Any]) -> float:
 
 def race(row: Row, engine: Engine, client: Client | None) -> None:
     work = row.prepare()
-    inputs = {"input": work.x} if work.operator != "gemm" else {"a": work.x}
+    inputs = {find_operator(work.operator).inputs[0]: work.x}
     plans = {
         name: engine.configure(work.operator, inputs, work.descriptor, constants=work.constants, backend=name)
         for name in ("opencl", "cpu")

@@ -1,4 +1,4 @@
-"""The work on which the OpenCL back end races PyTorch CUDA. All is larger than a card's L2 cache."""
+"""The work on which the OpenCL back end races PyTorch CUDA. What memory bounds is larger than the L2 cache."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -12,6 +12,7 @@ from torch.nn import functional
 from schemas import Tensor
 
 rng = np.random.default_rng(0)
+BATCH = 64
 
 
 @dataclass
@@ -70,6 +71,28 @@ def batch_to_space(layout: str) -> Work:
     return Work("batch_to_space_nd", Tensor(x, layout=layout), {"block_shape": [2, 2]}, peers)
 
 
+def gemm(side: int) -> Work:
+    b = (noise((side, side)) - 0.5) / np.float32(side**0.5)
+    on_card = torch.from_numpy(b).cuda()
+    return Work("gemm", Tensor(noise((side, side))), {}, {"cuBLAS": lambda t: t @ on_card}, 1e-4, {"b": b})
+
+
+def convolution(channels: int, kernels: int, side: int, taps: int, stride: int) -> Work:
+    """NHWC, though cuDNN may also have the same data as NCHW."""
+    x, pad = noise((BATCH, side, side, channels)), taps // 2
+    w = (noise((kernels, taps, taps, channels)) - 0.5) / np.float32(taps * channels**0.5)
+    planes, weights = (torch.from_numpy(t).cuda().permute(0, 3, 1, 2) for t in (x, w))
+    planes, planar_weights = planes.contiguous(), weights.contiguous()
+    peers = {
+        "cuDNN NHWC": lambda t: functional.conv2d(t.permute(0, 3, 1, 2), weights, None, stride, pad).permute(
+            0, 2, 3, 1
+        ),
+        "cuDNN NCHW": lambda t: functional.conv2d(planes, planar_weights, None, stride, pad).permute(0, 2, 3, 1),
+    }
+    sliding = {"stride_x": stride, "stride_y": stride, "pad_x": pad, "pad_y": pad}
+    return Work("convolution", Tensor(x, layout="NHWC"), {"pad_stride_info": sliding}, peers, 1e-4, {"weights": w})
+
+
 def rows() -> Iterator[Row]:
     even, odd = (8, 64, 256, 256), (8, 61, 255, 259)
     for shape, layout, dtype, target in [
@@ -87,3 +110,15 @@ def rows() -> Iterator[Row]:
     yield Row("quantize F32 8192²", None, quantize)
     yield Row("batch_to_space_nd F32 8×64×256×256 NCHW", 1.4, partial(batch_to_space, "NCHW"))
     yield Row("batch_to_space_nd F32 8×64×256×256 NHWC", None, partial(batch_to_space, "NHWC"))
+    yield Row("gemm F32 4096³", 0.6, partial(gemm, 4096))
+    for channels, kernels, side, taps, stride in [
+        (3, 64, 224, 7, 2),
+        (64, 64, 56, 3, 1),
+        (64, 256, 56, 1, 1),
+        (128, 128, 56, 3, 2),
+        (256, 256, 14, 3, 1),
+        (1024, 256, 14, 1, 1),
+        (512, 512, 7, 3, 1),
+    ]:
+        name = f"convolution F32 {taps}×{taps}{' stride 2' * (stride == 2)}, {channels}→{kernels} at {BATCH}×{side}²"
+        yield Row(name, 0.6, partial(convolution, channels, kernels, side, taps, stride))
