@@ -17,6 +17,7 @@ from engine.opencl.plan import DevicePlan
 from engine.registry import find_operator
 from opserve_client import Client
 from opserve_client import Tensor as ClientTensor
+from schemas import Tensor
 
 REPEATS = 20
 
@@ -73,7 +74,8 @@ def race(row: Row, engine: Engine, client: Client | None) -> None:
         micros[name] = cuda_micros(lambda peer=peer: peer(on_card))
     fastest = min(micros, key=micros.__getitem__)
 
-    program = engine._check(work.operator, inputs, work.descriptor, work.constants).program
+    constants = {name: Tensor(array) for name, array in work.constants.items()}
+    program = engine._check(work.operator, inputs, work.descriptor, constants).program
     ours, launches = opencl_micros(DevicePlan.of(engine._backends["opencl"].open(), program.lower()), [work.x.storage])
     ratio = micros[fastest] / ours
     target = "" if row.target is None else f"{row.target}×" + (" (missed)" if ratio < row.target else "")

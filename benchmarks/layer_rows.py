@@ -24,7 +24,7 @@ def _on_maps(
     operator: str, descriptor: Any, shape: Any, layout: str, node: Any, function: Function, **constants: Any
 ) -> Work:
     x = noise(*shape)
-    peers, there, back = on_maps(node, x, layout, constants), (0, 1, 2, 3), (0, 1, 2, 3)
+    peers, there, back = on_maps([node], x, layout, constants), (0, 1, 2, 3), (0, 1, 2, 3)
     if layout == "NHWC":
         x, there, back = channels_last(x), (0, 3, 1, 2), (0, 2, 3, 1)
     t = torch.from_numpy(x).permute(there)

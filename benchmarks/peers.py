@@ -61,16 +61,16 @@ def onnx_runtimes(
     return contenders | {"OpenVINO": lambda: request.infer(arrays, share_inputs=True, share_outputs=True)[0]}
 
 
-def on_maps(node: Any, planes: np.ndarray, layout: str, constants: dict[str, Any]) -> Contenders:
-    """For a node that takes NCHW. Against NHWC, the peers try both that and their own layout."""
-    own = onnx_runtimes([node], planes, planes.dtype, constants)
+def on_maps(nodes: list[Any], planes: np.ndarray, layout: str, constants: dict[str, Any]) -> Contenders:
+    """For nodes that take NCHW. Against NHWC, the peers try both that and their own layout."""
+    own = onnx_runtimes(nodes, planes, planes.dtype, constants)
     if layout == "NCHW":
         return own
-    inner = copy.deepcopy(node)
-    inner.input[0], inner.output[0] = "planes", "results"
+    inner = copy.deepcopy(nodes)
+    inner[0].input[0], inner[-1].output[0] = "planes", "results"
     nodes = [
         helper.make_node("Transpose", ["x"], ["planes"], perm=(0, 3, 1, 2)),
-        inner,
+        *inner,
         helper.make_node("Transpose", ["results"], ["y"], perm=(0, 2, 3, 1)),
     ]
     wrapped = onnx_runtimes(nodes, np.ascontiguousarray(planes.transpose(0, 2, 3, 1)), planes.dtype, constants)

@@ -26,9 +26,18 @@ def _byte_weights(shape: tuple[int, ...], axis: int) -> tuple[np.ndarray, np.nda
     return rng.integers(-63, 64, shape, np.int8), scales, metadata
 
 
-def _linear_operands(w: np.ndarray, scales: np.ndarray) -> tuple[list[str], dict[str, Any]]:
+def _between_bytes(kind: str, w: np.ndarray, scales: np.ndarray, axis: int, bias: Any = None, **attributes: Any) -> Any:
+    """Nodes and constants in the QDQ form, which both runtimes fuse into one integer product."""
     constants = {"scale": SCALE, "offset": OFFSET, "w": w, "scales": scales, "zeros": np.zeros(len(scales), np.int8)}
-    return ["x", "scale", "offset", "w", "scales", "zeros", "scale", "offset"], constants
+    nodes = [
+        make_node("DequantizeLinear", ["x", "scale", "offset"], ["real x"]),
+        make_node("DequantizeLinear", ["w", "scales", "zeros"], ["real w"], axis=axis),
+    ]
+    if bias is not None:
+        constants |= {"b": bias, "units": SCALE * scales}
+        nodes.append(make_node("DequantizeLinear", ["b", "units"], ["real b"], axis=0))
+    nodes.append(make_node(kind, [node.output[0] for node in nodes], ["real y"], **attributes))
+    return [*nodes, make_node("QuantizeLinear", ["real y", "scale", "offset"], ["y"])], constants
 
 
 def gemm(m: int, n: int, k: int) -> Work:
@@ -40,8 +49,8 @@ def gemm(m: int, n: int, k: int) -> Work:
 
 def byte_gemm(m: int, n: int, k: int) -> Work:
     a, (b, scales, metadata) = rng.integers(0, 256, (m, k), np.uint8), _byte_weights((k, n), 1)
-    names, constants = _linear_operands(b, scales)
-    peers = onnx_runtimes([make_node("QLinearMatMul", names, ["y"])], a, np.uint8, constants)
+    nodes, constants = _between_bytes("MatMul", b, scales, 1)
+    peers = onnx_runtimes(nodes, a, np.uint8, constants)
     return Work("gemm", Tensor(a, **BYTES), {}, peers, m * n * k, 1, constants={"b": Tensor(b, **metadata)})
 
 
@@ -54,7 +63,7 @@ def convolution(
     if data_type == "F32":
         x, bias = noise(1, channels, side, side), noise(kernels)
         w = noise(*shape) / np.float32(np.prod(shape[1:]) ** 0.5)
-        peers = on_maps(make_node("Conv", ["x", "w", "b"], ["y"], **window), x, layout, {"w": w, "b": bias})
+        peers = on_maps([make_node("Conv", ["x", "w", "b"], ["y"], **window)], x, layout, {"w": w, "b": bias})
         form = torch.channels_last if layout == "NHWC" else torch.contiguous_format
         operands = [*(torch.from_numpy(t).contiguous(memory_format=form) for t in (x, w)), torch.from_numpy(bias)]
         order = (0, 2, 3, 1) if layout == "NHWC" else (0, 1, 2, 3)
@@ -63,8 +72,8 @@ def convolution(
     else:
         x, bias = rng.integers(0, 256, (1, channels, side, side), np.uint8), rng.integers(-999, 999, kernels, np.int32)
         w, scales, metadata = _byte_weights(shape, 0)
-        names, constants = _linear_operands(w, scales)
-        peers = on_maps(make_node("QLinearConv", [*names, "b"], ["y"], **window), x, layout, constants | {"b": bias})
+        nodes, constants = _between_bytes("Conv", w, scales, 0, bias, **window)
+        peers = on_maps(nodes, x, layout, constants)
         ours, weights, tolerance = Tensor(arranged(x), layout=layout, **BYTES), Tensor(arranged(w), **metadata), 1
     sliding = {"stride_x": stride, "stride_y": stride, "pad_x": pad, "pad_y": pad}
     descriptor, products = {"pad_stride_info": sliding, "groups": groups}, w.size * ((side - 1) // stride + 1) ** 2
