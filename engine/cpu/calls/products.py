@@ -10,6 +10,8 @@ _WINOGRAD_CHANNELS = 16
 _WINOGRAD_TILES = 12
 """With fewer tiles, so does reading the larger weights."""
 _DIRECT_KERNELS = 4
+_DEPTHWISE_PLANES = 16
+"""These many repay turning planes into pixels and back."""
 
 
 @record.register
@@ -38,7 +40,7 @@ def _method(step: Convolve) -> str:
     if step.method is ConvolutionMethod.GEMM or step.weights_per_item:
         return "gemm"
     has_planes = step.source_places.column == 1 and step.columns.stride == 1 and step.columns.outputs >= 24
-    if step.is_depthwise and step.groups >= _DIRECT_KERNELS and not has_planes:
+    if step.is_depthwise and step.groups >= (_DEPTHWISE_PLANES if has_planes else _DIRECT_KERNELS):
         return "depthwise"
     is_narrow = step.kernels < _DIRECT_KERNELS and (has_planes or step.channels < _DIRECT_KERNELS)
     return "direct" if step.method is ConvolutionMethod.DIRECT or is_narrow else "gemm"

@@ -82,21 +82,21 @@ class Pool final : public Step {
   void run(void* const* buffers, Workers& workers) const override {
     const size_t width = columns_.size * channels_, lines = items_ * rows_.outputs;
     const size_t grain = divide_up(kTaskBytes, width * sizeof(T) * std::min(rows_.taps, rows_.size));
+    const size_t batch = std::clamp<size_t>(kBatchBytes / (width * sizeof(T)), 1, grain);
     workers.for_each_with_scratch(
-        divide_up(lines, grain), (2 * width + 4 * kLanesOf<T>)*sizeof(T), [&](size_t task, char* scratch) {
-          const size_t first = task * grain;
-          const T* map = static_cast<const T*>(buffers[0]) + first / rows_.outputs * rows_.size * width;
-          T* out = static_cast<T*>(buffers[1]) + first * columns_.outputs * channels_;
-          for (ptrdiff_t y = first % rows_.outputs, left = std::min(grain, lines - first); left--;
-               out += columns_.outputs * channels_) {
-            pool_row(map, y, out, reinterpret_cast<T*>(scratch));
-            if (++y == rows_.outputs) y = 0, map += rows_.size * width;
+        divide_up(lines, grain), (2 * batch * width + 4 * kLanesOf<T>)*sizeof(T), [&](size_t task, char* scratch) {
+          for (size_t first = task * grain, end = std::min(lines, first + grain); first < end; first += batch) {
+            pool_lines(static_cast<const T*>(buffers[0]),
+                       static_cast<T*>(buffers[1]) + first * columns_.outputs * channels_, first,
+                       std::min(batch, end - first), reinterpret_cast<T*>(scratch));
           }
         });
   }
 
  private:
   using Next = typename How::Next;
+  // Short lines go through each pass together. A load that straddles two fresh stores would have to wait for both.
+  static constexpr size_t kBatchBytes = 8192;
 
   float share(const Slide& slide, ptrdiff_t output) const {
     if (!mean_) return 1;
@@ -105,33 +105,52 @@ class Pool final : public Step {
     return 1.0f / (end - (exclude_padding_ ? std::max<ptrdiff_t>(start, 0) : start));
   }
 
-  void pool_row(const T* map, ptrdiff_t y, T* out, T* scratch) const {
-    const ptrdiff_t channels = channels_, width = columns_.size * channels, taps = columns_.taps,
-                    stride = columns_.stride;
-    const Inside rows(rows_.start(y), 1, rows_.taps, rows_.size);
-    const bool done = taps == 1 && stride == 1;
-    T* const line = done ? out : scratch;
-    merge_taps<How>(map + (rows_.start(y) + rows.begin) * width, width, rows.end - rows.begin, line, width,
-                    share(rows_, y));
-    if (done) return;
+  void pool_lines(const T* source, T* out, size_t first, ptrdiff_t lines, T* scratch) const {
+    const ptrdiff_t channels = channels_, width = columns_.size * channels, pitch = columns_.outputs * channels;
+    const ptrdiff_t taps = columns_.taps, stride = columns_.stride, count = whole_.end - whole_.begin;
+    if (taps == 1 && stride == 1) return merge_rows(source, out, first, lines);
+    merge_rows(source, scratch, first, lines);
 
-    const auto pool_pixels = [&](ptrdiff_t begin, ptrdiff_t end) {
+    const auto pool_columns = [&](ptrdiff_t begin, ptrdiff_t end) {
       for (ptrdiff_t x = begin; x < end; ++x) {
         const Inside cells(columns_.start(x), 1, taps, columns_.size);
-        merge_taps<Next>(line + (columns_.start(x) + cells.begin) * channels, channels, cells.end - cells.begin,
-                         out + x * channels, channels, share(columns_, x));
+        const T* from = scratch + (columns_.start(x) + cells.begin) * channels;
+        const float factor = share(columns_, x);
+        for (ptrdiff_t y = 0; y < lines; ++y) {
+          merge_taps<Next>(from + y * width, channels, cells.end - cells.begin, out + y * pitch + x * channels,
+                           channels, factor);
+        }
       }
     };
-    const ptrdiff_t count = whole_.end - whole_.begin;
-    if (!count || stride > 2 || (stride == 2 && channels > 1)) return pool_pixels(0, columns_.outputs);
+    if (!count || stride > 2 || (stride == 2 && channels > 1)) return pool_columns(0, columns_.outputs);
 
-    // Windows that lie wholly inside are one flat run. At a stride of 2, every other result is kept.
-    pool_pixels(0, whole_.begin);
-    T *const kept = out + whole_.begin * channels, *const all = stride == 1 ? kept : scratch + width;
-    merge_taps<Next>(line + columns_.start(whole_.begin) * channels, channels, taps, all,
-                     ((count - 1) * stride + 1) * channels, share(columns_, whole_.begin));
-    if (stride == 2) keep_even(all, kept, count);
-    pool_pixels(whole_.end, columns_.outputs);
+    // Windows that lie wholly inside are one flat run, which may as well go on through the ends of the lines.
+    const T* const from = scratch + columns_.start(whole_.begin) * channels;
+    T *const kept = out + whole_.begin * channels, *const all = scratch + lines * width;
+    const ptrdiff_t run = ((count - 1) * stride + 1) * channels;
+    const bool in_place = stride == 1 && pitch == width;
+    merge_taps<Next>(from, channels, taps, in_place ? kept : all, (lines - 1) * width + run,
+                     share(columns_, whole_.begin));
+    for (ptrdiff_t y = 0; y < lines && !in_place; ++y) {
+      if (stride == 2) {
+        keep_even(all + y * width, kept + y * pitch, count);
+      } else {
+        std::memcpy(static_cast<void*>(kept + y * pitch), all + y * width, run * sizeof(T));
+      }
+    }
+    pool_columns(0, whole_.begin);
+    pool_columns(whole_.end, columns_.outputs);
+  }
+
+  void merge_rows(const T* source, T* line, size_t first, ptrdiff_t lines) const {
+    const ptrdiff_t width = columns_.size * channels_;
+    const T* map = source + first / rows_.outputs * rows_.size * width;
+    for (ptrdiff_t y = first % rows_.outputs; lines--; line += width) {
+      const Inside rows(rows_.start(y), 1, rows_.taps, rows_.size);
+      merge_taps<How>(map + (rows_.start(y) + rows.begin) * width, width, rows.end - rows.begin, line, width,
+                      share(rows_, y));
+      if (++y == rows_.outputs) y = 0, map += rows_.size * width;
+    }
   }
 
   static void keep_even(const T* in, T* out, size_t count) {

@@ -7,6 +7,7 @@ namespace {
 
 // A strip of columns is wide, so that each row of it is a stream that the hardware can prefetch.
 constexpr size_t kStrip = 512;
+constexpr size_t kShortRow = kTermsPerSum * kQuad;
 
 template <bool kSquares>
 struct Sum {
@@ -28,13 +29,16 @@ struct Extreme {
 };
 
 template <class How>
+OPSERVE_INLINE float fold(const float* row, size_t count) {
+  return fold_row(
+      row, count, How::kNeutral, [](F32 x) { return How::term(x); }, [](F32 a, F32 b) { return How::merge(a, b); });
+}
+
+template <class How>
 OPSERVE_INLINE double reduce_row(const float* row, size_t count) {
   double total = How::kNeutral;
   for (size_t at = 0, step = How::kMostTerms * kQuad; at < count; at += step) {
-    const float part = fold_row(
-        row + at, std::min(step, count - at), How::kNeutral, [](F32 x) { return How::term(x); },
-        [](F32 a, F32 b) { return How::merge(a, b); });
-    total = How::total(total, part);
+    total = How::total(total, fold<How>(row + at, std::min(step, count - at)));
   }
   return total;
 }
@@ -53,6 +57,13 @@ class ReduceFloats final : public Step {
       return along_.for_each_strip(workers, kStrip, [&](size_t item, size_t column, size_t count) {
         reduce_columns(in + item * along_.length * along_.inner + column, out + item * along_.inner + column, count);
       });
+    }
+    if (length <= kShortRow) {
+      return workers.for_ranges(outer, kTaskBytes / sizeof(float) / length,
+                                [&, length = length](size_t row, size_t end) {
+                                  for (const float factor = factor_; row < end; ++row)
+                                    store(out + row, fold<How>(in + row * length, length) * factor);
+                                });
     }
     for_each_group(workers, outer, length * sizeof(float), [&, length = length](size_t row, Workers& helpers) {
       const Part whole = reduce_ranges(helpers, length, kTaskBytes, [&](size_t begin, size_t end) {

@@ -11,34 +11,67 @@ class Softmax final : public Step {
   explicit Softmax(const Arguments& arguments) : along_(arguments), beta_(arguments.real("beta")) {}
 
   void run(void* const* buffers, Workers& workers) const override {
-    along_.for_each_strip(workers, kStrip, [&](size_t item, size_t column, size_t count) {
-      const size_t first = item * along_.length * along_.inner + column;
-      const float* in = static_cast<const float*>(buffers[0]) + first;
-      float* out = static_cast<float*>(buffers[1]) + first;
-      along_.inner == 1 ? of_row(in, out) : of_columns(in, out, count);
+    const auto* in = static_cast<const float*>(buffers[0]);
+    auto* out = static_cast<float*>(buffers[1]);
+    const size_t length = along_.length;
+    if (along_.inner > 1) {
+      return along_.for_each_strip(workers, kStrip, [&](size_t item, size_t column, size_t count) {
+        const size_t first = item * length * along_.inner + column;
+        of_columns(in + first, out + first, count);
+      });
+    }
+    const size_t together = std::clamp<size_t>(kTile / length, 1, kMostRows);
+    workers.for_ranges(along_.outer, kTaskBytes / sizeof(float) / length, [&](size_t row, size_t end) {
+      for (; row < end; row += together) of_rows(in + row * length, out + row * length, std::min(together, end - row));
     });
   }
 
  private:
-  static constexpr size_t kStrip = 256;
+  static constexpr size_t kStrip = 256, kMostRows = 16;
 
   static OPSERVE_INLINE F32 exp(F32 x) { return Functions<kFusedMultiplyAdd>::exp(x); }
 
+  // Each pass takes several rows, so that one row's wait for its last lanes is filled with the next row's work.
   // A NaN that the maximum passes over still spoils the sum.
-  void of_row(const float* in, float* out) const {
+  void of_rows(const float* in, float* out, size_t rows) const {
     const size_t length = along_.length;
-    const auto same = [](F32 x) { return x; };
-    const float greatest = fold_row(in, length, -kInfinity, same, [](F32 a, F32 b) { return max_number(a, b); });
-    double sum = 0;
-    for (size_t at = 0, step = kTermsPerSum * kQuad; at < length; at += step) {
-      const size_t count = std::min(step, length - at);
-      map_floats(
-          out + at, count, [greatest, beta = beta_](F32 x) OPSERVE_LAMBDA { return exp((x - greatest) * beta); },
-          in + at);
-      sum += fold_row(out + at, count, 0, same, [](F32 a, F32 b) { return a + b; });
+    float greatest[kMostRows], shares[kMostRows];
+    for (size_t row = 0; row < rows; ++row) {
+      greatest[row] = fold_row(
+          in + row * length, length, -kInfinity, [](F32 x) { return x; },
+          [](F32 a, F32 b) { return max_number(a, b); });
     }
-    map_floats(
-        out, length, [share = float(1 / sum)](F32 x) { return x * share; }, out);
+    for (size_t row = 0; row < rows; ++row) {
+      double sum = 0;
+      for (size_t at = row * length, end = at + length, step = kTermsPerSum * kQuad; at < end; at += step) {
+        sum += store_powers(in + at, out + at, std::min(step, end - at), greatest[row], rows * length);
+      }
+      shares[row] = 1 / float(sum);
+    }
+    for (size_t row = 0; row < rows; ++row, out += length) {
+      map_floats(
+          out, length, [share = shares[row]](F32 x) { return x * share; }, out);
+    }
+  }
+
+  // Returns their sum. Meanwhile the elements that lie `ahead` are fetched for the next pass.
+  OPSERVE_INLINE float store_powers(const float* in, float* out, size_t count, float greatest, size_t ahead) const {
+    const auto power = [greatest, beta = beta_](F32 x) OPSERVE_LAMBDA { return exp((x - greatest) * beta); };
+    F32 sum{};
+    size_t at = 0;
+    for (; at + kQuad <= count; at += kQuad) {
+      prefetch_span<kQuad * sizeof(float)>(in + at, ahead * sizeof(float));
+      prefetch_span<kQuad * sizeof(float), true>(out + at, ahead * sizeof(float));
+      const auto powers = quad([&](int i) OPSERVE_LAMBDA { return power(load<F32>(in + at + i * kLanes)); });
+      for (int i = 0; i < 4; ++i) store(out + at + i * kLanes, powers[i]);
+      sum += (powers[0] + powers[1]) + (powers[2] + powers[3]);
+    }
+    for (; at < count; at += kLanes) {
+      const F32 powers = power(load_some(in + at, count - at));
+      store_some(out + at, count - at, powers);
+      sum += first_lanes(count - at) ? powers : F32{};
+    }
+    return sum_lanes<float>(sum);
   }
 
   void of_columns(const float* in, float* out, size_t count) const {

@@ -126,6 +126,11 @@ class StridedCopy final : public Step {
     for (size_t i = 0; i < counts.size(); ++i) outer_.push_back({size_t(counts[i]), sources[i], targets[i]});
     columns_ = outer_.back(), outer_.pop_back();
     rows_ = outer_.back(), outer_.pop_back();
+    // A few interleaved streams are taken apart in one pass.
+    const ptrdiff_t one = run_;
+    if (rows_.count <= 4 && rows_.source == one && columns_.source == ptrdiff_t(rows_.count) * one &&
+        columns_.target == one && columns_.count > 4)
+      std::swap(rows_, columns_);
     total_rows_ = rows_.count;
     for (const Axis& axis : outer_) total_rows_ *= axis.count;
     copy_rows_ = choose_loop(rows_, columns_, run_);

@@ -108,6 +108,22 @@ OPSERVE_INLINE I32 multiply_add(I32 cells, I32 weights, I32 sums) {
 }
 constexpr int32_t narrow_weight(int32_t weight) { return weight & 0xFFFF; }
 
+// Of 8-bit integers, or unsigned 16-bit ones. GCC 12 would convert a vector lane by lane.
+template <class T>
+OPSERVE_INLINE I32 load_widened(const char* from) {
+#if defined(__AVX512BW__)
+  if constexpr (sizeof(T) == 2) return I32(_mm512_cvtepu16_epi32(load<__m256i>(from)));
+  const auto bytes = load<__m128i>(from);
+  return I32(std::is_signed_v<T> ? _mm512_cvtepi8_epi32(bytes) : _mm512_cvtepu8_epi32(bytes));
+#elif defined(__AVX2__)
+  if constexpr (sizeof(T) == 2) return I32(_mm256_cvtepu16_epi32(load<__m128i>(from)));
+  const __m128i bytes = _mm_cvtsi64_si128(load<int64_t>(from));
+  return I32(std::is_signed_v<T> ? _mm256_cvtepi8_epi32(bytes) : _mm256_cvtepu8_epi32(bytes));
+#else
+  return __builtin_convertvector(load<Vec<T, kLanes>>(from), I32);
+#endif
+}
+
 #ifdef __AVX512VNNI__
 
 struct ByteMultiplier : Multiplier<uint8_t, int8_t, 4, int32_t> {
@@ -133,5 +149,52 @@ struct ByteMultiplier : Multiplier<int16_t, int16_t, 2, int32_t> {
 
 // For `multiply_add` on I32, where each lane has its own cell.
 using WideMultiplier = Multiplier<int32_t, int32_t, 1, int32_t>;
+
+// Multiplies kChannels neighbouring cells, as they are stored, each by a weight of its own.
+template <class Stored>
+struct LaneMultiplier {
+  using Cell = Stored;
+  using Weight = int16_t;
+  static constexpr size_t kDepth = 1;
+
+#ifdef OPSERVE_NEON
+  using Sums = int32x4x2_t;
+  static constexpr ptrdiff_t kChannels = 2 * kLanes;
+
+  static OPSERVE_INLINE int16x8_t load_cells(const char* from, int offset) {
+    if constexpr (std::is_signed_v<Cell>) return vsubl_s8(load<int8x8_t>(from), vdup_n_s8(offset));
+    return vreinterpretq_s16_u16(vsubl_u8(load<uint8x8_t>(from), vdup_n_u8(offset)));
+  }
+  static OPSERVE_INLINE int16x8_t load_weights(const char* from) { return load<int16x8_t>(from); }
+  static OPSERVE_INLINE void add(Sums& sums, int16x8_t cells, int16x8_t weights) {
+    sums.val[0] = vmlal_s16(sums.val[0], vget_low_s16(cells), vget_low_s16(weights));
+    sums.val[1] = vmlal_high_s16(sums.val[1], cells, weights);
+  }
+  static OPSERVE_INLINE Sums load_sums(const char* from) { return {load<I32>(from), load<I32>(from + kVectorBytes)}; }
+  static OPSERVE_INLINE void store_sums(char* to, Sums sums) {
+    store(to, sums.val[0]), store(to + kVectorBytes, sums.val[1]);
+  }
+#else
+  using Sums = I32;
+  static constexpr ptrdiff_t kChannels = kLanes;
+
+  static OPSERVE_INLINE I32 load_cells(const char* from, int offset) { return load_widened<Cell>(from) - offset; }
+  static OPSERVE_INLINE I32 load_weights(const char* from) { return load_widened<uint16_t>(from); }
+  static OPSERVE_INLINE void add(I32& sums, I32 cells, I32 weights) { sums = multiply_add(cells, weights, sums); }
+  static OPSERVE_INLINE I32 load_sums(const char* from) { return load<I32>(from); }
+  static OPSERVE_INLINE void store_sums(char* to, I32 sums) { store(to, sums); }
+#endif
+};
+
+template <>
+struct LaneMultiplier<float> : Multiplier<float, float, 1, float> {
+  static constexpr ptrdiff_t kChannels = kLanes;
+
+  static OPSERVE_INLINE F32 load_cells(const char* from, int) { return load<F32>(from); }
+  static OPSERVE_INLINE F32 load_weights(const char* from) { return load<F32>(from); }
+  static OPSERVE_INLINE void add(F32& sums, F32 cells, F32 weights) { sums = multiply_add(cells, weights, sums); }
+  static OPSERVE_INLINE F32 load_sums(const char* from) { return load<F32>(from); }
+  static OPSERVE_INLINE void store_sums(char* to, F32 sums) { store(to, sums); }
+};
 
 }  // namespace opserve::simd

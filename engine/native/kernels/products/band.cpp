@@ -1,7 +1,5 @@
 #include "kernels/products/band.hpp"
 
-#include "simd/multipliers.hpp"
-
 namespace opserve {
 namespace {
 
@@ -49,7 +47,9 @@ CellReader CellReader::of(const Arguments& arguments) {
 
 template CellReader CellReader::of<float>(const Arguments&);
 template CellReader CellReader::of<int32_t>(const Arguments&);
-template CellReader CellReader::of<ByteMultiplier::Cell>(const Arguments&);
+template CellReader CellReader::of<int16_t>(const Arguments&);
+template CellReader CellReader::of<int8_t>(const Arguments&);
+template CellReader CellReader::of<uint8_t>(const Arguments&);
 
 Band::Band(const CellReader& reader, const Places& source, const Slide& down, const Slide& across, ptrdiff_t most_rows,
            ptrdiff_t most_columns, ptrdiff_t channels)
