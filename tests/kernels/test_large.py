@@ -90,3 +90,39 @@ def test_results_do_not_depend_on_the_number_of_threads(layout):
     for target in TARGETS:
         one, three = (engine_for(target, n).run("instance_normalization", inputs)["output"].array for n in (1, 3))
         np.testing.assert_array_equal(one, three)
+
+
+@pytest.mark.parametrize("other", [(2, 3, 9001), (1, 3, 1), (2, 1, 9001), ()])
+def test_elementwise_on_long_runs(other):
+    a, b = noise((2, 3, 9001)), noise(other, mean=3)
+    check("elementwise", {"a": a, "b": b}, {"operation": "SUB"}, offset=1)
+    check("elementwise", {"a": b, "b": a}, {"operation": "SUB"})
+
+
+@pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
+@pytest.mark.parametrize("shape", [(2, 5, 61, 300), (2, 90, 41, 3)])
+def test_layers_on_large_maps(shape, layout):
+    x, terms = Tensor(noise(shape), layout=layout), noise(shape[1 if layout == "NCHW" else 3], mean=5)
+    statistics = {"mean": terms, "variance": terms + 1, "beta": -terms}
+    check("batch_normalization", {"input": x} | statistics, {"activation": {"function": "RELU"}})
+    check("normalization", {"input": x}, {"type": "CROSS_MAP", "beta": 0.75})
+    for kind, stride, pad in ("MAX", 2, 1), ("AVG", 1, 1), ("AVG", 1, 0), ("L2", 3, 1):
+        sliding = {"stride_x": stride, "stride_y": stride, "pad_x": pad, "pad_y": pad}
+        descriptor = {"pool_type": kind, "pool_size": {"width": 3, "height": 3}, "pad_stride_info": sliding}
+        check("pooling", {"input": x}, descriptor)
+
+
+@pytest.mark.parametrize("shape", [(2, 40_001), (1003, 81), (3, 21, 3001)])
+def test_work_along_an_axis(shape):
+    inputs = {"input": noise(shape)}
+    check("softmax", inputs, {"axis": 1})
+    check("l2_normalize", inputs, {"axis": 1})
+    check("top_k", inputs, {"axis": 1, "k": 5})
+    for operation in "MEAN", "MAX", "ARG_MIN":
+        check("reduce", inputs, {"operation": operation, "axes": [1]})
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float16, np.float32])
+@pytest.mark.parametrize("shape", [(2, 30_001, 3), (2, 3, 30_001), (2, 701, 67)])
+def test_permute(shape, dtype):
+    check("permute", {"input": noise(shape, dtype)}, {"permutation": [0, 2, 1]}, offset=1)

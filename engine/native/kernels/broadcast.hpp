@@ -15,9 +15,11 @@ class Tiling {
     size_t index[kMostLoops];
   };
 
-  explicit Tiling(const Arguments& arguments) : counts_(arguments.integers("counts")), cut_(counts_.size() - 1) {
-    while (cut_ > 0 && block_ * counts_[cut_] <= kSize) block_ *= counts_[cut_--];
-    turns_ = std::min<size_t>(kSize / block_, counts_[cut_]);
+  // `long_tiles` keep within the last loop. They are too long to be staged.
+  explicit Tiling(const Arguments& arguments, bool long_tiles = false)
+      : counts_(arguments.integers("counts")), cut_(counts_.size() - 1) {
+    while (!long_tiles && cut_ > 0 && block_ * counts_[cut_] <= kSize) block_ *= counts_[cut_--];
+    turns_ = std::min<size_t>(long_tiles ? 8 * kSize : kSize / block_, counts_[cut_]);
     tiles_ = divide_up(counts_[cut_], turns_);
     for (size_t loop = 0; loop < cut_; ++loop) tiles_ *= counts_[loop];
   }
@@ -68,11 +70,16 @@ class Operand {
     repeats_ = std::count(strides_.begin() + cut_, strides_.end(), 0);
   }
 
+  OPSERVE_INLINE size_t offset_of(const Tiling::Tile& tile) const {
+    size_t offset = 0;
+    for (size_t loop = 0; loop <= cut_; ++loop) offset += tile.index[loop] * strides_[loop];
+    return offset;
+  }
+
   // The operand's elements for a tile. read(offset, count, buffer) returns its own, in `buffer` or where they lie.
   template <class T, class Read>
   OPSERVE_INLINE const T* fetch(const Tiling::Tile& tile, Staged<T>& staged, const Read& read) const {
-    size_t offset = 0;
-    for (size_t loop = 0; loop <= cut_; ++loop) offset += tile.index[loop] * strides_[loop];
+    const size_t offset = offset_of(tile);
     if (!repeats_) return read(offset, tile.count, staged.elements);
     if (offset != staged.offset || tile.count > staged.count) {
       T own[Tiling::kSize];

@@ -5,6 +5,20 @@
 
 namespace opserve {
 
+// Interleaves N elements from each of K streams, or with kSplit does the reverse. With these fixed bounds the
+// compiler finds each instruction set's best form: st2 to st4 and ld2 to ld4 on NEON, permutations on x86.
+template <class T, int K, size_t N, bool kSplit>
+OPSERVE_INLINE void weave(const char* __restrict from, char* __restrict to, ptrdiff_t stream) {
+#pragma GCC ivdep
+#pragma GCC unroll 1
+  for (size_t i = 0; i < N; ++i) {
+    for (ptrdiff_t k = 0; k < K; ++k) {
+      const ptrdiff_t apart = k * stream + i * sizeof(T), together = (i * K + k) * sizeof(T);
+      store(to + (kSplit ? apart : together), load<T>(from + (kSplit ? together : apart)));
+    }
+  }
+}
+
 // Shuffles are quick only within 16 bytes, so a vector holds kHalves squares side by side.
 template <class T, size_t kHalves>
 OPSERVE_INLINE void transpose_block(const char* from, ptrdiff_t from_stride, char* to, ptrdiff_t to_stride) {

@@ -12,7 +12,7 @@ struct Steps {
 
 template <class T>
 void copy_matrix(const char* from, Steps in, char* to, Steps out, ptrdiff_t rows, ptrdiff_t columns) {
-  constexpr ptrdiff_t kOne = sizeof(T);
+  constexpr ptrdiff_t kOne = sizeof(T), kMany = kLanesOf<T>;
   if (columns == 1 || (rows > 1 && in.row == kOne && out.row == kOne)) {
     std::swap(rows, columns), std::swap(in.row, in.column), std::swap(out.row, out.column);
   }
@@ -20,6 +20,11 @@ void copy_matrix(const char* from, Steps in, char* to, Steps out, ptrdiff_t rows
     for (ptrdiff_t row = 0; row < rows; ++row) std::memcpy(to + row * out.row, from + row * in.row, columns * kOne);
   } else if (in.column == kOne && out.row == kOne) {
     transpose<T>(from, in.row, to, out.column, rows, columns);
+  } else if (in.row == kOne && out.column == kOne && columns == 3 && out.row == 3 * kOne && rows >= kMany) {
+    for (ptrdiff_t next = 0; next < rows; next += kMany) {  // The planes of a picture.
+      const ptrdiff_t row = std::min(next, rows - kMany);
+      weave<T, 3, kMany, false>(from + row * in.row, to + row * out.row, in.column);
+    }
   } else if (in.row == kOne && out.column == kOne) {
     transpose<T>(from, in.column, to, out.row, columns, rows);
   } else {
