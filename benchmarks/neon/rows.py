@@ -24,6 +24,36 @@ def row(x: dict[str, Any], **descriptor: Any) -> Row:
     return Row({"input": x}, descriptor)
 
 
+def maps(data_type: str, layout: str, channels: int, side: int) -> dict[str, Any]:
+    shape = (1, side, side, channels) if layout == "NHWC" else (1, channels, side, side)
+    return tensor(data_type, shape, layout=layout, **SCALE if data_type == "QASYMM8" else {})
+
+
+def sliding(taps: int, stride: int) -> dict[str, int]:
+    return {"stride_x": stride, "stride_y": stride, "pad_x": (taps - 1) // 2, "pad_y": (taps - 1) // 2}
+
+
+def weighted(x: dict[str, Any], shape: tuple[int, ...], **descriptor: Any) -> Row:
+    """8-bit weights have an offset, which is the only form that ACL takes on all of its paths."""
+    is_float = x["data_type"] == "F32"
+    weights = tensor(x["data_type"], shape, **{} if is_float else SCALE)
+    return Row({"input": x, "weights": weights, "bias": tensor("F32" if is_float else "S32", shape[:1])}, descriptor)
+
+
+def convolution(data_type: str, channels: int, kernels: int, side: int, taps: int, stride: int, groups: int = 1) -> Row:
+    x, shape = maps(data_type, "NHWC", channels, side), (kernels, taps, taps, channels // groups)
+    return weighted(x, shape, pad_stride_info=sliding(taps, stride), groups=groups)
+
+
+def pooling(data_type: str, layout: str, kind: str, taps: int, stride: int) -> Row:
+    window = {"pool_size": {"width": taps, "height": taps}, "pad_stride_info": sliding(taps, stride)}
+    return row(maps(data_type, layout, 64, 56), pool_type=kind, **window)
+
+
+FLOATS, BYTES = maps("F32", "NHWC", 64, 56), maps("QASYMM8", "NHWC", 64, 56)
+PLANAR, SCORES, TERM = maps("F32", "NCHW", 64, 56), tensor("F32", (128, 1000)), tensor("F32", (64,))
+TERMS = dict.fromkeys(("mean", "variance", "gamma", "beta"), TERM)
+
 ROWS = {
     "instance_normalization F32 NCHW": row(tensor("F32", PLANES)),
     "instance_normalization F32 NHWC": row(tensor("F32", PIXELS, layout="NHWC")),
@@ -34,6 +64,46 @@ ROWS = {
     "batch_to_space_nd F32 NHWC": row(tensor("F32", BATCH, layout="NHWC"), **BLOCKS),
     "space_to_batch_nd F32 NCHW": row(tensor("F32", PLANES), **BLOCKS),
     "space_to_batch_nd F32 NHWC": row(tensor("F32", PIXELS, layout="NHWC"), **BLOCKS),
+    "gemm F32 256³": Row({"a": tensor("F32", (256, 256)), "b": tensor("F32", (256, 256))}, {}),
+    "fully_connected F32 1024→1000": weighted(tensor("F32", (1, 1024)), (1000, 1024)),
+    "convolution F32 3×3": convolution("F32", 64, 64, 56, 3, 1),
+    "convolution F32 1×1": convolution("F32", 64, 256, 56, 1, 1),
+    "convolution F32 7×7 stride 2": convolution("F32", 3, 64, 224, 7, 2),
+    "convolution F32 depthwise": convolution("F32", 144, 144, 56, 3, 1, 144),
+    "convolution F32 depthwise stride 2": convolution("F32", 144, 144, 56, 3, 2, 144),
+    "fully_connected QASYMM8 1024→1000": weighted(tensor("QASYMM8", (1, 1024), **SCALE), (1000, 1024)),
+    "convolution QASYMM8 3×3": convolution("QASYMM8", 64, 64, 56, 3, 1),
+    "convolution QASYMM8 1×1": convolution("QASYMM8", 64, 256, 56, 1, 1),
+    "convolution QASYMM8 7×7 stride 2": convolution("QASYMM8", 3, 64, 224, 7, 2),
+    "convolution QASYMM8 depthwise": convolution("QASYMM8", 144, 144, 56, 3, 1, 144),
+    "convolution QASYMM8 depthwise stride 2": convolution("QASYMM8", 144, 144, 56, 3, 2, 144),
+    "deconvolution F32 2×2": weighted(FLOATS, (32, 2, 2, 64), pad_stride_info=sliding(2, 2)),
+    "pooling MAX F32 NHWC": pooling("F32", "NHWC", "MAX", 3, 2),
+    "pooling MAX F32 NCHW": pooling("F32", "NCHW", "MAX", 3, 2),
+    "pooling AVG F32 NHWC": pooling("F32", "NHWC", "AVG", 3, 1),
+    "pooling MAX QASYMM8 NHWC": pooling("QASYMM8", "NHWC", "MAX", 3, 2),
+    "pooling AVG QASYMM8 NHWC": pooling("QASYMM8", "NHWC", "AVG", 3, 1),
+    "activation RELU F32": row(FLOATS, function="RELU"),
+    "activation LOGISTIC F32": row(FLOATS, function="LOGISTIC"),
+    "activation TANH F32": row(FLOATS, function="TANH"),
+    "activation HARD_SWISH F32": row(FLOATS, function="HARD_SWISH"),
+    "activation HARD_SWISH QASYMM8": row(BYTES, function="HARD_SWISH"),
+    "elementwise ADD F32": Row({"a": FLOATS, "b": FLOATS}, {"operation": "ADD"}),
+    "elementwise ADD QASYMM8": Row({"a": BYTES, "b": BYTES}, {"operation": "ADD"}),
+    "batch_normalization F32 NHWC": Row({"input": FLOATS, **TERMS}, {}),
+    "batch_normalization F32 NCHW": Row({"input": PLANAR, **TERMS}, {}),
+    "normalization CROSS_MAP F32": row(PLANAR, type="CROSS_MAP", beta=0.75),
+    "softmax F32": row(SCORES),
+    "l2_normalize F32": row(SCORES),
+    "reduce SUM F32": row(SCORES, operation="SUM", axes=[1]),
+    "cast U8 to F32": row(tensor("U8", (128, 1000)), data_type="F32"),
+    "permute F32": row(PLANAR, permutation=[0, 2, 3, 1]),
+    "reshape F32": row(SCORES, shape=[256, 500]),
+    "slice F32": row(SCORES, starts=[0, 100], ends=[128, 900]),
+    "pad F32": row(PLANAR, pad_list=[[0, 0], [0, 0], [1, 1], [1, 1]]),
+    "concatenate F32": Row({"input0": FLOATS, "input1": FLOATS}, {"axis": 3}),
+    "depth_to_space F32": row(FLOATS, block_size=2),
+    "space_to_depth F32": row(FLOATS, block_size=2),
 }
 
 

@@ -91,10 +91,12 @@ class Gemm : public Step {
     return std::clamp<double>(products / kTaskProducts, 1, kEnoughTasks);
   }
 
-  // Every task reads all the weights of its kernels, so it needs many windows to repay that.
+  // Every task reads all the weights of its kernels, so it needs many windows to repay that. But short sums gain more
+  // from staying in the first cache.
   ptrdiff_t most_windows() const {
     const double strips = divide_up(shape_.kernels, kStrip), share = windows() / wanted_tasks();
-    return std::clamp<double>(std::max(share, std::min(share * strips, 96.)), 48, kMostWindows);
+    const bool is_shallow = panels_.runs * panels_.run_words <= 48;
+    return std::clamp<double>(std::max(share, std::min(share * strips, 96.)), 48, is_shallow ? 72 : kMostWindows);
   }
 
   bool reads_in_place() const {
