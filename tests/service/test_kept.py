@@ -28,3 +28,16 @@ def test_a_ref_depends_on_metadata_and_bytes_alone(http):
     assert ref(**framed({"binary_data_size": 2, "layout": "unknown"} | TENSOR, b"\2\4")) == plain
     assert ref(json=TENSOR | {"data": [2, 5]}) != plain
     assert ref(json=TENSOR | {"data": [2, 4], "quantization": {"scale": 1}}) != plain
+
+
+def test_weights_by_ref_are_packed_once(server, http):
+    def multiply(ref):
+        inputs = {"input": {"data_type": "F32", "data": [[1, 2]]}, "weights": {"ref": ref}}
+        return http.post("/v1/ops/fully_connected", json={"inputs": inputs}).json()["outputs"]["output"]["data"]
+
+    first, second = (
+        http.post("/v1/tensors", json={"data_type": "F32", "data": [[3, n]]}).json()["ref"] for n in (4, 5)
+    )
+    before = server.metric("opserve_cache_misses_total", cache="weights")
+    assert [multiply(ref) for ref in (first, second, first, second)] == [[11], [13], [11], [13]]
+    assert server.metric("opserve_cache_misses_total", cache="weights") == before + 2
