@@ -62,6 +62,8 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_kernels(avx512 avx512.hpp ${avx512})
   extend_kernels(avx512-vnni avx512 avx512.hpp ${avx512} -mavx512vnni)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  # Scheduling before registers are allocated hoists so many loads that a tile's sums spill.
+  set_source_files_properties(${product_sources} PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
   add_kernels(neon neon.hpp -march=armv8-a)
   add_kernels(neon-dotprod neon.hpp -march=armv8.2-a+dotprod)
   extend_kernels(neon-i8mm neon-dotprod neon.hpp -march=armv8.2-a+dotprod+i8mm)

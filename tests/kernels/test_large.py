@@ -126,3 +126,18 @@ def test_work_along_an_axis(shape):
 @pytest.mark.parametrize("shape", [(2, 30_001, 3), (2, 3, 30_001), (2, 701, 67)])
 def test_permute(shape, dtype):
     check("permute", {"input": noise(shape, dtype)}, {"permutation": [0, 2, 1]}, offset=1)
+
+
+@pytest.mark.parametrize(("data_type", "dtype"), [("QASYMM8", np.uint8), ("QASYMM8_SIGNED", np.int8)])
+def test_a_residual_sum_gives_the_bytes_of_a_broadcast_one(data_type, dtype):
+    def quantized(values, scale):
+        return Tensor(values, data_type=data_type, quantization={"scale": scale, "offset": 7})
+
+    a, row = quantized(noise((301, 503), dtype), 0.03), noise(503, dtype)[::-1]
+    descriptor = {"operation": "ADD", "output_quantization": {"scale": 0.06, "offset": 3}}
+    for target in TARGETS:
+        whole, broadcast = (
+            engine_for(target).run("elementwise", {"a": a, "b": quantized(b, 0.05)}, descriptor)["output"].array
+            for b in (np.tile(row, (301, 1)), row)
+        )
+        np.testing.assert_array_equal(whole, broadcast)

@@ -1,6 +1,8 @@
 from engine.cpu.calls import record
 from engine.cpu.recording import Arguments, Recording, activating, dtype_of, reading, writing
 from engine.primitives import Broadcast, Cast, IntegerPointwise, Lookup, Pointwise
+from schemas import ElementwiseOperation
+from schemas.data_type import QUANTIZED
 
 
 @record.register
@@ -10,7 +12,23 @@ def _(step: Pointwise, recording: Recording) -> None:
         arguments |= reading(f"input{index}", operand.info)
     for index, stage in enumerate(step.stages):
         arguments |= {f"stage{index}": str(stage)} if isinstance(stage, str) else activating(f"stage{index}", stage)
-    recording.call("pointwise", step.values, **arguments)
+    recording.call("add_bytes" if _adds_bytes(step) else "pointwise", step.values, **arguments)
+
+
+def _adds_bytes(step: Pointwise) -> bool:
+    y = step.target.info
+    alike = all(
+        x.info.data_type is y.data_type and x.info.size == y.size and x.info.quantization_axis is None
+        for x in step.values
+    )
+    is_flat = len(step.broadcast.counts) == 1
+    return (
+        alike
+        and is_flat
+        and y.data_type in QUANTIZED
+        and y.itemsize == 1
+        and step.stages == (ElementwiseOperation.ADD,)
+    )
 
 
 @record.register

@@ -60,16 +60,22 @@ void transpose(const char* from, ptrdiff_t from_stride, char* to, ptrdiff_t to_s
     return;
   }
   // Whole cache lines are finished on both sides before the next are touched. Ragged edges repeat some elements.
-  for (ptrdiff_t left = 0; left < columns; left += kLine) {
-    for (ptrdiff_t top = 0; top < rows; top += kHigh) {
-      const ptrdiff_t row = std::min(top, rows - kHigh);
-      for (ptrdiff_t next = left; next < std::min(left + kLine, columns); next += kWide) {
-        const ptrdiff_t column = std::min(next, columns - kWide);
-        transpose_block<T, kHalves>(from + row * from_stride + column * kOne, from_stride,
-                                    to + column * to_stride + row * kOne, to_stride);
+  const auto in_strips = [&](auto blocks) OPSERVE_LAMBDA {
+    constexpr ptrdiff_t kStripWidth = blocks * kWide;
+    for (ptrdiff_t left = 0; left < columns; left += kStripWidth) {
+      const ptrdiff_t column = std::min(left, columns - kStripWidth);
+      for (ptrdiff_t top = 0; top < rows; top += kHigh) {
+        const ptrdiff_t row = std::min(top, rows - kHigh);
+        const char* in = from + row * from_stride + column * kOne;
+        char* out = to + column * to_stride + row * kOne;
+        unrolled<blocks>([&](ptrdiff_t i) OPSERVE_LAMBDA {
+          transpose_block<T, kHalves>(in + 16 * i, from_stride, out + i * kWide * to_stride, to_stride);
+        });
       }
     }
-  }
+  };
+  columns < kLine ? in_strips(std::integral_constant<ptrdiff_t, 1>{})
+                  : in_strips(std::integral_constant<ptrdiff_t, kLine / kWide>{});
 }
 
 }  // namespace opserve

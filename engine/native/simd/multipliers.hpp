@@ -150,51 +150,72 @@ struct ByteMultiplier : Multiplier<int16_t, int16_t, 2, int32_t> {
 // For `multiply_add` on I32, where each lane has its own cell.
 using WideMultiplier = Multiplier<int32_t, int32_t, 1, int32_t>;
 
-// Multiplies kChannels neighbouring cells, as they are stored, each by a weight of its own.
-template <class Stored>
-struct LaneMultiplier {
-  using Cell = Stored;
-  using Weight = int16_t;
+// LaneMultiplier multiplies kChannels neighbouring cells, as they are stored, each by a weight of its own.
+template <class CellType, class WeightType, class Sum>
+struct Lanes {
+  using Cell = CellType;
+  using Weight = WeightType;
   static constexpr size_t kDepth = 1;
 
 #ifdef OPSERVE_NEON
-  using Sums = int32x4x2_t;
+  // Two vectors load and store in one instruction.
   static constexpr ptrdiff_t kChannels = 2 * kLanes;
+  struct Sums {
+    Vec<Sum> low, high;
+  };
 
+  static OPSERVE_INLINE Sums load_sums(const char* from) {
+    return {load<Vec<Sum>>(from), load<Vec<Sum>>(from + kVectorBytes)};
+  }
+  static OPSERVE_INLINE void store_sums(char* to, const Sums& sums) {
+    store(to, sums.low), store(to + kVectorBytes, sums.high);
+  }
+  static OPSERVE_INLINE void bound(Sums& sums, F32 low, F32 high) {
+    sums.low = clamp(sums.low, low, high), sums.high = clamp(sums.high, low, high);
+  }
+#else
+  static constexpr ptrdiff_t kChannels = kLanes;
+  using Sums = Vec<Sum>;
+
+  static OPSERVE_INLINE Sums load_sums(const char* from) { return load<Sums>(from); }
+  static OPSERVE_INLINE void store_sums(char* to, Sums sums) { store(to, sums); }
+  static OPSERVE_INLINE void bound(Sums& sums, F32 low, F32 high) { sums = clamp(sums, low, high); }
+#endif
+};
+
+template <class Stored>
+struct LaneMultiplier : Lanes<Stored, int16_t, int32_t> {
+  using typename Lanes<Stored, int16_t, int32_t>::Sums;
+
+#ifdef OPSERVE_NEON
   static OPSERVE_INLINE int16x8_t load_cells(const char* from, int offset) {
-    if constexpr (std::is_signed_v<Cell>) return vsubl_s8(load<int8x8_t>(from), vdup_n_s8(offset));
+    if constexpr (std::is_signed_v<Stored>) return vsubl_s8(load<int8x8_t>(from), vdup_n_s8(offset));
     return vreinterpretq_s16_u16(vsubl_u8(load<uint8x8_t>(from), vdup_n_u8(offset)));
   }
   static OPSERVE_INLINE int16x8_t load_weights(const char* from) { return load<int16x8_t>(from); }
   static OPSERVE_INLINE void add(Sums& sums, int16x8_t cells, int16x8_t weights) {
-    sums.val[0] = vmlal_s16(sums.val[0], vget_low_s16(cells), vget_low_s16(weights));
-    sums.val[1] = vmlal_high_s16(sums.val[1], cells, weights);
-  }
-  static OPSERVE_INLINE Sums load_sums(const char* from) { return {load<I32>(from), load<I32>(from + kVectorBytes)}; }
-  static OPSERVE_INLINE void store_sums(char* to, Sums sums) {
-    store(to, sums.val[0]), store(to + kVectorBytes, sums.val[1]);
+    sums.low = vmlal_s16(sums.low, vget_low_s16(cells), vget_low_s16(weights));
+    sums.high = vmlal_high_s16(sums.high, cells, weights);
   }
 #else
-  using Sums = I32;
-  static constexpr ptrdiff_t kChannels = kLanes;
-
-  static OPSERVE_INLINE I32 load_cells(const char* from, int offset) { return load_widened<Cell>(from) - offset; }
+  static OPSERVE_INLINE I32 load_cells(const char* from, int offset) { return load_widened<Stored>(from) - offset; }
   static OPSERVE_INLINE I32 load_weights(const char* from) { return load_widened<uint16_t>(from); }
   static OPSERVE_INLINE void add(I32& sums, I32 cells, I32 weights) { sums = multiply_add(cells, weights, sums); }
-  static OPSERVE_INLINE I32 load_sums(const char* from) { return load<I32>(from); }
-  static OPSERVE_INLINE void store_sums(char* to, I32 sums) { store(to, sums); }
 #endif
 };
 
 template <>
-struct LaneMultiplier<float> : Multiplier<float, float, 1, float> {
-  static constexpr ptrdiff_t kChannels = kLanes;
-
-  static OPSERVE_INLINE F32 load_cells(const char* from, int) { return load<F32>(from); }
-  static OPSERVE_INLINE F32 load_weights(const char* from) { return load<F32>(from); }
-  static OPSERVE_INLINE void add(F32& sums, F32 cells, F32 weights) { sums = multiply_add(cells, weights, sums); }
-  static OPSERVE_INLINE F32 load_sums(const char* from) { return load<F32>(from); }
-  static OPSERVE_INLINE void store_sums(char* to, F32 sums) { store(to, sums); }
+struct LaneMultiplier<float> : Lanes<float, float, float> {
+  static OPSERVE_INLINE Sums load_cells(const char* from, int) { return load_sums(from); }
+  static OPSERVE_INLINE Sums load_weights(const char* from) { return load_sums(from); }
+  static OPSERVE_INLINE void add(Sums& sums, const Sums& cells, const Sums& weights) {
+#ifdef OPSERVE_NEON
+    sums.low = multiply_add(cells.low, weights.low, sums.low);
+    sums.high = multiply_add(cells.high, weights.high, sums.high);
+#else
+    sums = multiply_add(cells, weights, sums);
+#endif
+  }
 };
 
 }  // namespace opserve::simd

@@ -106,7 +106,7 @@ class Depthwise : public Step {
     row.row_step = cells.down.dilation * cells.steps.row, row.cell_step = cells.steps.column;
     row.weight_step = round_up(channels.count, M::kChannels) * sizeof(typename M::Weight);
     row.sum_step = are_results ? shape_.target.column : 4 * kStrip;
-    row.offset = reader_.offset, row.low = results_.low(), row.high = results_.high();
+    row.offset = reader_.offset, row.clamps = results_.clamps(), row.low = results_.low(), row.high = results_.high();
     for (ptrdiff_t y = 0; y < cells.down.outputs; ++y, target += shape_.target.row) {
       const Inside taps(cells.down.start(y), cells.down.dilation, cells.down.taps, cells.down.size);
       row.tap_rows = taps.end - taps.begin;

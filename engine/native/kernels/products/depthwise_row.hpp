@@ -16,6 +16,7 @@ struct DepthwiseRow {
   Slide across;
   ptrdiff_t row_step, cell_step, weight_step, sum_step;
   int offset;  // Of 8-bit cells.
+  bool clamps;
   float low, high;
 };
 
@@ -60,11 +61,12 @@ OPSERVE_INLINE void convolve_windows(const DepthwiseRow& row, ptrdiff_t first, p
       }
     }
   }
+  if constexpr (std::is_same_v<typename M::Cell, float>) {
+    if (row.clamps)
+      unrolled<kWindows>([&](auto i) OPSERVE_LAMBDA { M::bound(sums[i], splat(row.low), splat(row.high)); });
+  }
   char* to = row.sums + first * row.sum_step + 4 * channel;
-  unrolled<kWindows>([&](auto i) OPSERVE_LAMBDA {
-    if constexpr (std::is_same_v<Sums, F32>) sums[i] = clamp(sums[i], splat(row.low), splat(row.high));
-    M::store_sums(std::exchange(to, to + row.sum_step), sums[i]);
-  });
+  unrolled<kWindows>([&](auto i) OPSERVE_LAMBDA { M::store_sums(std::exchange(to, to + row.sum_step), sums[i]); });
 }
 
 template <class M, ptrdiff_t kWindows, ptrdiff_t kTaps, ptrdiff_t kStride, bool kMeetsPadding>

@@ -91,12 +91,10 @@ class Gemm : public Step {
     return std::clamp<double>(products / kTaskProducts, 1, kEnoughTasks);
   }
 
-  // Every task reads all the weights of its kernels, so it needs many windows to repay that. But short sums gain more
-  // from staying in the first cache.
+  // Every task reads all the weights of its kernels, so it needs many windows to repay that.
   ptrdiff_t most_windows() const {
     const double strips = divide_up(shape_.kernels, kStrip), share = windows() / wanted_tasks();
-    const bool is_shallow = panels_.runs * panels_.run_words <= 48;
-    return std::clamp<double>(std::max(share, std::min(share * strips, 96.)), 48, is_shallow ? 72 : kMostWindows);
+    return std::clamp<double>(std::max(share, std::min(share * strips, 96.)), 48, kMostWindows);
   }
 
   bool reads_in_place() const {
@@ -151,7 +149,7 @@ class Gemm : public Step {
       ptrdiff_t bytes = 0;
       for (tiles.runs = next; next != end && bytes + next->bytes <= kPassCellBytes; ++next) bytes += next->bytes;
       tiles.runs_end = next;
-      tiles.clamps = next == end && (low > -kInfinity || high < kInfinity);
+      tiles.clamps = next == end && results_.clamps();
       multiply<M>(tiles, vectors);
       tiles.weights += bytes * vectors * kLanes;
       tiles.first_sums = nullptr;

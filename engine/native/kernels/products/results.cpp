@@ -23,7 +23,13 @@ Results::Results(const Arguments& arguments)
     const bool fused = sizeof(T) == 1 && activation_.is_clamp();
     itemsize_ = sizeof(T);
     scales_first_ = !factors_.empty() && !fused;
-    narrow_ = fused ? &Results::narrow<T, true> : &Results::narrow<T, false>;
+    narrow_ = &Results::narrow<T, false>;
+    if constexpr (sizeof(T) == 1) {
+      // A rectifier's bounds are often those of the type, and then saturation does its work.
+      const bool bites =
+          low() > std::numeric_limits<T>::min() - offset_ || high() < std::numeric_limits<T>::max() - offset_;
+      if (fused) narrow_ = bites ? &Results::narrow<T, true, true> : &Results::narrow<T, true>;
+    }
   });
   are_sums_ = itemsize_ == 4 && factors_.empty() && activation_.is_clamp();
   copy_ = matrix_copier(itemsize_);
@@ -69,7 +75,7 @@ void Results::scale(const Lines& lines) const {
   }
 }
 
-template <class T, bool kScales>
+template <class T, bool kScales, bool kClamps>
 void Results::narrow(const Lines& given) const {
   constexpr ptrdiff_t kStep = sizeof(T) == 1 ? kQuad : kLanes;
   char *const sums = given.sums, *const to = given.to;
@@ -89,6 +95,7 @@ void Results::narrow(const Lines& given) const {
         if constexpr (!kScales)
           return to_small_integer<Rounding::kNearestEven>(load<F32>(from + i * kVectorBytes) / divisor);
         const F32 scaled = to_f32(load<I32>(from + i * kVectorBytes)) * load<F32>(by + i * kLanes);
+        if constexpr (!kClamps) return to_small_integer<Rounding::kNearestEven>(scaled);
         return to_nearest_integer(min_number(max_number(scaled, least), most));
       });
       store_integers(reinterpret_cast<T*>(place), rounded, offset);
@@ -99,6 +106,18 @@ void Results::narrow(const Lines& given) const {
   const ptrdiff_t running_over = pitch == count * ptrdiff_t{sizeof(T)} && count ? lines - (kStep + count - 1) / count
                                  : to == sums && pitch == kStripBytes           ? lines
                                                                                 : 0;
+  if (count == kStrip && sizeof(T) == 1) {  // The usual case, with the factors in registers.
+    F32 own[kStrip / kLanes];
+    if constexpr (kScales)
+      unrolled<kStrip / kLanes>([&](size_t i) OPSERVE_LAMBDA { own[i] = load<F32>(factors + i * kLanes); });
+    for (ptrdiff_t line = 0; line < lines; ++line) {
+      unrolled<kStrip / kStep>([&](ptrdiff_t i) OPSERVE_LAMBDA {
+        convert(sums + line * kStripBytes + 4 * i * kStep, reinterpret_cast<const float*>(own) + i * kStep,
+                to + line * pitch + i * kStep);
+      });
+    }
+    return;
+  }
   for (ptrdiff_t line = 0; line < lines; ++line) {
     const char* from = sums + line * kStripBytes;
     char* place = to + line * pitch;

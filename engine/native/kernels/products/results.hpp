@@ -21,6 +21,7 @@ class Results {
   // The same for one kernel, whose sums lie side by side with a strip of room after them.
   void store_row(void* sums, ptrdiff_t columns, ptrdiff_t kernel, char* to) const;
 
+  bool clamps() const { return low() > -kInfinity || high() < kInfinity; }
   float low() const { return activation_.low(); }
   float high() const { return activation_.high(); }
 
@@ -35,7 +36,7 @@ class Results {
  private:
   void finish(const Lines& lines) const;
   void scale(const Lines& lines) const;
-  template <class T, bool kScales>
+  template <class T, bool kScales, bool kClamps = false>
   void narrow(const Lines& lines) const;
 
   Activation activation_;

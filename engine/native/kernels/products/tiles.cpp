@@ -77,27 +77,26 @@ OPSERVE_INLINE void add_run(TileSums<M, kRows, kVectors>& sums, const char* cons
   }
 }
 
-// A tile that reaches past the last row does that row again.
-template <class M, size_t kRows, size_t kVectors>
-__attribute__((noinline)) void multiply_tile(const Tiles& tiles, ptrdiff_t top) {
+template <class M, size_t kRows, size_t kVectors, bool kResumes>
+OPSERVE_INLINE void multiply_tile(const Tiles& tiles, const char* const* row_cells, char* const* row_sums) {
   using Sums = typename M::Sums;
-  const auto row_at = [&](ptrdiff_t row) OPSERVE_LAMBDA { return std::min(top + row, tiles.rows - 1); };
   const auto for_all = [](const auto& f) OPSERVE_LAMBDA {
     unrolled<kRows * kVectors>([&](auto i) OPSERVE_LAMBDA { f(i / kVectors, i % kVectors); });
   };
   const char* cells[kRows];
   TileSums<M, kRows, kVectors> sums;
   unrolled<kRows>([&](auto row) OPSERVE_LAMBDA {
-    cells[row] = tiles.cells[row_at(row)];
-    const char* from =
-        tiles.first_sums ? static_cast<const char*>(tiles.first_sums) : tiles.sums[row_at(row)] + tiles.sums_offset;
+    cells[row] = row_cells[row];
+    const char* from = kResumes ? row_sums[row] + tiles.sums_offset : static_cast<const char*>(tiles.first_sums);
     unrolled<kVectors>([&](auto v) OPSERVE_LAMBDA { sums[row][v] = load<Sums>(from + v * kVectorBytes); });
   });
 
   if constexpr (M::kPairsRows) swap_corners(sums);
   const char* weights = tiles.weights;
-  for (const Run* run = tiles.runs; run != tiles.runs_end; ++run)
+  const Run* run = tiles.runs;
+  do {
     add_run<M, kRows, kVectors>(sums, cells, *run, weights);
+  } while (++run != tiles.runs_end);
   if constexpr (M::kPairsRows) swap_corners(sums);
 
   if constexpr (std::is_same_v<Sums, F32>) {
@@ -107,25 +106,36 @@ __attribute__((noinline)) void multiply_tile(const Tiles& tiles, ptrdiff_t top) 
     }
   }
   char* to[kRows];
-  unrolled<kRows>([&](auto row) OPSERVE_LAMBDA { to[row] = tiles.sums[row_at(row)] + tiles.sums_offset; });
+  unrolled<kRows>([&](auto row) OPSERVE_LAMBDA { to[row] = row_sums[row] + tiles.sums_offset; });
   for_all([&](size_t row, size_t v) OPSERVE_LAMBDA { store(to[row] + v * kVectorBytes, sums[row][v]); });
 }
 
-template <class M, size_t kVectors>
+template <class M, size_t kRows, size_t kVectors, bool kResumes>
+__attribute__((noinline)) void multiply_tiles(const Tiles& tiles, const char* const* cells, char* const* sums,
+                                              ptrdiff_t rows) {
+  for (; rows > 0; rows -= kRows, cells += kRows, sums += kRows)
+    multiply_tile<M, kRows, kVectors, kResumes>(tiles, cells, sums);
+}
+
+template <class M, size_t kVectors, bool kResumes>
 void multiply_rows(const Tiles& tiles) {
-  constexpr ptrdiff_t kFewest = M::kPairsRows ? 2 : 1;
-  for (ptrdiff_t top = 0; top < tiles.rows; top += kRowsOf<M>) {
-    const ptrdiff_t left = tiles.rows - top;
-    if (left > 4) {
-      multiply_tile<M, kRowsOf<M>, kVectors>(tiles, top);
-    } else if (left > 2) {
-      multiply_tile<M, 4, kVectors>(tiles, top);
-    } else if (left > 1) {
-      multiply_tile<M, 2, kVectors>(tiles, top);
-    } else {
-      multiply_tile<M, kFewest, kVectors>(tiles, top);
-    }
+  constexpr ptrdiff_t kRows = kRowsOf<M>, kFewest = M::kPairsRows ? 2 : 1;
+  const ptrdiff_t left = tiles.rows % kRows, whole = tiles.rows - left;
+  multiply_tiles<M, kRows, kVectors, kResumes>(tiles, tiles.cells, tiles.sums, whole);
+  if (!left) return;
+
+  // A tile that reaches past the last row does that row again.
+  const char* cells[kRows];
+  char* sums[kRows];
+  for (ptrdiff_t i = 0; i < kRows; ++i) {
+    const ptrdiff_t row = whole + std::min(i, left - 1);
+    cells[i] = tiles.cells[row], sums[i] = tiles.sums[row];
   }
+  const auto last = left > 4   ? multiply_tiles<M, kRows, kVectors, kResumes>
+                    : left > 2 ? multiply_tiles<M, 4, kVectors, kResumes>
+                    : left > 1 ? multiply_tiles<M, 2, kVectors, kResumes>
+                               : multiply_tiles<M, kFewest, kVectors, kResumes>;
+  last(tiles, cells, sums, left);
 }
 
 }  // namespace
@@ -133,7 +143,8 @@ void multiply_rows(const Tiles& tiles) {
 template <class M>
 void multiply(const Tiles& tiles, size_t vectors) {
   unrolled<kTileVectors>([&](auto v) {
-    if (vectors == v + 1) multiply_rows<M, v + 1>(tiles);
+    if (vectors == v + 1)
+      tiles.first_sums ? multiply_rows<M, v + 1, false>(tiles) : multiply_rows<M, v + 1, true>(tiles);
   });
 }
 
