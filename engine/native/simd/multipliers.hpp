@@ -164,11 +164,15 @@ struct Lanes {
     Vec<Sum> low, high;
   };
 
+  // Through `load` and `store`, GCC 12 takes integer sums for 128-bit numbers, and keeps them on the stack.
+  typedef Vec<Sum> Unaligned __attribute__((aligned(1), may_alias));
   static OPSERVE_INLINE Sums load_sums(const char* from) {
-    return {load<Vec<Sum>>(from), load<Vec<Sum>>(from + kVectorBytes)};
+    const Unaligned* pair = reinterpret_cast<const Unaligned*>(from);
+    return {pair[0], pair[1]};
   }
   static OPSERVE_INLINE void store_sums(char* to, const Sums& sums) {
-    store(to, sums.low), store(to + kVectorBytes, sums.high);
+    Unaligned* pair = reinterpret_cast<Unaligned*>(to);
+    pair[0] = sums.low, pair[1] = sums.high;
   }
   static OPSERVE_INLINE void bound(Sums& sums, F32 low, F32 high) {
     sums.low = clamp(sums.low, low, high), sums.high = clamp(sums.high, low, high);
