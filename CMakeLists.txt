@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.18)
 project(opserve LANGUAGES CXX)
 
 option(OPSERVE_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
+set(OPSERVE_ISAS "" CACHE STRING "The instruction sets to build, for a test that needs only some")
 
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -10,7 +11,9 @@ set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 include_directories(engine/native)
 
 if(OPSERVE_SANITIZE)
-  add_compile_options(-O1 -g1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
+  add_compile_options(-Og -g1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
+  # Inline checks, and checks of scopes, triple the time to compile the unrolled loops.
+  add_compile_options(--param=asan-instrumentation-with-call-threshold=0 -fno-sanitize-address-use-after-scope)
   add_link_options(-fsanitize=address,undefined)
 endif()
 
@@ -32,23 +35,34 @@ install(TARGETS _json_numbers LIBRARY DESTINATION service/wire)
 # shared library the linker could hand an AVX-512 copy of some inline function to baseline code.
 file(GLOB kernel_sources CONFIGURE_DEPENDS engine/native/kernels/*.cpp)
 file(GLOB product_sources CONFIGURE_DEPENDS engine/native/kernels/products/*.cpp)
+# These are the kernels that gain from an instruction for dot products.
+set(multiplying_sources ${product_sources} ${PROJECT_SOURCE_DIR}/engine/native/kernels/byte_statistics.cpp)
+list(REMOVE_ITEM kernel_sources ${multiplying_sources})
+
+# At -O3 GCC peels the vector loops of this file into three times the code.
+set_source_files_properties(engine/native/kernels/reduce_integers.cpp PROPERTIES
+  COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-O2;-fvect-cost-model=dynamic>" SKIP_PRECOMPILE_HEADERS ON)
 
 function(compile_for target header)
   target_compile_definitions(${target} PRIVATE OPSERVE_SIMD_HEADER="simd/${header}")
   # No implicit fused multiply-add: it would round differently from one CPU to the next.
   target_compile_options(${target} PRIVATE
     -fPIC -Wall -Wextra -Wno-psabi -ffp-contract=off -fno-math-errno -flax-vector-conversions ${ARGN})
+  target_precompile_headers(${target} PRIVATE engine/native/kernels/kernel.hpp)
 endfunction()
 
 # An instruction set that only adds ways to multiply takes all other kernels from the one that it extends.
 function(extend_kernels isa base header)
-  add_library(kernels-${isa} MODULE ${product_sources} $<TARGET_OBJECTS:common-${base}>)
+  if(OPSERVE_ISAS AND NOT isa IN_LIST OPSERVE_ISAS)
+    return()
+  endif()
+  add_library(kernels-${isa} MODULE ${multiplying_sources} $<TARGET_OBJECTS:common-${base}>)
   compile_for(kernels-${isa} ${header} ${ARGN})
   install(TARGETS kernels-${isa} LIBRARY DESTINATION engine)
 endfunction()
 
 function(add_kernels isa header)
-  add_library(common-${isa} OBJECT ${kernel_sources})
+  add_library(common-${isa} OBJECT EXCLUDE_FROM_ALL ${kernel_sources})
   compile_for(common-${isa} ${header} ${ARGN})
   extend_kernels(${isa} ${isa} ${header} ${ARGN})
 endfunction()
@@ -65,6 +79,6 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   # Scheduling before registers are allocated hoists so many loads that a tile's sums spill.
   set_source_files_properties(${product_sources} PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
   add_kernels(neon neon.hpp -march=armv8-a)
-  add_kernels(neon-dotprod neon.hpp -march=armv8.2-a+dotprod)
-  extend_kernels(neon-i8mm neon-dotprod neon.hpp -march=armv8.2-a+dotprod+i8mm)
+  extend_kernels(neon-dotprod neon neon.hpp -march=armv8.2-a+dotprod)
+  extend_kernels(neon-i8mm neon neon.hpp -march=armv8.2-a+dotprod+i8mm)
 endif()
