@@ -5,8 +5,10 @@
 
 enum { SUM, SUM_SQUARE, MAX = 4 };
 
-// The cells of a window that are inside the input, from x up to y.
-int2 inside(Slide slide, int output) { return clamp(start_of(slide, output) + (int2)(0, slide.TAPS), 0, slide.SIZE); }
+// The cells of a window that are inside the input, from x up to y. Oclgrind misreads an integer vector's scalar bounds.
+int2 inside(Slide slide, int output) {
+  return clamp(start_of(slide, output) + (int2)(0, slide.TAPS), (int2)0, (int2)slide.SIZE);
+}
 
 int padded_cells(Slide slide, int output) {
   return min(slide.TAPS, slide.SIZE + slide.AFTER - start_of(slide, output));
@@ -42,7 +44,7 @@ __kernel void pool(__global const uchar* source, __global uchar* target, uint ty
 // The cells of one of `bins` bins along an axis of `limit`, from x up to y.
 int2 bin_cells(int start, int size, float scale, uint bin, uint bins, int limit) {
   const long2 scaled = convert_long2(round(clamp((float2)(start, size) * scale, 0.0f, 0x1p30f)));
-  return convert_int2(min(scaled.x + (long2)(bin, bin + 1) * max(scaled.y, 1L) / (long)bins, (long)limit));
+  return convert_int2(min(scaled.x + (long2)(bin, bin + 1) * max(scaled.y, 1L) / (long)bins, (long2)limit));
 }
 
 __kernel void pool_regions(__global const float* source, __global const int* regions, __global float* target, int items,
