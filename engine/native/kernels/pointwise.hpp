@@ -35,6 +35,8 @@ template <class F, class... Floats>
 OPSERVE_INLINE void map_floats(float* out, size_t count, const F& f, const Floats*... in) {
   float* const quads_end = out + count / kQuad * kQuad;
   for (; out != quads_end; out += kQuad, ((in += kQuad), ...)) {
+    (prefetch_span<kQuad * sizeof(float)>(in, kPrefetchBytes), ...);
+    prefetch_span<kQuad * sizeof(float), true>(out, kPrefetchBytes);
     const auto results = quad([&](int i) OPSERVE_LAMBDA { return f(load<F32>(in + i * kLanes)...); });
     for (int i = 0; i < 4; ++i) store(out + i * kLanes, results[i]);
   }
