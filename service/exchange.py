@@ -3,7 +3,7 @@
 import asyncio
 import random
 import re
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from time import perf_counter
 
 from starlette.types import Message, Receive, Scope, Send
@@ -79,9 +79,12 @@ class Exchange:
 
     async def reply(self, reply: Reply) -> None:
         """Returns when the bytes have left, so that the memory that they hold can be counted until then."""
-        nbytes = await self._start(reply)
+        nbytes = reply.nbytes
         if nbytes <= _JOINED_BYTES and not (self.link and self.link.congested):
-            return await self.send({"type": "http.response.body", "body": b"".join(reply.parts)})
+            with self.link.in_one_write() if self.link else nullcontext():
+                await self._start(reply, nbytes)
+                return await self.send({"type": "http.response.body", "body": b"".join(reply.parts)})
+        await self._start(reply, nbytes)
         try:
             async with asyncio.timeout(self._transfer_timeout):
                 for part in reply.parts:
@@ -105,7 +108,7 @@ class Exchange:
             return await self.reply(reply)
 
         # Closing a socket with unread data resets it, and a client that is still sending would never see the refusal.
-        await self._start(reply)
+        await self._start(reply, len(text))
         await self.send({"type": "http.response.body", "body": text, "more_body": True})
         try:
             async with asyncio.timeout(self._transfer_timeout):
@@ -116,13 +119,11 @@ class Exchange:
         except TimeoutError:
             await self._cut_off()
 
-    async def _start(self, reply: Reply) -> int:
-        nbytes = reply.nbytes
+    async def _start(self, reply: Reply, nbytes: int) -> None:
         headers = [(name.encode(), value.encode("ascii", "replace")) for name, value in reply.headers.items()]
         if nbytes:
             headers += [(b"content-type", reply.media_type.encode()), (b"content-length", b"%d" % nbytes)]
         await self.send({"type": "http.response.start", "status": reply.status, "headers": headers})
-        return nbytes
 
     async def _cut_off(self) -> None:
         self.error = self.error or ClientLeftError("the client did not take the reply in time")

@@ -1,11 +1,13 @@
 """All that leans on uvicorn's internals. pyproject.toml pins its version, and the service also runs without this.
 
 It adds what ASGI cannot express: reading a body from the socket straight into its final buffer, hearing at once that a
-client has left, cutting a connection off, and limits on the time and size of a request's head.
+client has left, sending a reply in one write, cutting a connection off, and limits on the time and size of a request's
+head.
 """
 
 import asyncio
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any, ClassVar
 
 import httptools
@@ -85,6 +87,10 @@ class Link:
     def abort(self) -> None:
         self._connection.transport.abort()
 
+    def in_one_write(self) -> AbstractContextManager[None]:
+        """Holds back what is sent within it, which must not wait for the client."""
+        return _Gatherer(self._cycle)
+
     async def read_into(self, buffer: memoryview) -> bool:
         """Fills `buffer` with a body of just its length. False if the client left first."""
         connection, cycle = self._connection, self._cycle
@@ -105,6 +111,33 @@ class Link:
                 cycle.keep_alive = False
                 connection.flow.pause_reading()
                 connection.transport.set_protocol(connection)
+
+
+class _Gatherer:
+    """Stands in for a reply's transport. uvicorn writes the head apart, at the cost of a system call and a packet."""
+
+    def __init__(self, cycle: RequestResponseCycle) -> None:
+        self._cycle, self._transport = cycle, cycle.transport
+        self._pieces: list[bytes] = []
+
+    def __enter__(self) -> None:
+        self._cycle.transport = self  # type: ignore[assignment]
+
+    def write(self, data: bytes) -> None:
+        self._pieces.append(data)
+
+    def close(self) -> None:
+        self._flush()
+        self._transport.close()
+
+    def __exit__(self, *exception: object) -> None:
+        self._cycle.transport = self._transport
+        self._flush()
+
+    def _flush(self) -> None:
+        if self._pieces:
+            self._transport.write(b"".join(self._pieces))
+            self._pieces.clear()
 
 
 class _Filler(asyncio.BufferedProtocol):

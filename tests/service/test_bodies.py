@@ -228,6 +228,13 @@ def test_requests_in_a_row_on_one_connection_stay_apart(server):
             assert values_of(read_reply(stream)) == second
 
 
+def test_a_small_reply_is_whole_before_its_connection_closes(server):
+    with server.connect() as connection, connection.makefile("rb") as stream:
+        connection.sendall(raw_request(STATISTICS, SMALL, {}, Connection="close"))
+        assert mean_of(read_reply(stream)) == [3]
+        assert stream.read() == b""
+
+
 def test_a_client_that_waits_to_continue_is_told_to(server):
     with server.connect() as connection, connection.makefile("rb") as stream:
         connection.sendall(head(STATISTICS, len(SMALL), Expect="100-continue"))
