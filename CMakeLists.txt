@@ -33,7 +33,7 @@ install(TARGETS _json_numbers LIBRARY DESTINATION service/wire)
 
 # All kernels are built once per instruction set, each time into a library of their own. In one
 # shared library the linker could hand an AVX-512 copy of some inline function to baseline code.
-file(GLOB kernel_sources CONFIGURE_DEPENDS engine/native/kernels/*.cpp)
+file(GLOB kernel_sources CONFIGURE_DEPENDS engine/native/kernels/*.cpp engine/native/kernels/vision/*.cpp)
 file(GLOB product_sources CONFIGURE_DEPENDS engine/native/kernels/products/*.cpp)
 # These are the kernels that gain from an instruction for dot products.
 set(multiplying_sources ${product_sources} ${PROJECT_SOURCE_DIR}/engine/native/kernels/byte_statistics.cpp)

@@ -5,6 +5,9 @@ def cpu_features() -> list[str]: ...
 def instruction_sets() -> list[tuple[str, bool]]:
     """Every instruction set of this build, slowest first, and whether this CPU has it."""
 
+def thin(points: Any, count: int, distance: float, kept: Any, /) -> None:
+    """Sets the bool of each F64 (x, y) that is at least `distance` from all earlier ones that are kept."""
+
 class Block:
     """Page-aligned memory that is not cleared, and is kept for reuse when the last view of it goes."""
 

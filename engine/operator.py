@@ -11,16 +11,16 @@ from engine.schedule import Schedule
 from schemas import DataType, InvalidRequestError, Tensor, TensorInfo, UnsupportedError
 from schemas.base import Schema
 from schemas.errors import one_of, shorten
-from schemas.records import Record
+from schemas.records import Record, Records
 from schemas.values import Array
 
 D = TypeVar("D", bound=Schema)
 
 Infos = Mapping[str, TensorInfo]
 Values = Mapping[str, Value]
-Output = Tensor | str
+Output = Tensor | Records | str
 Workload = tuple[dict[str, Any], ...]
-"""The first input's metadata, a descriptor, and the metadata of any further inputs."""
+"""The first input's metadata, a descriptor, and the metadata of any further inputs, which may bound their `values`."""
 
 
 class Operator(ABC, Generic[D]):
@@ -78,7 +78,7 @@ class Operator(ABC, Generic[D]):
         return
 
     def finish(self, outputs: Mapping[str, Tensor], descriptor: D) -> Mapping[str, Output]:
-        """Runs on the host after any back end: it may cut a tensor to its real length, or turn it into text."""
+        """Runs on the host after any back end: it may cut a tensor to its real length, or make records or text."""
         return outputs
 
     def describe(self, outputs: Infos) -> dict[str, Any]:
@@ -86,7 +86,11 @@ class Operator(ABC, Generic[D]):
         return {name: info.to_json() for name, info in outputs.items()}
 
     def text_bytes(self, outputs: Infos, descriptor: D) -> int:
-        """The most that `finish` writes, as JSON."""
+        """The most text that `finish` writes, as JSON."""
+        return 0
+
+    def most_records(self, outputs: Infos, descriptor: D) -> int:
+        """The most records that `finish` lists."""
         return 0
 
     def read_descriptor(self, descriptor: Schema | Mapping[str, Any] | None) -> D:

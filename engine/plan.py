@@ -11,7 +11,7 @@ from engine.program import Program
 from schemas import InvalidRequestError, OpserveError, Tensor, TensorInfo
 from schemas.errors import quote, shorten
 from schemas.options import BackendName
-from schemas.records import Record
+from schemas.records import Record, Records
 from schemas.tensor import storage_for
 from schemas.values import Array
 
@@ -19,7 +19,7 @@ TensorLike: TypeAlias = Tensor | ArrayLike | Sequence[Record | Mapping[str, Any]
 
 
 class Outputs(dict[str, Any]):
-    """Outputs by name, each a Tensor or a text, and what computed them."""
+    """Outputs by name, each a Tensor, Records or a text, and what computed them."""
 
     backend: BackendName
     device: str
@@ -69,7 +69,7 @@ def as_tensor(name: str, given: Any, record: type[Record] | None = None) -> Tens
     if isinstance(given, Tensor):
         return given
     try:
-        return record.matrix(given) if record and isinstance(given, list | tuple) else Tensor(given)
+        return record.matrix(given) if record and isinstance(given, list | tuple | Records) else Tensor(given)
     except OpserveError as error:
         raise error.within(f"inputs.{shorten(name)}") from None
 

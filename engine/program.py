@@ -62,7 +62,7 @@ class Program:
         infos = [value.info for node in self.nodes for value in (*node.inputs.values(), *node.outputs.values())]
         channels = [info.quantization.channels for info in infos if info.quantization]
         tables = sum((256 << 10) + 100 * count for count in channels if count > 1)
-        return (24 << 10) + self._footprint[0] * (8 << 10) + tables
+        return (24 << 10) + self._footprint[0] + tables
 
     @property
     def temporary_bytes(self) -> int:
@@ -73,7 +73,8 @@ class Program:
     def _footprint(self) -> tuple[int, int]:
         schedule = self.lower()
         scratch = max((step.scratch_bytes for step in schedule.steps), default=0)
-        return len(schedule.steps), sum(schedule.share_temporaries()[1]) + scratch
+        held = sum((8 << 10) + step.table_bytes for step in schedule.steps)
+        return held, sum(schedule.share_temporaries()[1]) + scratch
 
     def lower(self) -> Schedule:
         schedule = Schedule(list(self.inputs.values()), list(self.outputs.values()), dict(self.constants))

@@ -15,9 +15,9 @@ from schemas.errors import quote, shorten
 
 
 def _declared() -> Iterator[Operator[Any]]:
-    for found in pkgutil.iter_modules(operators.__path__, f"{operators.__name__}."):
+    for found in pkgutil.walk_packages(operators.__path__, f"{operators.__name__}."):
         for _, member in inspect.getmembers(importlib.import_module(found.name), inspect.isclass):
-            if issubclass(member, Operator) and not inspect.isabstract(member):
+            if issubclass(member, Operator) and hasattr(member, "name"):
                 yield member()
 
 

@@ -85,6 +85,18 @@ IsNumber = BeforeValidator(_number)
 Integer = Annotated[int, Field(ge=-(2**31), lt=2**31), IsNumber]
 Count = Annotated[int, Field(ge=0, lt=2**31), IsNumber]
 PositiveCount = Annotated[int, Field(ge=1, lt=2**31), IsNumber]
+Byte = Annotated[int, Field(ge=0, le=255), IsNumber]
 Real = Annotated[float, IsNumber, AfterValidator(_fits_f32)]
 PositiveReal = Annotated[float, Field(gt=0), IsNumber, AfterValidator(_fits_f32), AfterValidator(_normal_f32)]
 NonNegativeReal = Annotated[float, Field(ge=0), IsNumber, AfterValidator(_fits_f32)]
+
+
+def as_list(entry: Any) -> BeforeValidator:
+    """For a list that may also come as its one entry, or from NumPy."""
+
+    def listed(value: Any) -> Any:
+        if isinstance(value, np.ndarray | np.generic):
+            value = value.tolist()
+        return value if isinstance(value, list | tuple) else (value,)
+
+    return BeforeValidator(listed, json_schema_input_type=entry | list[entry])

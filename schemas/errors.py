@@ -7,7 +7,7 @@ OpserveError
 └── BackendUnavailableError
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import ClassVar
 
 from pydantic import ValidationError
@@ -82,3 +82,8 @@ def one_of(choices: Iterable[object]) -> str:
     """'A, B or C'."""
     *others, last = map(str, choices)
     return f"{', '.join(others)} or {last}" if others else last
+
+
+def require_one_of(choices: Collection[object], value: object, field: str) -> None:
+    if value not in choices:
+        raise InvalidRequestError(f"expected {one_of(choices)}, got {value}", field)

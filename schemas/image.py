@@ -1,8 +1,11 @@
 """Image formats, and the shape that each gives a tensor."""
 
 from enum import auto
+from typing import Annotated
 
-from schemas.base import Choice, Count, PositiveCount, Schema
+from pydantic import Field
+
+from schemas.base import Choice, Count, IsNumber, PositiveCount, Schema
 from schemas.data_type import DataType
 from schemas.errors import InvalidRequestError
 
@@ -40,6 +43,14 @@ INTERLEAVED = {
 }
 YUV422 = (Format.YUYV422, Format.UYVY422)
 YUV420 = (Format.NV12, Format.NV21, Format.IYUV)
+YUV = (*YUV422, *YUV420, Format.YUV444)
+RGB = (Format.RGB888, Format.BGR888, Format.RGBA8888)
+# What C0, C1 and so on stand for.
+CHANNEL_NAMES = dict(zip(RGB, ["RGB", "BGR", "RGBA"], strict=True)) | dict.fromkeys(YUV, "YUV") | {Format.UV88: "UV"}
+
+# Kernels hold a position and 15 bits of its fraction in 32 bits.
+MAX_SIDE = 2**15 - 1
+Side = Annotated[int, Field(ge=1, le=MAX_SIDE), IsNumber]
 
 
 class Rectangle(Schema):
@@ -78,6 +89,19 @@ def image_size(format: Format | None, shape: tuple[int, ...]) -> tuple[int, int]
         case (height, width) if format is None or format in DataType.__members__:
             return height, width
     raise InvalidRequestError(f"{format or 'a one-channel image'} needs {_form(format)}, got {list(shape)}", "shape")
+
+
+def image_shape(format: Format | None, height: int, width: int, field: str) -> tuple[int, ...]:
+    """The shape of a new image. `field` is to blame for a size that the format cannot have."""
+    if format in YUV420 and (height % 2 or width % 2):
+        raise InvalidRequestError(f"{format} needs an even width and height, got {width}×{height}", field)
+    if format in YUV422 and width % 2:
+        raise InvalidRequestError(f"{format} needs an even width, got {width}", field)
+    if format in INTERLEAVED:
+        return height, width, INTERLEAVED[format]
+    if format in YUV420:
+        return height * 3 // 2, width
+    return (3, height, width) if format is Format.YUV444 else (height, width)
 
 
 def _form(format: Format | None) -> str:

@@ -1,12 +1,12 @@
 """How stored integers stand for real values."""
 
 from enum import auto
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 import numpy as np
-from pydantic import BeforeValidator, Field, WrapSerializer, model_validator
+from pydantic import Field, WrapSerializer, model_validator
 
-from schemas.base import Choice, Integer, IsNumber, PositiveReal, Schema
+from schemas.base import Choice, Integer, IsNumber, PositiveReal, Schema, as_list
 from schemas.data_type import AFFINE, FIXED_POINT, SYMMETRIC, DataType
 from schemas.errors import InvalidRequestError, one_of
 from schemas.layout import Axis
@@ -20,24 +20,18 @@ class RoundingPolicy(Choice):
     TO_ZERO = auto()
 
 
-def _as_list(value: Any) -> Any:
-    if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
-    return value if isinstance(value, list | tuple) else (value,)
-
-
 # One value is held as a list of one, so that code needs no case for it, and is written bare again.
 _BARE_IF_SINGLE = WrapSerializer(lambda values, write: values[0] if len(values) == 1 else write(values))
 Scales = Annotated[
     tuple[PositiveReal, ...],
     Field(min_length=1),
-    BeforeValidator(_as_list, json_schema_input_type=PositiveReal | list[PositiveReal]),
+    as_list(PositiveReal),
     _BARE_IF_SINGLE,
 ]
 Offsets = Annotated[
     tuple[Integer, ...],
     Field(min_length=1),
-    BeforeValidator(_as_list, json_schema_input_type=Integer | list[Integer]),
+    as_list(Integer),
     _BARE_IF_SINGLE,
 ]
 FixedPointPosition = Annotated[int, Field(ge=0, le=31), IsNumber]

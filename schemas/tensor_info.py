@@ -61,8 +61,8 @@ class TensorInfo(Schema):
 
     @property
     def image_size(self) -> tuple[int, int]:
-        """Height and width in pixels."""
-        return image_size(self.format, self.shape)
+        """Height and width in pixels. With no format, a third axis holds channels."""
+        return image_size(self.format, self.shape[:2] if self.rank == 3 and not self.format else self.shape)
 
     @property
     def quantization_axis(self) -> int | None:

@@ -13,13 +13,13 @@ from engine.cache import Cache
 from engine.dispatch import CPU_ONLY_WORK
 from engine.operator import Operator
 from engine.reference import ReferenceBackend
-from schemas import OpserveError, Tensor, UnsupportedError
+from schemas import OpserveError, Records, Tensor, UnsupportedError
 from schemas.options import BackendName, Encoding
 from service.kept import KeptTensors
 from service.settings import Settings
 from service.wire.body import Body
 from service.wire.reader import RequestReader
-from service.wire.replies import FileType, Form, Reply, reply_bytes, write_outputs, write_tensor
+from service.wire.replies import RECORD_BYTES, FileType, Form, Reply, reply_bytes, write_outputs, write_tensor
 from service.wire.request import Input, Request
 
 PHASES = ("receive", "decode", "wait", "run", "encode")
@@ -83,10 +83,12 @@ class Jobs:
         if isinstance(form, FileType) and None in described.values():
             raise UnsupportedError(f"{form} holds a tensor, and {operator.name} gives none")
         text = operator.text_bytes(outputs, request.descriptor)
-        encoded = text + reply_bytes({name: info for name, info in outputs.items() if described[name]}, form)
+        encoded = text + reply_bytes({name: info for name, info in outputs.items() if described.get(name)}, form)
         self.settings.enforce("max_output_bytes", encoded, f"as {form}, the outputs take up to {{}} bytes")
         self.settings.enforce("max_work", work, "the request takes about {} operations")
         memory = sum(info.nbytes for info in outputs.values()) + _encoding_memory(encoded, form) + _TEXT_COPIES * text
+        # Few images come near the most records, so the limit applies to those that are found.
+        memory += min(RECORD_BYTES * operator.most_records(outputs, request.descriptor), self.settings.max_output_bytes)
         memory += self.engine.temporary_bytes(operator.name, inputs, request.descriptor)
         for name, given in request.inputs.items():
             if given.keep:
@@ -133,6 +135,10 @@ class Jobs:
         outputs = self.engine.run(operator.name, tensors, request.descriptor, backend=request.backend, refs=named)
         account.backend, account.device = outputs.backend, outputs.device
         account.spent("run")
+        if records := sum(len(y) for y in outputs.values() if isinstance(y, Records)):
+            self.settings.enforce(
+                "max_output_bytes", RECORD_BYTES * records, f"{records} records take up to {{}} bytes"
+            )
         about: dict[str, Any] = {"backend": outputs.backend, "device": outputs.device}
         if outputs.fallback:
             about["fallback"] = account.fallback = outputs.fallback

@@ -45,12 +45,31 @@ def assert_meets(case, outputs):
         if isinstance(expected, str):
             assert outputs[name] == expected
             continue
+        if isinstance(expected, list):
+            assert_lists(list(outputs[name]), expected, tolerance)
+            continue
         described = outputs[name].info.to_json()
         assert {field: described.get(field) for field in metadata(expected)} == metadata(expected)
         got, want = outputs[name].array.ravel(), stored_values(expected)
+        if period := tolerance.get("period"):
+            got = got + period * np.round((want.astype(int) - got) / period)
         if want.dtype.kind == "f":
             got, want = got.astype(np.float64), want.astype(np.float64)
         if tolerance.get("abs") or tolerance.get("rel"):
             np.testing.assert_allclose(got, want, rtol=tolerance.get("rel", 0), atol=tolerance.get("abs", 0))
         else:
             np.testing.assert_array_equal(got, want)
+
+
+def assert_lists(got, want, tolerance):
+    def agrees(record, expected):
+        allowed = {name: tolerance.get("abs", 0) + tolerance.get("rel", 0) * abs(x) for name, x in expected.items()}
+        return all(abs(record[name] - x) <= allowed[name] for name, x in expected.items())
+
+    assert len(got) == len(want)
+    for expected in want:
+        partner = next(
+            (record for record in (got[:1] if tolerance.get("ordered") else got) if agrees(record, expected)), None
+        )
+        assert partner, f"nothing agrees with {expected}; next is {got[0]}"
+        got.remove(partner)

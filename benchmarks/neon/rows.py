@@ -109,12 +109,11 @@ ROWS = {
 
 def main() -> None:
     from engine import Engine
-    from schemas import TensorInfo
     from service.bench import random_tensor
 
     engine, mark = Engine("cpu", threads=1), ctypes.CDLL(None).close
     for name in sys.argv[1:]:
-        first, *others = ((key, random_tensor(TensorInfo.parse(x))) for key, x in ROWS[name].inputs.items())
+        first, *others = ((key, random_tensor(**x)) for key, x in ROWS[name].inputs.items())
         inputs = dict([first])
         plan = engine.configure(name.split()[0], inputs, ROWS[name].descriptor, constants=dict(others))
         plan.run(inputs)

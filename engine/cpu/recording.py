@@ -19,13 +19,9 @@ Arguments = dict[str, Argument]
 class Call(Primitive):
     kernel: str
     arguments: Mapping[str, Argument]
-    buffers: Sequence[Value]
+    buffers: tuple[Value, ...]
     offsets: Sequence[int]
     """Bytes to skip at the start of the first buffers."""
-
-    @property
-    def values(self) -> list[Value]:
-        return list(self.buffers)
 
 
 class Recording:
@@ -39,7 +35,7 @@ class Recording:
         self, kernel: str, buffers: Sequence[Value], offsets: Sequence[int] = (), /, **arguments: Argument
     ) -> None:
         plain = {name: int(x) if isinstance(x, bool) else x for name, x in arguments.items()}
-        self.schedule.add(Call(kernel, plain, buffers, offsets))
+        self.schedule.add(Call(kernel, plain, tuple(buffers), offsets))
 
 
 def dtype_of(value: Value) -> str:

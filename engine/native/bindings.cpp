@@ -9,6 +9,7 @@
 #include "block.hpp"
 #include "instruction_sets.hpp"
 #include "plan.hpp"
+#include "thinning.hpp"
 #include "thread_pool.hpp"
 
 namespace nb = nanobind;
@@ -53,6 +54,13 @@ void copy(ThreadPool& pool, nb::handle target, nb::handle source, size_t size) {
                   [&](size_t begin, size_t end) { std::memcpy(to + begin, from + begin, end - begin); });
 }
 
+void thin_points(nb::handle points, size_t count, double distance, nb::handle kept) {
+  Views views(2);
+  void *from = views.open(points, 2 * count * sizeof(double)), *to = views.open(kept, count);
+  nb::gil_scoped_release unlocked;
+  thin(static_cast<double*>(from), count, distance, static_cast<bool*>(to));
+}
+
 int lend_block(PyObject* self, Py_buffer* view, int flags) {
   const Block& block = *nb::inst_ptr<Block>(self);
   return PyBuffer_FillInfo(view, self, block.data(), block.size(), /*readonly=*/0, flags);
@@ -67,6 +75,7 @@ NB_MODULE(_native, module) {
 
   module.def("cpu_features", cpu_features);
   module.def("instruction_sets", instruction_sets);
+  module.def("thin", thin_points);
 
   nb::class_<Block>(module, "Block", nb::type_slots(kBlockSlots)).def(nb::init<size_t>());
   nb::class_<ThreadPool>(module, "ThreadPool").def(nb::init<size_t>()).def("copy", copy);

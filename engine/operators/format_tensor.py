@@ -77,6 +77,7 @@ def _region(x: TensorInfo, descriptor: IOFormatInfo) -> tuple[tuple[int, ...], t
     elif descriptor.print_region is PrintRegion.ValidRegion and (region := x.valid_region):
         if x.format in YUV420:
             raise UnsupportedError(f"a region of {x.format} is no rectangle of its storage", "descriptor.print_region")
+        rows = rows if x.format else 0
         window[rows : rows + 2] = (
             slice(start, start + size) for start, size in zip(region.anchor, region.shape, strict=True)
         )

@@ -2,37 +2,68 @@
 
 from engine.primitives.axes import Along, Reduce, Softmax, Suppress, TopK
 from engine.primitives.base import Primitive, Value
+from engine.primitives.color import Extract, Interleave, Recolor
 from engine.primitives.core import ByteStatistics, Convert, Copy, FindRanges, Normalize, Statistics, Window
+from engine.primitives.features import Fast, Harris, HogBlocks, HogCells, HogScores, Tiling, Track
+from engine.primitives.filters import Area, Canny, Correlate, Magnitude, Phase, Rank, Threshold
+from engine.primitives.geometry import Preprocess, Resize, Sampling, Warp
 from engine.primitives.pointwise import STANDARDIZE, Broadcast, Cast, IntegerPointwise, Lookup, Pointwise, Stage
 from engine.primitives.products import Convolve, Places, Scaling
+from engine.primitives.tallies import CountValues, Equalize, Extremes, Integrate, Rebin
 from engine.primitives.windows import Pool, PoolRegions, Slide
 
 __all__ = [
     "STANDARDIZE",
     "Along",
+    "Area",
     "Broadcast",
     "ByteStatistics",
+    "Canny",
     "Cast",
     "Convert",
     "Convolve",
     "Copy",
+    "Correlate",
+    "CountValues",
+    "Equalize",
+    "Extract",
+    "Extremes",
+    "Fast",
     "FindRanges",
+    "Harris",
+    "HogBlocks",
+    "HogCells",
+    "HogScores",
     "IntegerPointwise",
+    "Integrate",
+    "Interleave",
     "Lookup",
+    "Magnitude",
     "Normalize",
+    "Phase",
     "Places",
     "Pointwise",
     "Pool",
     "PoolRegions",
+    "Preprocess",
     "Primitive",
+    "Rank",
+    "Rebin",
+    "Recolor",
     "Reduce",
+    "Resize",
+    "Sampling",
     "Scaling",
     "Slide",
     "Softmax",
     "Stage",
     "Statistics",
     "Suppress",
+    "Threshold",
+    "Tiling",
     "TopK",
+    "Track",
     "Value",
+    "Warp",
     "Window",
 ]

@@ -12,14 +12,20 @@ class Value:
 
 @dataclass(frozen=True)
 class Primitive:
-    """Only `Copy` and the statistics take tensors with padded rows."""
+    """Only `Copy`, the statistics and the work on images take tensors with padded rows."""
 
     @property
     def values(self) -> list[Value]:
         """All that it reads or writes."""
-        return [field for field in vars(self).values() if isinstance(field, Value)]
+        fields = (field if isinstance(field, tuple) else (field,) for field in vars(self).values())
+        return [member for field in fields for member in field if isinstance(member, Value)]
 
     @property
     def scratch_bytes(self) -> int:
         """About the most that the CPU needs for it besides its values, where that grows with them."""
+        return 0
+
+    @property
+    def table_bytes(self) -> int:
+        """About the most that a plan holds for it, where that grows with its values."""
         return 0

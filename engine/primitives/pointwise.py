@@ -56,10 +56,6 @@ class Pointwise(Primitive):
     broadcast: Broadcast
     stages: tuple[Stage, ...]
 
-    @property
-    def values(self) -> list[Value]:
-        return [self.target, *self.operands]
-
 
 @dataclass(frozen=True)
 class IntegerPointwise(Primitive):

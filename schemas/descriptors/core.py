@@ -6,7 +6,7 @@ from pydantic import Field, StrictBool, model_validator
 
 from schemas.base import Count, PositiveCount, PositiveReal, Real, Schema
 from schemas.data_type import FLOATS, QUANTIZED, DataType
-from schemas.errors import InvalidRequestError, one_of
+from schemas.errors import require_one_of
 from schemas.image import Rectangle
 from schemas.layout import DataLayout
 from schemas.quantization import FixedPointPosition, QuantizationInfo, RoundingPolicy, check_parameters
@@ -39,8 +39,7 @@ class DequantizeDescriptor(Schema):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.data_type not in FLOATS:
-            raise InvalidRequestError(f"expected {one_of(FLOATS)}, got {self.data_type}", "data_type")
+        require_one_of(FLOATS, self.data_type, "data_type")
         return self
 
 
@@ -55,8 +54,7 @@ class QuantizeDescriptor(Schema):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.data_type not in (targets := (*QUANTIZED, DataType.U8)):
-            raise InvalidRequestError(f"expected {one_of(targets)}, got {self.data_type}", "data_type")
+        require_one_of((*QUANTIZED, DataType.U8), self.data_type, "data_type")
         check_parameters(self.data_type, self.quantization, self.fixed_point_position)
         return self
 

@@ -1,14 +1,15 @@
 """The parts that several descriptors have in common."""
 
 import math
+from collections.abc import Sequence
 from enum import auto
 from typing import Self
 
-from pydantic import model_validator
+from pydantic import AfterValidator, model_validator
 
-from schemas.base import Choice, Count, PositiveCount, Real, Schema
+from schemas.base import Byte, Choice, Count, PositiveCount, Real, Schema
 from schemas.data_type import DataType
-from schemas.errors import InvalidRequestError
+from schemas.errors import InvalidRequestError, one_of
 from schemas.quantization import FixedPointPosition, QuantizationInfo
 
 
@@ -20,6 +21,9 @@ class Size2D(Schema):
     def pair(self) -> tuple[int, int]:
         """Height first, as in a shape."""
         return self.height, self.width
+
+    def __str__(self) -> str:
+        return f"{self.width}×{self.height}"
 
 
 class DimensionRoundingType(Choice):
@@ -122,3 +126,35 @@ class OutputDescriptor(Schema):
     """A float or quantized type."""
     output_quantization: QuantizationInfo | None = None
     output_fixed_point_position: FixedPointPosition | None = None
+
+
+class BorderMode(Choice):
+    UNDEFINED = auto()
+    CONSTANT = auto()
+    REPLICATE = auto()
+
+
+class BorderDescriptor(Schema):
+    border_mode: BorderMode = BorderMode.UNDEFINED
+    constant_border_value: Byte = 0
+
+    @property
+    def outside(self) -> int | None:
+        """What a read past the edge gives, or None for the nearest pixel."""
+        return self.constant_border_value if self.border_mode is BorderMode.CONSTANT else None
+
+
+def _odd(size: int) -> int:
+    if size % 2 == 0:
+        raise InvalidRequestError(f"expected an odd number, got {size}")
+    return size
+
+
+Odd = AfterValidator(_odd)
+
+
+def check_matrix(rows: Sequence[Sequence[float]], heights: Sequence[int], widths: Sequence[int], field: str) -> None:
+    lengths = sorted(set(map(len, rows)))
+    if len(rows) not in heights or len(lengths) != 1 or lengths[0] not in widths:
+        got = f"{len(rows)} of " + (str(lengths[0]) if len(lengths) == 1 else "unlike lengths") if rows else "none"
+        raise InvalidRequestError(f"expected {one_of(heights)} rows of {one_of(widths)} numbers, got {got}", field)

@@ -1,12 +1,12 @@
 """Pooling, and normalization over a neighbourhood."""
 
 from enum import auto
-from typing import Self
+from typing import Annotated, Self
 
 from pydantic import StrictBool, model_validator
 
 from schemas.base import Choice, PositiveCount, PositiveReal, Real
-from schemas.descriptors.shared import OutputDescriptor, PadStrideInfo, Size2D
+from schemas.descriptors.shared import Odd, OutputDescriptor, PadStrideInfo, Size2D
 from schemas.errors import InvalidRequestError
 
 
@@ -51,16 +51,10 @@ class NormType(Choice):
 class NormalizationDescriptor(OutputDescriptor):
     type: NormType
     """The window runs along the width, over a square, or across the channels."""
-    norm_size: PositiveCount = 5
+    norm_size: Annotated[PositiveCount, Odd] = 5
     """The window's odd length."""
     alpha: Real = 1e-4
     beta: Real = 0.5
     kappa: Real = 1.0
     is_scaled: StrictBool = True
     """Divide `alpha` by the cells of a whole window."""
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if self.norm_size % 2 == 0:
-            raise InvalidRequestError(f"expected an odd number, got {self.norm_size}", "norm_size")
-        return self

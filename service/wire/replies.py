@@ -9,7 +9,7 @@ import numpy as np
 import orjson
 import pybase64
 
-from schemas import Tensor, TensorInfo, UnsupportedError
+from schemas import Records, Tensor, TensorInfo, UnsupportedError
 from schemas.options import Encoding
 from schemas.values import Array
 from service.wire.npy import write_npy
@@ -17,10 +17,14 @@ from service.wire.npy import write_npy
 JSON = "application/json"
 JSON_LENGTH = "inference-header-content-length"
 
+RECORD_BYTES = 192
+"""The longest text of a record."""
+
 Part: TypeAlias = bytes | memoryview
 
 # orjson holds the GIL, so it is given a millisecond of work at a time.
 _NUMBERS_AT_ONCE = 32768
+_RECORDS_AT_ONCE = 1024
 # The longest text of an element, with its comma, by the kind and size of its storage.
 _TEXT_BYTES = {"b1": 6, "u1": 4, "i1": 5, "u2": 6, "i2": 7, "u4": 11, "i4": 12, "f2": 17, "f4": 17, "f8": 26}
 _NON_FINITE = np.array([b'"NaN"', b'"Infinity"', b'"-Infinity"'], object)
@@ -71,6 +75,7 @@ def write_outputs(outputs: Mapping[str, Any], form: Form, about: dict[str, Any])
     """`about` holds the reply's other fields. An output that is no tensor is JSON in every form."""
     if isinstance(form, FileType):
         return write_tensor(next(iter(outputs.values())), form)
+    outputs = {name: _records(y) if isinstance(y, Records) else y for name, y in outputs.items()}
     if form is Encoding.BINARY:
         tensors = {name: output for name, output in outputs.items() if isinstance(output, Tensor)}
         described, offset = dict(outputs), 0
@@ -93,6 +98,12 @@ def write_tensor(tensor: Tensor, form: Form) -> Reply:
     if form is FileType.NPY:
         return Reply(write_npy(tensor), form)
     return _framed(_placed(tensor.info, 0), tensor) if form is Encoding.BINARY else Reply(list(_inline(tensor, form)))
+
+
+def _records(records: Records) -> orjson.Fragment:
+    starts = range(0, len(records), _RECORDS_AT_ONCE)
+    pieces = (orjson.dumps(records[start : start + _RECORDS_AT_ONCE].tolist())[1:-1] for start in starts)
+    return orjson.Fragment(b"[%b]" % b",".join(pieces))
 
 
 def _placed(info: TensorInfo, offset: int) -> dict[str, Any]:

@@ -9,9 +9,9 @@ from engine import Engine
 from engine.affine import Affine
 from engine.cpu.backend import instruction_sets
 from engine.operators.results import exact_values
-from schemas import Tensor
+from schemas import Records, Tensor
 from schemas.data_type import QUANTIZED
-from tests.kernels.rounding import REFERENCE, ROUNDING_ERROR
+from tests.kernels.rounding import RECORD_ERROR, REFERENCE, ROUNDING_ERROR, SAME_EVERYWHERE, period
 
 # TEST_TARGETS names what must be there: a target that is missing then fails, and is not passed over.
 TARGETS = os.environ.get("TEST_TARGETS", "").split() or [
@@ -46,21 +46,43 @@ def check(operator, inputs, descriptor=None, *, offset=0, targets=TARGETS):
     before = [x.storage.tobytes() for x in inputs.values()]
     expected = REFERENCE.run(operator, inputs, descriptor)
     texts = {name: y for name, y in expected.items() if isinstance(y, str)}
-    errors = {name: allowed_error(operator, inputs, descriptor, name, y) for name, y in expected.items()}
+    lists = {name: y for name, y in expected.items() if isinstance(y, Records)}
+    tensors = {name: y for name, y in expected.items() if isinstance(y, Tensor)}
+    errors = {name: allowed_error(operator, inputs, descriptor, name, y) for name, y in tensors.items()}
     held = []  # A freed output would be the next target's memory, and hide an element that it fails to write.
     for target in targets:
         outputs = engine_for(target).run(operator, inputs, descriptor)
         assert outputs.keys() == expected.keys()
         assert {name: outputs.pop(name) for name in texts} == texts
+        for name, records in lists.items():
+            assert_same_records(outputs.pop(name), records, RECORD_ERROR.get(operator, {}), f"{name} on {target}")
         held.append(outputs)
         for name, y in outputs.items():
             assert y.info == expected[name].info
-            assert_agrees(y.array, expected[name].array, errors[name], f"{name} on {target}")
+            got, want = y.array, expected[name].array
+            if turn := period(operator, descriptor or {}):
+                assert got.max() < turn
+                got = got + turn * np.round((want.astype(int) - got) / turn)
+            assert_agrees(got, want, errors[name], f"{name} on {target}")
+            if operator in SAME_EVERYWHERE:
+                assert_agrees(y.array, held[0][name].array, None, f"{name} on {target} and on {targets[0]}")
         assert [x.storage.tobytes() for x in inputs.values()] == before, f"{target} changed an input"
     for outputs in held:
         for y in outputs.values():
             y.storage.reshape(-1).view(np.uint8)[:] = 0xA5
     return expected
+
+
+def assert_same_records(got, want, errors, what):
+    assert (len(got), list(got.columns)) == (len(want), list(want.columns)), what
+    if "score" in errors:  # Scores that are nearly equal may change places.
+        assert (np.diff(got.columns["score"]) <= 0).all()
+        got, want = (
+            records[np.lexsort([records.columns[name] for name in ("score", "x", "y", "width", "height")])]
+            for records in (got, want)
+        )
+    for name, column in want.columns.items():
+        assert_agrees(got.columns[name], column, errors.get(name), f"{name} of {what}")
 
 
 def assert_agrees(got, want, error, what):

@@ -11,7 +11,8 @@ from engine.operators.products import sum_scales
 from engine.operators.quantization import real_values
 from engine.operators.results import exact_values
 from schemas import DataLayout, Tensor
-from schemas.data_type import FLOATS, REAL
+from schemas.data_type import FLOATS, QUANTIZED, REAL
+from schemas.image import RGB, YUV
 
 REFERENCE = Engine("reference", threads=1)
 
@@ -112,7 +113,44 @@ def _for_f32(info, b):
     return info | {"reshape_info": sizes | {"mult_transpose1xW_width": b.shape[-1] // sizes["k"] // 4}}
 
 
+def color_convert(inputs, descriptor, name, want):
+    formats = {inputs["input"].info.format or "U8", descriptor["format"]}
+    return None if len(formats) == 1 or formats <= set(YUV) or formats <= set(RGB) else 1
+
+
+def scale(inputs, descriptor, name, want):
+    x = inputs["input"]
+    if descriptor.get("interpolation_policy") == "NEAREST_NEIGHBOR":
+        return None
+    if x.data_type not in FLOATS:
+        return 0 if x.data_type in QUANTIZED else 1
+    return 3e-6 * on_magnitudes("scale", inputs, descriptor)
+
+
+def preprocess(inputs, descriptor, name, want):
+    """A twentieth of a pixel value, which is what blending in 16 bits may lose through the colour matrix."""
+    if name == "transform":
+        return None
+    return 0.05 / np.min(descriptor.get("stddev", 1)) + (descriptor.get("data_type") in ("U8", "S8"))
+
+
+def warp(inputs, descriptor, name, want):
+    return None if descriptor.get("interpolation_policy") == "NEAREST_NEIGHBOR" else 1
+
+
+def period(operator, descriptor):
+    """Of results that go round."""
+    return operator == "phase" and (180 if descriptor.get("type") == "UNSIGNED" else 256)
+
+
 ROUNDING_ERROR = {
+    "color_convert": color_convert,
+    "scale": scale,
+    "preprocess": preprocess,
+    **dict.fromkeys(("warp_affine", "warp_perspective", "remap"), warp),
+    "magnitude": lambda inputs, descriptor, name, want: None if descriptor.get("type") == "L1NORM" else 1,
+    "phase": lambda inputs, descriptor, name, want: 1,
+    "hog_descriptor": lambda inputs, descriptor, name, want: 1e-4,
     **{operator: products(operator) for operator in ("convolution", "deconvolution", "fully_connected", "gemm")},
     "instance_normalization": instance_normalization,
     "mean_stddev": mean_stddev,
@@ -126,3 +164,9 @@ ROUNDING_ERROR = {
     "normalization": lambda inputs, descriptor, name, want: 5e-6 * np.abs(want),
     "roi_pooling": lambda inputs, descriptor, name, want: 0,  # 0 and −0 are equal maxima.
 }
+
+# The same for fields of records.
+RECORD_ERROR = {"optical_flow": {"x": 0.02, "y": 0.02}, "hog_detect": {"score": 1e-4}}
+
+# They may differ from the reference, and yet every back end gives the same bytes.
+SAME_EVERYWHERE = {"color_convert", "scale", "preprocess", "warp_affine", "warp_perspective", "remap", "phase"}

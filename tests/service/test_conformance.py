@@ -34,7 +34,7 @@ def test_case(http, case, backend):
 
     bare = {name: metadata(tensor) for name, tensor in request["inputs"].items()}
     promised = http.post(f"{route}/validate", json=request | {"inputs": bare}).json()
-    outputs = {name: metadata(tensor) for name, tensor in reply["outputs"].items()}
+    outputs = {name: metadata(y) if isinstance(y, dict) else None for name, y in reply["outputs"].items()}
     if case["operator"] == "non_max_suppression":
         outputs["indices"]["shape"] = [None]
     assert promised == reply | {"outputs": outputs}

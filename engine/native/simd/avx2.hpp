@@ -20,7 +20,7 @@ OPSERVE_INLINE F64 multiply_add(F64 a, F64 b, F64 c) { return _mm256_fmadd_pd(a,
 OPSERVE_INLINE F32 min_number(F32 a, F32 b) { return _mm256_min_ps(a, b); }
 OPSERVE_INLINE F32 max_number(F32 a, F32 b) { return _mm256_max_ps(a, b); }
 OPSERVE_INLINE F32 square_root(F32 x) { return _mm256_sqrt_ps(x); }
-OPSERVE_INLINE bool any(I32 mask) { return _mm256_movemask_ps(bits_as<F32>(mask)); }
+OPSERVE_INLINE bool any(I32 mask) { return !_mm256_testz_si256(mask, mask); }
 
 OPSERVE_INLINE F32 load_part(const float* from, size_t count) { return _mm256_maskload_ps(from, first_lanes(count)); }
 // A masked store takes AMD's cores some forty operations.

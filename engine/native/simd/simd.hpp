@@ -6,7 +6,7 @@
 //   minimum(a, b), maximum           of F32; NaN where either is
 //   clamp(x, low, high), at_least    of F32; NaN where `x` is
 //   square_root(x)                   of F32
-//   any(mask)                        whether a lane of a comparison's result is set
+//   any(mask)                        whether any bit is set
 //   load_part(float*, count)         fewer than kLanes elements, and zeros; store_part is the reverse
 //   ByteTable(entries)(bytes)        each byte's entry among 256
 //   to_integer<Rounding>(x)          F32 to I32; saturates, and NaN gives 0

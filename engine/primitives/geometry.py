@@ -1,0 +1,91 @@
+"""Resizing and warping."""
+
+from dataclasses import dataclass
+
+from engine.images import Plane
+from engine.primitives.base import Primitive, Value
+from engine.taps import Method, Taps
+from schemas import DataType, TensorInfo
+from schemas.values import Array
+
+_BYTES_PER_TAP = 48  # Tables are spread over the channels, and both the plan and the kernel hold them.
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """How a plane is read."""
+
+    plane: Plane
+    rows: Taps
+    columns: Taps
+
+    def method(self, source: Value) -> Method:
+        return Method.of(self.rows, self.columns, source.info.data_type.dtype)
+
+    @property
+    def table_bytes(self) -> int:
+        return _BYTES_PER_TAP * (self.rows.indices.size + self.columns.indices.size * self.plane.channels)
+
+
+@dataclass(frozen=True)
+class Resize(Primitive):
+    """`count` planes that follow each other, in the source and in the target. Integers are rounded, ties up."""
+
+    source: Value
+    target: Value
+    sampling: Sampling
+    into: Plane
+    count: int = 1
+    constant: float = 0.0
+
+    @property
+    def table_bytes(self) -> int:
+        return self.sampling.table_bytes
+
+
+@dataclass(frozen=True, eq=False)
+class Preprocess(Primitive):
+    """Each channel of the target is (clamp(matrix · resized channels, 0, 255) − mean) · factor, in F32.
+
+    The picture starts at `corner`, as (y, x), and the pixel `pad` lies around it. Plain 8-bit types round to even.
+    """
+
+    source: Value
+    target: Value
+    samplings: tuple[Sampling, ...]
+    matrix: Array
+    means: Array
+    factors: Array
+    pad: int
+    corner: tuple[int, int]
+    size: tuple[int, int]
+    channels_last: bool
+
+    @property
+    def stored_as(self) -> TensorInfo:
+        """The target, with plain bytes as the affine type that stores the same."""
+        info = self.target.info
+        affine = {DataType.U8: DataType.QASYMM8, DataType.S8: DataType.QASYMM8_SIGNED}.get(info.data_type)
+        return info.replace(data_type=affine, quantization={"scale": 1}) if affine else info
+
+    @property
+    def table_bytes(self) -> int:
+        return sum(sampling.table_bytes for sampling in self.samplings)
+
+
+@dataclass(frozen=True)
+class Warp(Primitive):
+    """Reads bytes at the F32 positions that two packed maps or a matrix of 6 or 9 numbers give.
+
+    A row of the matrix gives x·m0 + (m1·y + m2). Bilinear reads blend as `Method.LINEAR` does.
+    """
+
+    source: Value
+    target: Value
+    maps: tuple[Value, ...]
+    matrix: tuple[float, ...]
+    bilinear: bool
+    outside: int | None
+    """What lies past the edge; None for the nearest pixel."""
+    nowhere: int
+    """What lies at a position that is not finite."""

@@ -1,0 +1,58 @@
+"""Counts and sums over an image."""
+
+from dataclasses import dataclass
+
+from engine.primitives.base import Primitive, Value
+from schemas.values import Array
+
+
+@dataclass(frozen=True)
+class CountValues(Primitive):
+    """How often each of the 256 values comes, as U32."""
+
+    source: Value
+    counts: Value
+
+
+@dataclass(frozen=True, eq=False)
+class Rebin(Primitive):
+    """Bin b sums the counts from `firsts[b]` up to `firsts[b + 1]`."""
+
+    counts: Value
+    target: Value
+    firsts: Array
+
+    @property
+    def table_bytes(self) -> int:
+        return 2 * self.firsts.nbytes
+
+
+@dataclass(frozen=True)
+class Equalize(Primitive):
+    """The table of 256 bytes that spreads these counts evenly."""
+
+    counts: Value
+    table: Value
+
+
+@dataclass(frozen=True)
+class Integrate(Primitive):
+    source: Value
+    target: Value
+
+    @property
+    def scratch_bytes(self) -> int:
+        height, width = self.source.info.shape
+        return (height // 16 + 1) * 4 * (width + 64)
+
+
+@dataclass(frozen=True)
+class Extremes(Primitive):
+    """Each side is a value, its count, and U32 [rank, capacity] for its first locations, x first. Rows are not padded.
+
+    NaN is passed over, and is the value if nothing else came.
+    """
+
+    source: Value
+    least: tuple[Value, ...]
+    greatest: tuple[Value, ...]

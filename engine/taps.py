@@ -1,0 +1,106 @@
+"""Resizing along one axis, as a table of what each result reads."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+import numpy as np
+
+from schemas import InterpolationPolicy, SamplingPolicy
+from schemas.values import Array
+
+OUTSIDE = -1
+"""The index of a tap that reads the border's constant."""
+
+
+@dataclass(frozen=True, eq=False)
+class Taps:
+    """Both arrays are [results, taps of each]. A tap that is not needed comes last, and repeats the first index."""
+
+    indices: Array
+    weights: Array
+
+    @classmethod
+    def of(
+        cls,
+        size: int,
+        results: int,
+        policy: InterpolationPolicy,
+        sampling: SamplingPolicy = SamplingPolicy.CENTER,
+        *,
+        align_corners: bool = False,
+        constant_border: bool = False,
+        kept: range | None = None,
+    ) -> "Taps":
+        """From `size` pixels to `results`, of which only those in `kept` are listed. Positions are exact fractions."""
+        i = np.arange(*(kept.start, kept.stop) if kept else (results,), dtype=np.int64)[:, None]
+        if policy is InterpolationPolicy.AREA:
+            cells = i * size // results + np.arange(-(-size // results) + 1)
+            overlap = np.minimum((i + 1) * size, (cells + 1) * results) - np.maximum(i * size, cells * results)
+            return cls._trimmed(cells, np.maximum(overlap, 0) / size)
+        if align_corners:
+            above, below = 2 * i * (size - 1), 2 * max(results - 1, 1)
+        elif sampling is SamplingPolicy.CENTER:
+            above, below = (2 * i + 1) * size - results, 2 * results
+        else:
+            above, below = 2 * i * size, 2 * results
+        if policy is InterpolationPolicy.NEAREST_NEIGHBOR:
+            rounds = align_corners or sampling is SamplingPolicy.CENTER
+            return cls((above + rounds * below // 2) // below, np.ones(i.shape))
+        if not constant_border:
+            above = above.clip(0, (size - 1) * below)
+        cells, share = above // below + np.arange(2), above % below / below
+        return cls._trimmed(np.where(cells < size, cells, OUTSIDE), np.hstack([1 - share, share]))
+
+    @classmethod
+    def _trimmed(cls, indices: Array, weights: Array) -> "Taps":
+        each = (weights > 0).sum(1).max()
+        return cls(np.where(weights > 0, indices, indices[:, :1])[:, :each], weights[:, :each])
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    @property
+    def each(self) -> int:
+        return int(self.indices.shape[1])
+
+    def moved(self, by: int, halved: bool = False) -> "Taps":
+        """For a region that starts `by` pixels in, and for a plane with a sample to every two pixels."""
+        return Taps((self.indices + by) >> halved, self.weights)
+
+    def apply(self, values: Array, axis: int, constant: float = 0) -> Array:
+        """In F64."""
+        total = np.full((), -0.0)
+        for indices, weights in zip(self.indices.T, self.weights.T, strict=True):
+            shape = (-1,) + (1,) * (values.ndim - 1 - axis)
+            read = np.where(indices.reshape(shape) == OUTSIDE, np.float64(constant), values.take(indices, axis))
+            total = np.where(weights.reshape(shape) > 0, total + read * weights.reshape(shape), total)
+        return total
+
+
+class Method(StrEnum):
+    """How kernels resize. Every back end rounds alike, so all give the same bytes."""
+
+    PICK = "PICK"
+    """Elements are copied."""
+    LINEAR = "LINEAR"
+    """Bytes times 2^7 are blended along the row and then down, by shares of 2^15."""
+    WEIGHTED = "WEIGHTED"
+    """F32 sums, down and then along the row."""
+
+    @classmethod
+    def of(cls, rows: Taps, columns: Taps, dtype: np.dtype) -> "Method":
+        most = max(rows.each, columns.each)
+        if most == 1:
+            return cls.PICK
+        inside = min(rows.indices.min(), columns.indices.min()) > OUTSIDE
+        return cls.LINEAR if most == 2 and inside and dtype == np.uint8 else cls.WEIGHTED
+
+
+def resized(pixels: Array, rows: Taps, columns: Taps, constant: float = 0) -> Array:
+    """[..., H, W, C] by the taps: unrounded, or in the same type if nothing is blended."""
+    down = pixels.ndim - 3
+    if rows.each == columns.each == 1:
+        return pixels[..., rows.indices, columns.indices.T, :]
+    if len(rows) * pixels.shape[-2] < len(columns) * pixels.shape[-3]:  # The smaller of the two ways between.
+        return columns.apply(rows.apply(pixels, down, constant), down + 1, constant)
+    return rows.apply(columns.apply(pixels, down + 1, constant), down, constant)

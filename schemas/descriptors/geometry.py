@@ -1,0 +1,134 @@
+"""Resizing, warping and framing images."""
+
+from enum import auto
+from typing import Annotated, ClassVar, Self
+
+from pydantic import Field, StrictBool, model_validator
+
+from schemas.base import Byte, Choice, Count, PositiveReal, Real, Schema, as_list
+from schemas.data_type import AFFINE, FLOATS, DataType
+from schemas.descriptors.color import ColorDescriptor
+from schemas.descriptors.shared import BorderDescriptor, BorderMode, check_matrix
+from schemas.errors import InvalidRequestError, require_one_of
+from schemas.image import Format, Rectangle, Side
+from schemas.layout import DataLayout
+from schemas.quantization import QuantizationInfo, check_parameters
+
+
+class InterpolationPolicy(Choice):
+    BILINEAR = auto()
+    NEAREST_NEIGHBOR = auto()
+    AREA = auto()
+
+
+class SamplingPolicy(Choice):
+    CENTER = auto()
+    TOP_LEFT = auto()
+
+
+class ScaleDescriptor(Schema):
+    width: Side
+    height: Side
+    interpolation_policy: InterpolationPolicy = InterpolationPolicy.BILINEAR
+    sampling_policy: SamplingPolicy = SamplingPolicy.CENTER
+    """With r = in / out, output i reads the position (i + ½)·r − ½, or i·r."""
+    align_corners: StrictBool = False
+    """Output i reads the position i·(in − 1) / (out − 1) instead."""
+    border_mode: BorderMode = BorderMode.REPLICATE
+    """UNDEFINED reads as REPLICATE."""
+    constant_border_value: Real = 0
+    """A stored value."""
+
+
+class Fit(Choice):
+    STRETCH = auto()
+    LETTERBOX = auto()
+    CROP = auto()
+
+
+class PreprocessDescriptor(ColorDescriptor):
+    width: Side
+    height: Side
+    region: Rectangle | None = None
+    """The pixels to take; all by default."""
+    fit: Fit = Fit.STRETCH
+    """LETTERBOX keeps the proportions and pads, and CROP keeps them and cuts. Both centre the picture."""
+    pad_value: Byte = 0
+    """The pixels around a letterbox, before `mean` and `stddev` apply."""
+    interpolation_policy: InterpolationPolicy = InterpolationPolicy.BILINEAR
+    format: Format = Format.RGB888
+    """The output's channels: RGB888, BGR888, or U8 for grey."""
+    mean: Annotated[tuple[Real, ...], as_list(Real)] = (0.0,)
+    """In pixel values, 0 to 255. One number, or one per output channel."""
+    stddev: Annotated[tuple[PositiveReal, ...], as_list(PositiveReal)] = (1.0,)
+    """Likewise."""
+    layout: DataLayout = DataLayout.NCHW
+    data_type: DataType = DataType.F32
+    """F32, F16, U8, S8, or an affine type."""
+    quantization: QuantizationInfo | None = None
+    """For an affine type."""
+
+    @property
+    def channels(self) -> int:
+        return 1 if self.format is Format.U8 else 3
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        require_one_of((Format.RGB888, Format.BGR888, Format.U8), self.format, "format")
+        require_one_of((*FLOATS, DataType.U8, DataType.S8, *AFFINE), self.data_type, "data_type")
+        check_parameters(self.data_type, self.quantization, None)
+        for name, values in ("mean", self.mean), ("stddev", self.stddev):
+            if len(values) not in (1, self.channels):
+                raise InvalidRequestError(
+                    f"expected one number, or one per channel of {self.format}, got {len(values)}", name
+                )
+        return self
+
+
+class RemapDescriptor(BorderDescriptor):
+    interpolation_policy: InterpolationPolicy = InterpolationPolicy.BILINEAR
+    """AREA is refused."""
+
+    @model_validator(mode="after")
+    def _check_policy(self) -> Self:
+        policies = InterpolationPolicy.BILINEAR, InterpolationPolicy.NEAREST_NEIGHBOR
+        require_one_of(policies, self.interpolation_policy, "interpolation_policy")
+        return self
+
+
+class WarpDescriptor(RemapDescriptor):
+    rows: ClassVar[int]
+
+    matrix: Annotated[tuple[tuple[Real, ...], ...], Field(max_length=3)]
+    """A list of rows. It maps the output's (x, y, 1) to the input."""
+    width: Side | None = None
+    """By default the input's."""
+    height: Side | None = None
+    """Likewise."""
+
+    @model_validator(mode="after")
+    def _check_matrix(self) -> Self:
+        check_matrix(self.matrix, [self.rows], [3], "matrix")
+        return self
+
+
+class WarpAffineDescriptor(WarpDescriptor):
+    rows = 2
+
+
+class WarpPerspectiveDescriptor(WarpDescriptor):
+    rows = 3
+
+
+class BorderSize(Schema):
+    top: Count = 0
+    right: Count = 0
+    bottom: Count = 0
+    left: Count = 0
+
+
+class FillBorderDescriptor(Schema):
+    border_size: BorderSize
+    border_mode: BorderMode = BorderMode.UNDEFINED
+    constant_border_value: Real = 0
+    """A stored value."""

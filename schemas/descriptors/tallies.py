@@ -1,0 +1,28 @@
+"""Counts and sums over an image."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from schemas.base import Count, Integer, IsNumber, PositiveCount, Schema
+
+
+class HistogramDescriptor(Schema):
+    num_bins: Annotated[int, Field(ge=1, le=2**16), IsNumber] = 256
+    offset: Integer = 0
+    """The least value that counts."""
+    range: PositiveCount = 256
+    """How many values count."""
+
+
+class EqualizeHistogramDescriptor(Schema):
+    pass
+
+
+class IntegralImageDescriptor(Schema):
+    pass
+
+
+class MinMaxLocationDescriptor(Schema):
+    max_locations: Count = 1024
+    """The most entries in each list."""
