@@ -13,8 +13,8 @@ from engine.schedule import Schedule
 from schemas import DataType, TensorInfo, UnsupportedError
 from schemas.values import Array
 
-Argument: TypeAlias = Value | int | float | Array | None
-"""A buffer, an int or uint, a float, a vector, or a null pointer."""
+Argument: TypeAlias = Value | int | float | tuple[int, ...] | Array | None
+"""A buffer, an int or uint, a float, a vector or struct of ints, any other vector, or a null pointer."""
 
 _MOST_GROUPS_PER_AXIS = 65535
 _TYPE_NAMES = {
@@ -38,10 +38,6 @@ class Launch(Primitive):
     kernel: Kernel
     grid: tuple[int, int]
     arguments: tuple[Value | bytes | None, ...]
-
-    @property
-    def values(self) -> list[Value]:
-        return [argument for argument in self.arguments if isinstance(argument, Value)]
 
 
 class Recording:
@@ -99,6 +95,8 @@ def type_name(info: TensorInfo) -> str:
 def _packed(argument: Argument) -> Value | bytes | None:
     if isinstance(argument, int):
         return argument.to_bytes(4, "little", signed=argument < 0)
+    if isinstance(argument, tuple):
+        return np.array(argument, np.int32).tobytes()
     if isinstance(argument, float):
         return np.float32(argument).tobytes()
     return argument.tobytes() if isinstance(argument, np.ndarray) else argument

@@ -7,6 +7,7 @@
 #define JOIN_(a, b) a##b
 #define JOIN(a, b) JOIN_(a, b)
 #define UNROLLED _Pragma("unroll")
+#define INLINE __attribute__((always_inline))
 
 // The grid has a second axis only because some drivers allow 65,535 groups along one.
 uint group_index(void) { return (uint)get_group_id(1) * (uint)get_num_groups(0) + (uint)get_group_id(0); }

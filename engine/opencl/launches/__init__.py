@@ -1,4 +1,4 @@
-"""The kernel launches for each primitive. A module here goes with the file of its name in kernels/."""
+"""The kernel launches for each primitive. The kernels that they name are in kernels/."""
 
 import importlib
 import pkgutil
