@@ -6,39 +6,17 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import pyopencl as cl
 import torch
 
+from benchmarks.device_timing import REPEATS, opencl_micros
 from benchmarks.gpu_rows import Row, rows
 from benchmarks.servers import opserve
 from benchmarks.timing import cpu_name, interleaved, print_header, print_row
 from engine import Engine
-from engine.opencl.plan import DevicePlan
 from engine.registry import find_operator
 from opserve_client import Client
 from opserve_client import Tensor as ClientTensor
 from schemas import Tensor
-
-REPEATS = 20
-
-
-def opencl_micros(plan: DevicePlan, inputs: list[np.ndarray]) -> tuple[float, list[float]]:
-    """Per run, and per launch. The runs are queued behind a gate, so that the device never waits for Python."""
-    memory, context = plan.device.memory, plan.device.queue.context
-    ends = [*map(memory.upload, inputs), *(memory.take(info.nbytes) for info in plan.outputs)]
-    buffers = plan.buffers(ends)
-    plan.device.queue.finish()
-    queue = cl.CommandQueue(context, properties=cl.command_queue_properties.PROFILING_ENABLE)
-    totals = []
-    for _ in range(5):
-        gate = cl.UserEvent(context)
-        cl.enqueue_marker(queue, [gate])
-        runs = [plan.enqueue(queue, buffers) for _ in range(REPEATS)]
-        gate.set_status(cl.command_execution_status.COMPLETE)
-        queue.finish()
-        totals.append((runs[-1][-1].profile.end - runs[0][0].profile.start) / REPEATS / 1000)
-    memory.end_run()
-    return statistics.median(totals), [(event.profile.end - event.profile.start) / 1000 for event in runs[-1]]
 
 
 def cuda_micros(call: Callable[[], Any]) -> float:
@@ -75,8 +53,7 @@ def race(row: Row, engine: Engine, client: Client | None) -> None:
     fastest = min(micros, key=micros.__getitem__)
 
     constants = {name: Tensor(array) for name, array in work.constants.items()}
-    program = engine._check(work.operator, inputs, work.descriptor, constants).program
-    ours, launches = opencl_micros(DevicePlan.of(engine._backends["opencl"].open(), program.lower()), [work.x.storage])
+    ours, launches = opencl_micros(engine, work.operator, inputs, work.descriptor, **constants)
     ratio = micros[fastest] / ours
     target = "" if row.target is None else f"{row.target}×" + (" (missed)" if ratio < row.target else "")
     rate = sum(tensor.info.nbytes for tensor in (work.x, *outputs)) / ours / 1e6

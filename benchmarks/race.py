@@ -9,11 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks import core_rows, layer_rows, peers, product_rows
+from benchmarks import core_rows, layer_rows, peers, product_rows, vision_rows
 from benchmarks.timing import cpu_name, interleaved, print_header, print_row
 from benchmarks.work import Row
 from engine import Engine
 from engine.registry import find_operator
+
+# The rows, the title of the last column, and any target for the geometric mean.
+TABLES = [
+    (core_rows.rows, "limit µs", None),
+    (product_rows.rows, "Gop/s", None),
+    (layer_rows.rows, "limit µs", layer_rows.MEAN),
+    (vision_rows.preprocess_rows, "limit µs", None),
+    (vision_rows.rows, "limit µs", vision_rows.MEAN),
+]
 
 
 def keep_freed_memory() -> None:
@@ -39,13 +48,15 @@ def race(row: Row, engine: Engine, rounds: int, verbose: bool) -> float:
     work = row.prepare()
     inputs = {find_operator(work.operator).inputs[0]: work.x, **work.others}
     plan = engine.configure(work.operator, inputs, work.descriptor, constants=work.constants)
-    outputs = [plan.run(inputs)[name].array for name in work.outputs]
+    outputs = plan.run(inputs)
+    result = work.result(outputs) if work.result else [outputs[name].array for name in work.outputs]
     for name, peer in work.peers.items():
-        np.testing.assert_allclose(as_array(peer()), as_array(outputs), 0, work.tolerance, err_msg=name)
+        differing = np.mean(~(abs(as_array(peer()) - as_array(result)) <= work.tolerance))
+        assert differing <= work.differing, f"{row.name}: {differing:.2%} of the values differ from {name}'s"
 
     calls = {"opserve": lambda: plan.run(inputs), **work.peers}
     if isinstance(work.limit, str):
-        calls["limit"] = memory_limit(work.limit, work.x.array, outputs[0])
+        calls["limit"] = memory_limit(work.limit, work.x.array, np.asarray(result))
     seconds = interleaved(calls, rounds)
     micros = {name: f"{1e6 * time:.0f}" for name, time in seconds.items()}
     fastest = min(work.peers, key=seconds.__getitem__)
@@ -74,12 +85,12 @@ def main() -> None:
         peers.use_threads(threads)
         engine = Engine("cpu", threads)
         print(f"\n{cpu_name()}, {engine.backends()[0].device}, {threads} thread(s); {peers.versions()}\n")
-        for table, last_title in (core_rows, "limit µs"), (product_rows, "Gop/s"), (layer_rows, "limit µs"):
-            if rows := [row for row in table.rows() if all(word in row.name for word in options.words)]:
+        for table, last_title, target in TABLES:
+            if rows := [row for row in table() if all(word in row.name for word in options.words)]:
                 print_header("work", "opserve µs", "fastest peer µs", "ratio", "target", last_title)
                 mean = statistics.geometric_mean(race(row, engine, options.rounds, options.all_peers) for row in rows)
-                if table is layer_rows:
-                    print_row("geometric mean", "", "", f"{mean:.2f}×", f"{layer_rows.MEAN}×", "")
+                if target:
+                    print_row("geometric mean", "", "", f"{mean:.2f}×", f"{target}×", "")
                 print()
 
 

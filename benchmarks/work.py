@@ -1,6 +1,6 @@
 """What a row of the CPU race consists of."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -27,6 +27,10 @@ class Work:
     others: dict[str, Tensor] = field(default_factory=dict)
     """Inputs after the first."""
     constants: dict[str, Any] = field(default_factory=dict)
+    differing: float = 0
+    """The share of values that may lie further than `tolerance` from a peer's, which defines the work otherwise."""
+    result: Callable[[Mapping[str, Any]], Any] | None = None
+    """What to hold against the peers, in place of `outputs`."""
 
 
 @dataclass

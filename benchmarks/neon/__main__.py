@@ -7,7 +7,8 @@ import statistics
 import subprocess
 from pathlib import Path
 
-from benchmarks.neon.rows import ROWS
+from benchmarks.frames import grey_mosaic
+from benchmarks.neon.rows import ROWS, VISION_ROWS
 from benchmarks.timing import print_header, print_row
 
 HERE = Path(__file__).parent
@@ -18,6 +19,7 @@ BUILD = HERE.parent.parent / "build/arm64"
 def build() -> None:
     subprocess.run([ARM64, "python", "-c", ""], check=True)
     subprocess.run(["cc", "-O2", "-shared", "-fPIC", "-o", BUILD / "counter.so", HERE / "counter.c"], check=True)
+    grey_mosaic().tofile(BUILD / "frame")
     sources = [*HERE.glob("*.cpp"), *HERE.glob("*.hpp")]
     if not (BUILD / "acl").exists() or (BUILD / "acl").stat().st_mtime < max(file.stat().st_mtime for file in sources):
         compiler = ["aarch64-linux-gnu-g++", "-O1", "-std=c++17", "-w", f"--sysroot={BUILD / 'sysroot'}"]
@@ -26,11 +28,26 @@ def build() -> None:
 
 
 def count(cpu: str, *command: str | Path) -> list[int]:
-    environment = os.environ | {"QEMU_CPU": cpu, "QEMU_PLUGIN": str(BUILD / "counter.so")}
+    environment = os.environ | {
+        "QEMU_CPU": cpu,
+        "QEMU_PLUGIN": str(BUILD / "counter.so"),
+        "FRAME": str(BUILD / "frame"),
+    }
     done = subprocess.run([ARM64, *command], env=environment, capture_output=True, text=True)
     if done.returncode:
         raise SystemExit(done.stderr)
     return list(map(int, re.findall(r"^instructions (\d+)$", done.stderr, re.MULTILINE)))
+
+
+def compare(names: list[str], cpus: list[str]) -> None:
+    ours = [count(cpu, "python", HERE / "rows.py", *names) for cpu in cpus]
+    theirs = [count(cpu, BUILD / "acl", *names) for cpu in cpus]
+    print_header("thousands of instructions", *(f"{cpu}: opserve / ACL" for cpu in cpus))
+    pairs = [list(zip(a, b, strict=True)) for a, b in zip(ours, theirs, strict=True)]
+    for name, *cells in zip(names, *pairs, strict=True):
+        print_row(name, *(f"{a // 1000:,} / {b // 1000:,} = {a / b:.2f}" for a, b in cells))
+    print_row("geometric mean", *(f"{statistics.geometric_mean(a / b for a, b in column):.2f}" for column in pairs))
+    print()
 
 
 def main() -> None:
@@ -38,16 +55,12 @@ def main() -> None:
     parser.add_argument("words", nargs="*", help="count only the rows whose name has all of these")
     parser.add_argument("--cpu", nargs="+", default=["cortex-a53", "cortex-a76"])
     options = parser.parse_args()
-    names = [name for name in ROWS if all(word in name for word in options.words)]
 
     build()
-    ours = [count(cpu, "python", HERE / "rows.py", *names) for cpu in options.cpu]
-    theirs = [count(cpu, BUILD / "acl", *names) for cpu in options.cpu]
-    print_header("thousands of instructions", *(f"{cpu}: opserve / ACL" for cpu in options.cpu))
-    pairs = [list(zip(a, b, strict=True)) for a, b in zip(ours, theirs, strict=True)]
-    for name, *cells in zip(names, *pairs, strict=True):
-        print_row(name, *(f"{a // 1000:,} / {b // 1000:,} = {a / b:.2f}" for a, b in cells))
-    print_row("geometric mean", *(f"{statistics.geometric_mean(a / b for a, b in column):.2f}" for column in pairs))
+    # No vision kernel uses what a later core adds.
+    for rows, cpus in (ROWS, options.cpu), (VISION_ROWS, options.cpu[:1]):
+        if names := [name for name in rows if all(word in name for word in options.words)]:
+            compare(names, cpus)
 
 
 if __name__ == "__main__":

@@ -166,6 +166,6 @@ int main(int argc, char** argv) {
   Scheduler::get().set_num_threads(1);
   for (int i = 1; i < argc; ++i) {
     Bench bench;
-    kWorks.at(argv[i])(bench);
+    (kWorks.count(argv[i]) ? kWorks : kVisionWorks).at(argv[i])(bench);
   }
 }

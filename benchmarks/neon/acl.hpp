@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <deque>
+#include <fstream>
 #include <functional>
 #include <map>
 #include <random>
@@ -24,24 +25,38 @@ class Bench {
   Tensor* image(Format format, unsigned width = 1920, unsigned height = 1080) {
     return add(TensorInfo(width, height, format));
   }
-
-  template <class Function, class... Arguments>
-  void count(Arguments&&... arguments) {
-    Function function;
-    function.configure(std::forward<Arguments>(arguments)...);
-    for (Tensor& tensor : tensors_) fill(tensor);
-    function.run();  // The first run packs weights.
-    close(-1001);
-    function.run();
-    close(-1002);
-  }
-
- private:
+  // The grey frame in the file that FRAME names, moved left by `shift`.
+  Tensor* photo(int shift = 0) { return photos_.emplace(image(Format::U8), shift).first->first; }
   Tensor* add(const ITensorInfo& info) {
     tensors_.emplace_back().allocator()->init(TensorInfo(info));
     return &tensors_.back();
   }
 
+  template <class Function, class... Arguments>
+  void count(Arguments&&... arguments) {
+    Function function;
+    function.configure(std::forward<Arguments>(arguments)...);
+    allocate();
+    count([&] { function.run(); });
+  }
+
+  void allocate() {
+    for (Tensor& tensor : tensors_) fill(tensor);
+    for (const auto [image, shift] : photos_) {
+      std::ifstream file(std::getenv("FRAME"), std::ios::binary);
+      file.seekg(shift);
+      for (int y = 0; y < 1080; ++y) file.read(reinterpret_cast<char*>(image->ptr_to_element({0, y})), 1920);
+    }
+  }
+
+  static void count(const std::function<void()>& run) {
+    run();  // The first run packs weights.
+    close(-1001);
+    run();
+    close(-1002);
+  }
+
+ private:
   static void fill(Tensor& tensor) {
     tensor.allocator()->allocate();
     std::minstd_rand random;
@@ -54,6 +69,8 @@ class Bench {
   }
 
   std::deque<Tensor> tensors_;
+  std::map<Tensor*, int> photos_;
 };
 
 using Works = std::map<std::string, std::function<void(Bench&)>>;
+extern const Works kVisionWorks;

@@ -1,8 +1,11 @@
 """The work to count. Run on aarch64, it does the rows that its arguments name between the counter's marks."""
 
 import ctypes
+import os
 import sys
 from typing import Any, NamedTuple
+
+import numpy as np
 
 PLANES, PIXELS, BATCH = (1, 64, 128, 128), (1, 128, 128, 64), (4, 64, 64, 64)
 SCALE = {"quantization": {"scale": 0.02, "offset": 128}}
@@ -10,7 +13,7 @@ BLOCKS = {"block_shape": [2, 2]}
 
 
 class Row(NamedTuple):
-    """The first word of its name is the operator. Inputs after the first are constants."""
+    """The first word of its name is the operator. In ROWS, inputs after the first are constants."""
 
     inputs: dict[str, dict[str, Any]]
     descriptor: dict[str, Any]
@@ -106,16 +109,83 @@ ROWS = {
     "space_to_depth F32": row(FLOATS, block_size=2),
 }
 
+FRAME = (1080, 1920)
+GREY, RGB = tensor("U8", FRAME), tensor("U8", (*FRAME, 3), format="RGB888")
+PHOTO, GRADIENT, MAP = {"shift": 0}, tensor("S16", FRAME), tensor("F32", FRAME, values=(500.5, 500.5))
+EDGE = {"border_mode": "REPLICATE"}
+TURN = [[0.98, -0.17, 110.3], [0.17, 0.98, -150.6], [2e-5, 1e-5, 1]]
+POINTS = {"array": np.float32([(180 + i % 40 * 40, 140 + i // 40 * 32, 0, 0, 0, 1, 0) for i in range(1000)])}
+FLOW = {"termination": "TERM_CRITERIA_BOTH", "epsilon": 0.01, "num_iterations": 10}
+SIZES = {"cell_size": (8, 8), "block_size": (16, 16), "block_stride": (8, 8), "detection_window_size": (64, 128)}
+PEOPLE = {"hog_info": {name: {"width": w, "height": h} for name, (w, h) in SIZES.items()} | {"num_bins": 9}}
+
+
+def counting(side: int) -> list[list[int]]:
+    return np.arange(1, side * side + 1).reshape(side, side).tolist()
+
+
+VISION_ROWS = {
+    "color_convert NV12 to RGB888": row(tensor("U8", (1620, 1920), format="NV12"), format="RGB888"),
+    "color_convert RGB888 to NV12": row(RGB, format="NV12"),
+    "color_convert YUYV422 to RGB888": row(tensor("U8", (*FRAME, 2), format="YUYV422"), format="RGB888"),
+    "color_convert RGB888 to U8": row(RGB, format="U8"),
+    "channel_extract RGB888": row(RGB, channel="G"),
+    "channel_combine RGB888": Row({f"plane{n}": GREY for n in range(3)}, {"format": "RGB888"}),
+    "scale BILINEAR": row(GREY, width=1280, height=720),
+    "scale NEAREST_NEIGHBOR": row(GREY, width=1280, height=720, interpolation_policy="NEAREST_NEIGHBOR"),
+    "scale AREA": row(GREY, width=640, height=360, interpolation_policy="AREA"),
+    "warp_affine BILINEAR": row(GREY, matrix=TURN[:2], **EDGE),
+    "warp_affine NEAREST_NEIGHBOR": row(GREY, matrix=TURN[:2], interpolation_policy="NEAREST_NEIGHBOR", **EDGE),
+    "warp_perspective BILINEAR": row(GREY, matrix=TURN, **EDGE),
+    "remap BILINEAR": Row({"input": GREY, "map_x": MAP, "map_y": MAP}, EDGE),
+    "threshold BINARY": row(GREY, threshold=99),
+    "non_linear_filter MEDIAN 3×3": row(GREY, function="MEDIAN", **EDGE),
+    "non_linear_filter MIN 3×3": row(GREY, function="MIN", **EDGE),
+    "non_linear_filter MEDIAN 5×5": row(GREY, function="MEDIAN", mask_size=5, **EDGE),
+    "filter GAUSSIAN 3×3": row(GREY, kernel="GAUSSIAN", size=3, **EDGE),
+    "filter GAUSSIAN 5×5": row(GREY, kernel="GAUSSIAN", size=5, **EDGE),
+    "filter BOX 3×3": row(GREY, kernel="BOX", size=3, **EDGE),
+    "filter matrix 3×3": row(GREY, matrix=counting(3), **EDGE),
+    "filter matrix 7×7": row(GREY, matrix=counting(7), **EDGE),
+    "gradient SOBEL 3×3": row(GREY, **EDGE),
+    "gradient SOBEL 5×5": row(GREY, size=5, **EDGE),
+    "magnitude S16": Row({"x": GRADIENT, "y": GRADIENT}, {}),
+    "phase S16": Row({"x": GRADIENT, "y": GRADIENT}, {}),
+    "canny_edge L1NORM": row(PHOTO, upper_threshold=180, lower_threshold=60, norm_type="L1NORM", **EDGE),
+    "histogram U8": row(PHOTO),
+    "equalize_histogram U8": row(PHOTO),
+    "integral_image U8": row(GREY),
+    "min_max_location U8": row(PHOTO),
+    "gaussian_pyramid HALF": row(GREY, num_levels=4),
+    "harris_corners 3×3": row(PHOTO, threshold=1e-3, min_distance=5, **EDGE),
+    "fast_corners suppressed": row(PHOTO, threshold=40),
+    "optical_flow 1000 points": Row(
+        {"old_image": PHOTO, "new_image": {"shift": 3}, "keypoints": POINTS},
+        {"num_levels": 4, "window_dimension": 21} | FLOW,
+    ),
+    "hog_descriptor 8×8 cells": row(PHOTO, **PEOPLE),
+    "hog_detect 64×128": Row({"input": PHOTO, "weights": tensor("F32", (3781,))}, PEOPLE | {"threshold": 1000}),
+}
+
 
 def main() -> None:
     from engine import Engine
+    from schemas import Tensor
     from service.bench import random_tensor
+
+    def made(array: Any = None, shift: int | None = None, **fields: Any) -> Tensor:
+        """With `shift`, it is the grey frame in the file that FRAME names, moved left."""
+        if shift is not None:
+            array = np.roll(np.fromfile(os.environ["FRAME"], np.uint8), -shift).reshape(FRAME)
+        return random_tensor(**fields) if array is None else Tensor(array)
 
     engine, mark = Engine("cpu", threads=1), ctypes.CDLL(None).close
     for name in sys.argv[1:]:
-        first, *others = ((key, random_tensor(**x)) for key, x in ROWS[name].inputs.items())
-        inputs = dict([first])
-        plan = engine.configure(name.split()[0], inputs, ROWS[name].descriptor, constants=dict(others))
+        work = (ROWS | VISION_ROWS)[name]
+        first, *others = ((key, made(**x)) for key, x in work.inputs.items())
+        # Images change from run to run, and weights do not.
+        inputs, constants = (dict([first]), dict(others)) if name in ROWS else (dict([first, *others]), {})
+        plan = engine.configure(name.split()[0], inputs, work.descriptor, constants=constants)
         plan.run(inputs)
         mark(-1001)
         plan.run(inputs)

@@ -66,7 +66,8 @@ class Validation(BaseModel):
 
 
 class Result(BaseModel):
-    outputs: dict[str, Tensor | str]
+    outputs: dict[str, Tensor | list[dict[str, float]] | str]
+    """Each is a tensor, a list of records or a text."""
     backend: BackendName
     device: str
     fallback: str | None = None

@@ -1,5 +1,5 @@
-// The least and the greatest value, how often each comes, and where first. Each piece of the source is swept once for
-// its extremes, and again from the cache to count them. Only the pieces that hold a wanted location are read later.
+// The least and the greatest value, how often each comes, and where first. A sweep of a piece counts the extremes found
+// so far, and is repeated from the cache if it finds better ones. Only pieces with a wanted location are read later.
 // Buffers: source; the value, count and locations of the least, and of the greatest; 16 bytes for each piece.
 #include "kernels/vision/rows.hpp"
 
@@ -21,7 +21,9 @@ class Extremes final : public Step {
     const size_t count = divide_up(size_, piece_);
     workers.for_ranges(count, 2 * kTaskBytes / sizeof(T) / piece_, [&](size_t begin, size_t end) {
       Pair<T> best = kNone;
-      for (size_t i = begin; i < end; ++i) pieces[i] = sweep(values + i * piece_, length_of(i), best);
+      for (size_t i = begin; i < end; ++i) {
+        while (!sweep(values + i * piece_, length_of(i), best, pieces[i])) continue;
+      }
     });
     for (size_t side : {0, 1}) {
       Found all{kNone[side], 0};
@@ -34,7 +36,7 @@ class Extremes final : public Step {
       store<T>(buffers[1 + 3 * side], all.count ? all.value + T{} : std::numeric_limits<T>::quiet_NaN());
       store(buffers[2 + 3 * side], all.count);
       for (size_t i = 0, listed = 0; i < count && listed < capacity_; ++i) {
-        if (pieces[i][side].value == all.value)
+        if (pieces[i][side].value == all.value && pieces[i][side].count)
           list(values, i, all.value, listed, static_cast<uint32_t*>(buffers[3 + 3 * side]));
       }
     }
@@ -43,7 +45,7 @@ class Extremes final : public Step {
  private:
   using V = Vec<T>;
   using Limits = std::numeric_limits<T>;
-  static constexpr size_t kCount = kLanesOf<T>;
+  static constexpr size_t kCount = kLanesOf<T>, kMostTurns = 63;  // Four counts of that many fit a byte.
   static constexpr Pair<T> kNone = {Limits::has_infinity ? Limits::infinity() : Limits::max(),
                                     Limits::has_infinity ? T(-Limits::infinity()) : Limits::min()};
 
@@ -54,43 +56,44 @@ class Extremes final : public Step {
 
   size_t length_of(size_t piece) const { return std::min(piece_, size_ - piece * piece_); }
 
-  // NaN loses every comparison. Extremes that do not reach the `best` so far are not counted.
-  static Pair<Found> sweep(const T* values, size_t length, Pair<T>& best) {
-    const size_t whole = length / (4 * kCount) * (4 * kCount);
-    auto lows = quad([](int) { return splat(kNone[0]); }), highs = quad([](int) { return splat(kNone[1]); });
-    for (size_t at = 0; at < whole; at += 4 * kCount) {
-      prefetch_span<4 * kVectorBytes>(values + at, kPrefetchBytes);
-      unrolled<4>([&](auto i) OPSERVE_LAMBDA {
-        const V x = load<V>(values + at + i * kCount);
-        lows[i] = lesser(x, lows[i]), highs[i] = greater(x, highs[i]);
-      });
-    }
-    T low = kNone[0], high = kNone[1];
-    for (T x : bits_as<std::array<T, kCount>>(lesser(lesser(lows[0], lows[1]), lesser(lows[2], lows[3]))))
-      low = lesser(x, low);
-    for (T x : bits_as<std::array<T, kCount>>(greater(greater(highs[0], highs[1]), greater(highs[2], highs[3]))))
-      high = greater(x, high);
-    for (size_t at = whole; at < length; ++at)
-      low = lesser(load<T>(values + at), low), high = greater(load<T>(values + at), high);
-    best = {lesser(low, best[0]), greater(high, best[1])};
-    return {Found{low, low == best[0] ? occurrences(values, length, low) : 0},
-            Found{high, high == best[1] ? occurrences(values, length, high) : 0}};
-  }
-
-  static uint32_t occurrences(const T* values, size_t length, T value) {
+  // Counts `best`, or else improves it and returns false. NaN loses every comparison.
+  static bool sweep(const T* values, size_t length, Pair<T>& best, Pair<Found>& found) {
     using Count = std::conditional_t<sizeof(T) == 1, uint8_t, std::conditional_t<sizeof(T) == 2, uint16_t, uint32_t>>;
-    uint32_t total = 0;
+    const V least = splat(best[0]), greatest = splat(best[1]);
+    auto lows = quad([&](int) { return least; }), highs = quad([&](int) { return greatest; });
+    found = {Found{best[0], 0}, Found{best[1], 0}};
     size_t at = 0;
     while (at + 4 * kCount <= length) {
-      Quad<Vec<Count>> counts{};
-      for (const size_t last = std::min(length - 4 * kCount, at + 62 * 4 * kCount); at <= last; at += 4 * kCount) {
-        counts = quad([&](int i) { return load<V>(values + at + i * kCount) == value ? counts[i] + 1 : counts[i]; });
+      Quad<Vec<Count>> of_least{}, of_greatest{};
+      for (const size_t last = std::min(length - 4 * kCount, at + kMostTurns * 4 * kCount - 1); at <= last;
+           at += 4 * kCount) {
+        prefetch_span<4 * kVectorBytes>(values + at, kPrefetchBytes);
+        const auto x = quad([&](int i) { return load<V>(values + at + i * kCount); });
+        unrolled<4>([&](auto i) OPSERVE_LAMBDA {
+          of_least[i] = x[i] == least ? of_least[i] + 1 : of_least[i];
+          of_greatest[i] = x[i] == greatest ? of_greatest[i] + 1 : of_greatest[i];
+          lows[i] = lesser(x[i], lows[i]), highs[i] = greater(x[i], highs[i]);
+        });
       }
-      for (Count lane : bits_as<std::array<Count, kCount>>(counts[0] + counts[1] + counts[2] + counts[3]))
-        total += lane;
+      for (size_t side : {0, 1}) {
+        const auto& counts = side ? of_greatest : of_least;
+        for (Count lane : bits_as<std::array<Count, kCount>>(counts[0] + counts[1] + counts[2] + counts[3])) {
+          found[side].count += lane;
+        }
+      }
     }
-    for (; at < length; ++at) total += load<T>(values + at) == value;
-    return total;
+    const auto take = [&](T a, T b) { best = {lesser(a, best[0]), greater(b, best[1])}; };
+    const V low = lesser(lesser(lows[0], lows[1]), lesser(lows[2], lows[3])),
+            high = greater(greater(highs[0], highs[1]), greater(highs[2], highs[3]));
+    if (any(I32((low != least) | (high != greatest)))) {
+      for (size_t lane = 0; lane < kCount; ++lane) take(low[lane], high[lane]);
+    }
+    for (; at < length; ++at) {
+      const T x = load<T>(values + at);
+      take(x, x);
+      for (Found& side : found) side.count += x == side.value;
+    }
+    return best[0] == found[0].value && best[1] == found[1].value;
   }
 
   // `columns` has a row of `capacity` for each axis, innermost first.

@@ -50,6 +50,20 @@ OPSERVE_INLINE void store_halves(uint8_t* u, uint8_t* v, Bytes both) {
   store(v, halves[1]);
 }
 
+// They lie a word apart, and wide vectors shift by words for less than it costs to split their channels.
+OPSERVE_INLINE void swap_red_and_blue(const uint8_t* from, uint8_t* to) {
+  constexpr Words kWordIndex = make_lanes<Words>([](size_t i) { return i; });
+  const auto in = array_of<3>([&](size_t k) OPSERVE_LAMBDA { return load<Words>(from + k * kVectorBytes); });
+  unrolled<3>([&](auto k) OPSERVE_LAMBDA {
+    constexpr Bytes kChannel = make_lanes<Bytes>([](size_t i) { return (decltype(k)::value * kVectorBytes + i) % 3; });
+    const auto later = Bytes(__builtin_shuffle(in[k], in[(k + 1) % 3], kWordIndex + 1));
+    const auto earlier = Bytes(__builtin_shuffle(in[(k + 2) % 3], in[k], kWordIndex + int16_t{kWords - 1}));
+    const Bytes same = Bytes(in[k]);
+    store(to + k * kVectorBytes,
+          same ^ ((same ^ later) & Bytes(kChannel == 0)) ^ ((same ^ earlier) & Bytes(kChannel == 2)));
+  });
+}
+
 template <size_t kIn, size_t kOut, bool kSwap>
 class Reorder final : public Step {
  public:
@@ -57,6 +71,7 @@ class Reorder final : public Step {
 
   void run(void* const* buffers, Workers& workers) const override {
     const auto body = [](const uint8_t* from, uint8_t* to) OPSERVE_LAMBDA {
+      if constexpr (kIn == 3 && kOut == 3 && kBlocks > 1) return swap_red_and_blue(from, to);
       const Pixels<3> in = load_rgb<kIn>(from);
       store_rgb<kOut>(to, {in[kSwap ? 2 : 0], in[1], in[kSwap ? 0 : 2]});
     };

@@ -97,9 +97,10 @@ Stream<T, kCount, true> far(T* row) {
   return {row};
 }
 
-// A body is compiled once, here. It comes by value, or else each store of bytes might change what it has captured.
+// A body is compiled once, here. It is copied, or else each store of bytes might change what it has captured.
 template <class Body, class... Streams>
-__attribute__((noinline)) void take_turns(size_t turns, const Body body, Streams... streams) {
+__attribute__((noinline)) void take_turns(size_t turns, const Body& given, Streams... streams) {
+  const Body body = given;
   for (; turns; --turns) body(streams.next()...);
 }
 
@@ -131,7 +132,8 @@ void along_row(size_t pixels, const Body& body, Streams... streams) {
 }
 
 template <class T, class F>
-__attribute__((noinline)) void fill_turns(T* out, size_t at, size_t end, const F f) {
+__attribute__((noinline)) void fill_turns(T* out, size_t at, size_t end, const F& given) {
+  const F f = given;
   using Result = decltype(f(at));
   for (; at != end; at += sizeof(Result) / sizeof(T), out += sizeof(Result) / sizeof(T)) {
     prefetch_span<sizeof(Result), true>(out, kPrefetchBytes);
@@ -144,6 +146,11 @@ __attribute__((noinline)) void fill_turns(T* out, size_t at, size_t end, const F
   }
 }
 
+// Where GCC knows a bound on the size, it would copy by a slow loop of its own.
+__attribute__((noipa)) inline void copy_bytes(void* to, const void* from, size_t bytes) {
+  std::memcpy(to, from, bytes);
+}
+
 // Writes exactly `count` elements, where f(index) gives a vector of them or an array of vectors. It is for results
 // that come from scratch rows, which may be read past their end.
 template <class T, class F>
@@ -154,7 +161,7 @@ void fill_row(T* out, size_t count, const F& f) {
   if (whole == count) return;
   T rest[kCount];
   fill_turns(rest, whole, whole + kCount, f);
-  std::memcpy(static_cast<void*>(out + whole), rest, (count - whole) * sizeof(T));
+  copy_bytes(out + whole, rest, (count - whole) * sizeof(T));
 }
 
 // An array of f(0) to f(N − 1), where each index is a std::integral_constant.

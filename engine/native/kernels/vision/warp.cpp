@@ -13,6 +13,14 @@ struct Border {
   bool replicate;
 };
 
+// A tile's row on its way from positions to pixels.
+struct alignas(kCacheLine) Run {
+  float xs[kTileWidth], ys[kTileWidth];
+  uint32_t offsets[kTileWidth], across[kTileWidth], down[kTileWidth], pixels[kTileWidth];
+  uint64_t uppers[kTileWidth], lowers[kTileWidth];
+  bool inside[kTileWidth / kLanes];  // Whether all of a vector's loads lie within rows.
+};
+
 OPSERVE_INLINE Words in_both_halves(I32 x) { return Words(U32(x) << 16 | U32(x)); }
 
 template <size_t K, bool kBilinear>
@@ -27,24 +35,74 @@ class Sampler {
         last_load_(bytes - 4),
         constant_(0x01010101u * border.outside),
         nowhere_(0x01010101u * border.nowhere),
-        replicate_(border.replicate),
-        // Each load of 32 bits must end within its row.
-        end_x_(width_ - (K == 1 ? 3 : kBilinear + (K == 3))),
-        end_y_(height_ - kBilinear) {}
+        replicate_(border.replicate) {}
 
-  OPSERVE_INLINE U32 operator()(F32 x, F32 y) const {
-    if constexpr (!kBilinear) x += 0.5f, y += 0.5f;
-    if (__builtin_expect(any(~((x >= 0) & (x < end_x_) & (y >= 0) & (y < end_y_))), 0)) return at_edge(x, y);
-    const I32 left = round_down(x), top = round_down(y), at = top * stride_ + left * int(K);
-    if constexpr (!kBilinear) return gather(image_, at);
-    const U32 upper = gather(image_, at), lower = gather(image_ + stride_, at);
-    if constexpr (K == 1) return blend_grey((upper & 0xFFFF) | lower << 16, share(x, left), share(y, top));
-    return blend_colors({upper, gather(image_ + K, at), lower, gather(image_ + stride_ + K, at)}, share(x, left),
-                        share(y, top));
+  // Scalar loads between two vector passes are several times faster than AMD's gathers, and NEON has none.
+  void sample(Run& run, size_t count) const {
+    locate(run, count);
+    fetch(run, count);
+    for (size_t at = 0; at < count; at += kLanes) {
+      if (!run.inside[at / kLanes]) {
+        store(run.pixels + at, at_edge(load<F32>(run.xs + at), load<F32>(run.ys + at)));
+      } else if constexpr (kBilinear) {
+        store(run.pixels + at, blended(run, at));
+      }
+    }
   }
 
  private:
+  // What one load takes from a row. For K = 3 that is more than it needs.
+  using Fetched = std::conditional_t<K == 1, std::conditional_t<kBilinear, uint16_t, uint8_t>,
+                                     std::conditional_t<kBilinear, uint64_t, uint32_t>>;
+
+  static OPSERVE_INLINE F32 rounding(F32 position) { return kBilinear ? position : position + 0.5f; }
   static OPSERVE_INLINE I32 share(F32 position, I32 whole) { return round_down((position - to_f32(whole)) * 32767.0f); }
+
+  void locate(Run& run, size_t count) const {
+    const F32 end_x = splat<float>(width_ - kBilinear - (K == 3)), end_y = splat<float>(height_ - kBilinear);
+    const I32 stride = splat(stride_);
+    for (size_t at = 0; at < count; at += kLanes) {
+      const F32 x = rounding(load<F32>(run.xs + at)), y = rounding(load<F32>(run.ys + at));
+      if (!(run.inside[at / kLanes] = !any(~((x >= 0) & (x < end_x) & (y >= 0) & (y < end_y))))) continue;
+      const I32 left = round_down(x), top = round_down(y);
+      store(run.offsets + at, top * stride + left * int(K));
+      if constexpr (kBilinear) store(run.across + at, share(x, left)), store(run.down + at, share(y, top));
+    }
+  }
+
+  // Grey keeps the upper and the lower two pixels in one lane.
+  __attribute__((noinline, optimize("no-tree-vectorize"))) void fetch(Run& run, size_t count) const {
+    const uint8_t *const upper = image_, *const lower = image_ + stride_;
+    const size_t ahead = size_t{4} * stride_;  // Most warps move down the image.
+    for (size_t first = 0; first < count; first += kLanes) {
+      if (!run.inside[first / kLanes]) continue;
+#pragma GCC unroll 16
+      for (size_t lane = 0; lane < kLanes; ++lane) {
+        const size_t i = first + lane, at = run.offsets[i];
+        if (lane % 4 == 0) prefetch_span<1>(upper + at, ahead);
+        if constexpr (!kBilinear) {
+          run.pixels[i] = load<Fetched>(upper + at);
+        } else if constexpr (K == 1) {
+          run.pixels[i] = load<Fetched>(upper + at) | uint32_t(load<Fetched>(lower + at)) << 16;
+        } else {
+          run.uppers[i] = load<Fetched>(upper + at), run.lowers[i] = load<Fetched>(lower + at);
+        }
+      }
+    }
+  }
+
+  static OPSERVE_INLINE U32 blended(const Run& run, size_t at) {
+    const I32 across = load<I32>(run.across + at), down = load<I32>(run.down + at);
+    if constexpr (K == 1) return blend_grey(load<U32>(run.pixels + at), across, down);
+    const auto pixels = [&](const uint64_t* pairs, int shift) OPSERVE_LAMBDA {
+      using Pairs = Vec<uint64_t>;
+      const auto low = U32(load<Pairs>(pairs + at) >> shift), high = U32(load<Pairs>(pairs + at + kLanes / 2) >> shift);
+      return __builtin_shuffle(low, high, 2 * kLaneIndex);
+    };
+    return blend_colors(
+        {pixels(run.uppers, 0), pixels(run.uppers, 8 * K), pixels(run.lowers, 0), pixels(run.lowers, 8 * K)}, across,
+        down);
+  }
 
   // A lane holds the upper two pixels and then the lower two.
   static OPSERVE_INLINE U32 blend_grey(U32 four, I32 across, I32 down) {
@@ -63,6 +121,7 @@ class Sampler {
   }
 
   __attribute__((noinline)) U32 at_edge(F32 x, F32 y) const {
+    x = rounding(x), y = rounding(y);
     const I32 finite = (absolute(x) < kInfinity) & (absolute(y) < kInfinity);
     x = finite ? clamp(x, splat(-1.0f), splat<float>(width_)) : F32{};
     y = finite ? clamp(y, splat(-1.0f), splat<float>(height_)) : F32{};
@@ -88,7 +147,6 @@ class Sampler {
   int32_t stride_, width_, height_, last_load_;
   uint32_t constant_, nowhere_;
   bool replicate_;
-  float end_x_, end_y_;
 };
 
 template <size_t K, bool kBilinear>
@@ -110,18 +168,17 @@ class Warp final : public Step {
 
     const size_t band = round_up(divide_up(kTaskBytes / 4, target_.width), kTileHeight);
     workers.for_ranges(target_.height, band, [&](size_t begin, size_t end) {
-      alignas(kCacheLine) float xs[kTileWidth] = {}, ys[kTileWidth] = {};
-      alignas(kCacheLine) uint32_t pixels[kTileWidth] = {};
+      Run run{};
       // Maps are streams of their own, which tiles would cut up.
       const size_t tile_height = matrix_.empty() ? 1 : band;
       for (size_t top = begin; top < end; top += tile_height) {
         for (size_t left = 0; left < target_.width; left += kTileWidth) {
           const size_t count = std::min(kTileWidth, target_.width - left);
           for (size_t y = top; y < std::min(end, top + tile_height); ++y) {
-            matrix_.empty() ? read_maps(buffers, y * target_.width + left, count, xs, ys)
-                            : project(left, y, count, xs, ys);
-            sample(sampler, xs, ys, count, pixels);
-            pack(pixels, count, target_.row(buffers[1], y) + left * K);
+            matrix_.empty() ? read_maps(buffers, y * target_.width + left, count, run.xs, run.ys)
+                            : project(left, y, count, run.xs, run.ys);
+            sampler.sample(run, count);
+            pack(run.pixels, count, target_.row(buffers[1], y) + left * K);
           }
         }
       }
@@ -156,12 +213,6 @@ class Warp final : public Step {
       store(xs + at, across(x) / depth(x));
       store(ys + at, down(x) / depth(x));
     }
-  }
-
-  static void sample(const Sampler<K, kBilinear>& sampler, const float* xs, const float* ys, size_t count,
-                     uint32_t* __restrict pixels) {
-    const auto local = sampler;
-    for (size_t at = 0; at < count; at += kLanes) store(pixels + at, local(load<F32>(xs + at), load<F32>(ys + at)));
   }
 
   static void pack(const uint32_t* pixels, size_t count, uint8_t* out) {

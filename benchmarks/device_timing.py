@@ -1,0 +1,38 @@
+"""Timing by an OpenCL device's own clock, with the data already there."""
+
+import statistics
+from typing import Any
+
+import pyopencl as cl
+
+from engine import Engine
+from engine.opencl.plan import DevicePlan
+from schemas import Tensor
+
+REPEATS = 20
+
+
+def opencl_micros(
+    engine: Engine, operator: str, inputs: dict[str, Tensor], descriptor: dict[str, Any], **constants: Tensor
+) -> tuple[float, list[float]]:
+    """Per run, and per launch. The runs are queued behind a gate, so that the device never waits for Python."""
+    program = engine._check(operator, inputs, descriptor, constants).program
+    plan = DevicePlan.of(engine._backends["opencl"].open(), program.lower())
+    memory, context = plan.device.memory, plan.device.queue.context
+    ends = [
+        *(memory.upload(inputs[name].storage) for name in program.inputs),
+        *(memory.take(info.nbytes) for info in plan.outputs),
+    ]
+    buffers = plan.buffers(ends)
+    plan.device.queue.finish()
+    queue = cl.CommandQueue(context, properties=cl.command_queue_properties.PROFILING_ENABLE)
+    totals = []
+    for _ in range(5):
+        gate = cl.UserEvent(context)
+        cl.enqueue_marker(queue, [gate])
+        runs = [plan.enqueue(queue, buffers) for _ in range(REPEATS)]
+        gate.set_status(cl.command_execution_status.COMPLETE)
+        queue.finish()
+        totals.append((runs[-1][-1].profile.end - runs[0][0].profile.start) / REPEATS / 1000)
+    memory.end_run()
+    return statistics.median(totals), [(event.profile.end - event.profile.start) / 1000 for event in runs[-1]]
