@@ -36,6 +36,8 @@ class Operator(ABC, Generic[D]):
     """The inputs that are worth preparing once, if they are known not to change."""
     records: ClassVar[Mapping[str, type[Record]]] = {}
     """The inputs that may come as lists of records."""
+    asides: ClassVar[tuple[str, ...]] = ()
+    """Later outputs that follow from the metadata alone. A reply that is one file leaves them out."""
     on_host: ClassVar[str] = ""
     """The work that `finish` does, for the support table."""
     example: ClassVar[dict[str, Any]]

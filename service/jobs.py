@@ -83,7 +83,9 @@ class Jobs:
         if isinstance(form, FileType) and None in described.values():
             raise UnsupportedError(f"{form} holds a tensor, and {operator.name} gives none")
         text = operator.text_bytes(outputs, request.descriptor)
-        encoded = text + reply_bytes({name: info for name, info in outputs.items() if described.get(name)}, form)
+        left_out = operator.asides if isinstance(form, FileType) else ()
+        sent = {name: info for name, info in outputs.items() if described.get(name) and name not in left_out}
+        encoded = text + reply_bytes(sent, form)
         self.settings.enforce("max_output_bytes", encoded, f"as {form}, the outputs take up to {{}} bytes")
         self.settings.enforce("max_work", work, "the request takes about {} operations")
         memory = sum(info.nbytes for info in outputs.values()) + _encoding_memory(encoded, form) + _TEXT_COPIES * text

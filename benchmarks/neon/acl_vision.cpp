@@ -140,7 +140,9 @@ const Works kVisionWorks = {
      [](Bench& b) { b.count<NEWarpPerspective>(b.image(U8), b.image(U8), kPerspective, kBilinear, kBorder); }},
     {"remap BILINEAR", remap},
     {"threshold BINARY",
-     [](Bench& b) { b.count<NEThreshold>(b.image(U8), b.image(U8), ThresholdKernelInfo(99, 0, 255)); }},
+     [](Bench& b) {
+       b.count<NEThreshold>(b.image(U8), b.image(U8), ThresholdKernelInfo(99, 0, 255, ThresholdType::BINARY, 0));
+     }},
     {"non_linear_filter MEDIAN 3×3", filter<NEMedian3x3>},
     {"non_linear_filter MIN 3×3", filter<NEErode>},
     {"non_linear_filter MEDIAN 5×5",

@@ -34,7 +34,7 @@ class Correlate(Primitive):
     outside: int | None
     divisor: int = 1
     kept: tuple[Array, Array] | None = None
-    """The rows and the columns that a smaller U8 target takes."""
+    """The rows and the columns that a pyramid's next level takes. The matrix is then the 5×5 Gaussian."""
 
     @property
     def scratch_bytes(self) -> int:

@@ -62,6 +62,14 @@ def test_bands_keep_rows_with_their_chroma(source, shape, target):
     check("color_convert", {"input": Tensor(noise(*shape), format=source)}, {"format": target})
 
 
+@pytest.mark.parametrize(
+    ("source", "shape", "target"),
+    [("IYUV", (9, 24), "UYVY422"), ("YUYV422", (3, 8, 2), "RGBA8888"), ("BGR888", (4, 16, 3), "NV21")],
+)
+def test_colours_on_rows_of_whole_vectors(source, shape, target):
+    check("color_convert", {"input": Tensor(noise(*shape), format=source)}, {"format": target})
+
+
 def test_an_edge_spreads_along_a_line_that_winds_through_all_bands():
     image = np.zeros(TALL, np.uint8)
     for turn, x in enumerate(range(8, 80, 16)):

@@ -8,34 +8,34 @@ from engine.operators.vision.corners import thinned
 from schemas import Tensor
 
 
+def positions(points):
+    return np.stack([points.columns["x"], points.columns["y"]], 1)
+
+
 def test_harris_finds_each_inner_corner_of_a_chessboard_once(run):
     board = (np.indices((8, 8)).sum(0) % 2 * 200 + 20).astype(np.uint8).repeat(24, 0).repeat(24, 1)
     found = run("harris_corners", cv2.GaussianBlur(board, (3, 3), 0), threshold=1e-4, min_distance=10, block_size=5)
-    points = np.array([(point["x"], point["y"]) for point in found["keypoints"]]) + 0.5
+    points = positions(found["keypoints"]) + 0.5
     crossings = (points / 24).round()
     assert sorted(map(tuple, crossings)) == [(x, y) for x in range(1, 8) for y in range(1, 8)]
     assert abs(points - 24 * crossings).max() <= 1.5
 
 
-@pytest.mark.parametrize("shift", [(0.4, -0.3), (13.25, 7.5)])
+@pytest.mark.parametrize("shift", [(11, -6), (0.4, -0.3), (13.25, 7.5)])
 def test_flow_follows_the_corners_of_a_photo(run, grey, shift):
-    moved = cv2.warpAffine(grey, np.array([[1, 0, shift[0]], [0, 1, shift[1]]]), grey.shape, flags=cv2.INTER_CUBIC)
+    """Resampling changes the sharpest corners, so only a shift by whole pixels is known for every point."""
+    moved = cv2.warpAffine(grey, np.array([[1.0, 0, shift[0]], [0, 1, shift[1]]]), grey.shape, flags=cv2.INTER_CUBIC)
     corners = run("harris_corners", grey, threshold=1e-4, min_distance=8)["keypoints"]
-    before = np.stack([corners.columns["x"], corners.columns["y"]], 1)
-    inner = ((before > 60) & (before < 440)).all(1)
-    after = run(
-        "optical_flow",
-        {"old_image": grey, "new_image": moved, "keypoints": corners[inner]},
-        num_levels=4,
-        window_dimension=15,
-        termination="TERM_CRITERIA_EPSILON",
-        epsilon=1e-5,
-    )["keypoints"].columns
-    errors = abs(np.stack([after["x"], after["y"]], 1) - before[inner] - shift).max(1)
-    assert len(errors) > 50
-    assert after["tracking_status"].all()
-    assert np.median(errors) < 0.05
-    assert errors.max() < 0.2
+    corners = corners[(abs(positions(corners) - 250) < 190).all(1)]
+    descriptor = {"num_levels": 4, "window_dimension": 15, "termination": "TERM_CRITERIA_EPSILON", "epsilon": 1e-5}
+    tracked = run("optical_flow", {"old_image": grey, "new_image": moved, "keypoints": corners}, **descriptor)
+    before, after = positions(corners), positions(tracked["keypoints"])
+    assert len(after) > 50
+    assert tracked["keypoints"].columns["tracking_status"].all()
+    errors = abs(after - before - shift).max(1)
+    assert np.median(errors) < 0.05 if shift[0] % 1 else errors.max() < 0.02
+    opencv = cv2.calcOpticalFlowPyrLK(grey, moved, before, None, winSize=(15, 15), criteria=(3, 100, 0.003))[0]
+    np.testing.assert_allclose(after, opencv, 0, 0.02)
 
 
 @pytest.mark.parametrize("policy", ["BILINEAR", "NEAREST_NEIGHBOR", "AREA"])

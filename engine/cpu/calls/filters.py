@@ -16,12 +16,19 @@ _MARGIN = 64  # The bytes of the widest vector.
 
 @record.register
 def _(step: Correlate, recording: Recording) -> None:
-    arguments = _filters(step.matrices, step.divisor, dtype_of(step.targets[0]))
+    source = Plane.of(step.source.info)
+    arguments: Arguments = {
+        "source": source,
+        "target": Plane.of(step.targets[0].info),
+        "outside": outside_code(step.outside),
+    }
     if step.kept:
-        arguments |= {"kept_rows": step.kept[0].tolist(), "kept_columns": step.kept[1].tolist()}
-    source, target = Plane.of(step.source.info), Plane.of(step.targets[0].info)
+        rows, columns = (kept.tolist() for kept in step.kept)
+        if source.channels == 1 and (np.diff(columns) == 2).all():
+            return recording.call("halve", step.values, kept_rows=rows, first=columns[0], **arguments)
+        arguments |= {"kept_rows": rows, "kept_columns": columns}
     recording.call(
-        "correlate", step.values, source=source, target=target, outside=outside_code(step.outside), **arguments
+        "correlate", step.values, **arguments, **_filters(step.matrices, step.divisor, dtype_of(step.targets[0]))
     )
 
 

@@ -37,15 +37,17 @@ __kernel void score_fast(__global const uchar* source, Plane plane, Divisor widt
     const int circle[] = {0, 1, 2, 3, 3, 3, 2, 1, 0, -1, -2, -3, -3, -3, -2, -1};  // x, and y a quarter turn on.
     source += place_of(plane, at.y, at.x);
     int ring[16], lows[16], highs[16];
-    UNROLLED for (int k = 0; k < 16; ++k) ring[k] = source[circle[(k + 4) % 16] * plane.stride + circle[k]] - *source;
+    UNROLLED for (int k = 0; k < 16; ++k) ring[k] = source[circle[(k + 4) % 16] * plane.stride + circle[k]];
     UNROLLED for (int k = 0; k < 16; ++k) {
       lows[k] = min(ring[k], min(ring[(k + 1) % 16], ring[(k + 2) % 16]));
       highs[k] = max(ring[k], max(ring[(k + 1) % 16], ring[(k + 2) % 16]));
     }
+    int bright = 0, dark = 255;  // NVIDIA's compiler gets the greatest of negated maxima wrong.
     UNROLLED for (int k = 0; k < 16; ++k) {
-      best = max(best, min(lows[k], min(lows[(k + 3) % 16], lows[(k + 6) % 16])));
-      best = max(best, -max(highs[k], max(highs[(k + 3) % 16], highs[(k + 6) % 16])));
+      bright = max(bright, min(lows[k], min(lows[(k + 3) % 16], lows[(k + 6) % 16])));
+      dark = min(dark, max(highs[k], max(highs[(k + 3) % 16], highs[(k + 6) % 16])));
     }
+    best = max(sub_sat((uint)bright, (uint)*source), sub_sat((uint)*source, (uint)dark));
   }
   scores[item_index()] = best;
   if (!item_index()) *count = 0;

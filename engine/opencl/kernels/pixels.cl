@@ -43,13 +43,20 @@ int blend_four(int4 bytes, int across, int down) {
 int4 bytes_in(uint word) { return as_int4((uint4)(word, word >> 8, word >> 16, word >> 24) & 0xFF); }
 uint word_of(int4 bytes) { return bytes.s0 | bytes.s1 << 8 | bytes.s2 << 16 | bytes.s3 << 24; }
 
+// With WHOLE_VECTORS, every access is aligned and no store is cut short.
+#ifndef WHOLE_VECTORS
+#define WHOLE_VECTORS 0
+#endif
+
+bool is_ragged(int at, int count, int size) { return !WHOLE_VECTORS && (at & (size - 1) || count < size); }
+
 // Loads may pass the end of a row.
 int4 load4(__global const uchar* image, int at) {
-  return bytes_in(at & 3 ? as_uint(vload4(0, image + at)) : *(__global const uint*)(image + at));
+  return bytes_in(is_ragged(at, 4, 4) ? as_uint(vload4(0, image + at)) : *(__global const uint*)(image + at));
 }
 
 int8 load8(__global const uchar* image, int at) {
-  const uint2 words = at & 7 ? as_uint2(vload8(0, image + at)) : *(__global const uint2*)(image + at);
+  const uint2 words = is_ragged(at, 8, 8) ? as_uint2(vload8(0, image + at)) : *(__global const uint2*)(image + at);
   return (int8)(bytes_in(words.x), bytes_in(words.y));
 }
 
@@ -59,7 +66,7 @@ void store_singly(__global uchar* to, ulong bytes, int count) {
 }
 
 void store4(__global uchar* image, int at, int4 bytes, int count) {
-  if (at & 3 || count < 4) {
+  if (is_ragged(at, count, 4)) {
     store_singly(image + at, word_of(bytes), min(count, 4));
   } else {
     *(__global uint*)(image + at) = word_of(bytes);
@@ -68,7 +75,7 @@ void store4(__global uchar* image, int at, int4 bytes, int count) {
 
 void store8(__global uchar* image, int at, int8 bytes, int count) {
   const uint2 words = (uint2)(word_of(bytes.lo), word_of(bytes.hi));
-  if (at & 7 || count < 8) {
+  if (is_ragged(at, count, 8)) {
     store_singly(image + at, as_ulong(words), min(count, 8));
   } else {
     *(__global uint2*)(image + at) = words;

@@ -1,5 +1,3 @@
-import numpy as np
-
 from engine.colors import fixed_matrix
 from engine.images import Plane, channel_planes
 from engine.opencl.launches import record
@@ -7,17 +5,21 @@ from engine.opencl.recording import Recording, divide_up, divisor
 from engine.primitives import Extract, Interleave, Recolor
 from schemas import Format, TensorInfo
 from schemas.image import YUV
-from schemas.values import Array
 
 
 @record.register
 def _(step: Recolor, recording: Recording) -> None:
     (source, target), (height, width) = step.formats, step.source.info.image_size
-    per_row = divide_up(width, 8)
+    per_row, sides = divide_up(width, 8), [_planes(image.info) for image in step.values]
+    macros: dict[str, object] = {"FROM_YUV": int(source in YUV), "TO_YUV": int(target in YUV)}
+    if width % 8 == 0 and all(planes[0].stride % 8 == 0 for planes in sides):
+        layouts = (",".join(map(str, (y.step, u.step, *_halvings(y, u)))) for y, u, _ in sides)
+        macros |= dict(zip(("FROM", "TO"), layouts, strict=True), WHOLE_VECTORS=1)
     recording.spread(
-        recording.kernel("recolor", "recolor", FROM_YUV=int(source in YUV), TO_YUV=int(target in YUV)),
+        recording.kernel("recolor", "recolor", **macros),
         divide_up(height, 2) * per_row,
-        *(step.source, step.target, _planes(step.source.info), _planes(step.target.info)),
+        *step.values,
+        *((*y, *u, *v, *_halvings(y, u)) for y, u, v in sides),
         (*fixed_matrix(source, target, step.colors), 0, 0, 0, 0),
         *(Format.BGR888 in step.formats, divisor(per_row)),
     )
@@ -44,5 +46,9 @@ def _(step: Interleave, recording: Recording) -> None:
     )
 
 
-def _planes(info: TensorInfo) -> Array:
-    return np.array(channel_planes(info) if info.format in YUV else 3 * [Plane.of(info)], np.int32)
+def _planes(info: TensorInfo) -> list[Plane]:
+    return channel_planes(info) if info.format in YUV else 3 * [Plane.of(info)]
+
+
+def _halvings(y: Plane, u: Plane) -> tuple[int, int]:
+    return int(u.width < y.width), int(u.height < y.height)

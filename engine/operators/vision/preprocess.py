@@ -55,6 +55,7 @@ class Preprocess(Operator[PreprocessDescriptor]):
     name = "preprocess"
     descriptor = PreprocessDescriptor
     data_types = (DataType.U8,)
+    asides = ("transform",)
     example: ClassVar[dict[str, Any]] = example_of(
         [[0, 60, 120, 180], [60, 120, 180, 240], [128, 128, 128, 128]],
         {"width": 2, "height": 2, "fit": "LETTERBOX", "stddev": 255},

@@ -114,8 +114,8 @@ auto choose_sum(const std::string& finish, size_t count) {
   if (finish == "uint8") return sum_wide<uint8_t>;
   if (finish == "int16") return sum_wide<int16_t>;
   if (finish == "int32") return sum_wide<int32_t>;
-  return with_constant<size_t{2}, size_t{3}, size_t{5}, kAnyCount>(
-      count == 2 || count == 3 || count == 5 ? count : kAnyCount, [&](auto known) {
+  return with_constant<size_t{2}, size_t{3}, size_t{4}, size_t{5}, kAnyCount>(
+      count >= 2 && count <= 5 ? count : kAnyCount, [&](auto known) {
         return finish == "WORDS"     ? sum_narrow<known(), Finish::kWords>
                : finish == "SHIFTED" ? sum_narrow<known(), Finish::kShifted>
                                      : sum_narrow<known(), Finish::kMultiplied>;
