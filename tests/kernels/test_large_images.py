@@ -40,6 +40,7 @@ def test_3x3_windows_on_rows_of_whole_vectors(format, shape, border):
         ("gaussian_pyramid", {"num_levels": 3}),
         ("threshold", {"threshold": 70}),
         ("scale", {"width": 300, "height": 901}),
+        ("scale", {"width": 132, "height": 550}),
         ("scale", {"width": 290, "height": 950, "interpolation_policy": "AREA"}),
         ("preprocess", {"width": 130, "height": 400, "fit": "LETTERBOX", "format": "U8"}),
         ("warp_affine", {"matrix": [[0.9, 0.1, -20], [-0.2, 1.1, 9]], "width": 600, "height": 130}),

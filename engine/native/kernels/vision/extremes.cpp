@@ -45,7 +45,7 @@ class Extremes final : public Step {
  private:
   using V = Vec<T>;
   using Limits = std::numeric_limits<T>;
-  static constexpr size_t kCount = kLanesOf<T>, kMostTurns = 63;  // Four counts of that many fit a byte.
+  static constexpr size_t kCount = kLanesOf<T>, kMostTurns = 63;  // A byte can count four vectors that often.
   static constexpr Pair<T> kNone = {Limits::has_infinity ? Limits::infinity() : Limits::max(),
                                     Limits::has_infinity ? T(-Limits::infinity()) : Limits::min()};
 
@@ -60,31 +60,30 @@ class Extremes final : public Step {
   static bool sweep(const T* values, size_t length, Pair<T>& best, Pair<Found>& found) {
     using Count = std::conditional_t<sizeof(T) == 1, uint8_t, std::conditional_t<sizeof(T) == 2, uint16_t, uint32_t>>;
     const V least = splat(best[0]), greatest = splat(best[1]);
-    auto lows = quad([&](int) { return least; }), highs = quad([&](int) { return greatest; });
+    Pair<V> lows = {least, least}, highs = {greatest, greatest};
     found = {Found{best[0], 0}, Found{best[1], 0}};
     size_t at = 0;
     while (at + 4 * kCount <= length) {
-      Quad<Vec<Count>> of_least{}, of_greatest{};
+      Pair<Vec<Count>> of_least{}, of_greatest{};
       for (const size_t last = std::min(length - 4 * kCount, at + kMostTurns * 4 * kCount - 1); at <= last;
            at += 4 * kCount) {
         prefetch_span<4 * kVectorBytes>(values + at, kPrefetchBytes);
         const auto x = quad([&](int i) { return load<V>(values + at + i * kCount); });
         unrolled<4>([&](auto i) OPSERVE_LAMBDA {
-          of_least[i] = x[i] == least ? of_least[i] + 1 : of_least[i];
-          of_greatest[i] = x[i] == greatest ? of_greatest[i] + 1 : of_greatest[i];
-          lows[i] = lesser(x[i], lows[i]), highs[i] = greater(x[i], highs[i]);
+          of_least[i % 2] = x[i] == least ? of_least[i % 2] + 1 : of_least[i % 2];
+          of_greatest[i % 2] = x[i] == greatest ? of_greatest[i % 2] + 1 : of_greatest[i % 2];
+          lows[i % 2] = lesser(x[i], lows[i % 2]), highs[i % 2] = greater(x[i], highs[i % 2]);
         });
       }
       for (size_t side : {0, 1}) {
         const auto& counts = side ? of_greatest : of_least;
-        for (Count lane : bits_as<std::array<Count, kCount>>(counts[0] + counts[1] + counts[2] + counts[3])) {
+        for (Count lane : bits_as<std::array<Count, kCount>>(counts[0] + counts[1])) {
           found[side].count += lane;
         }
       }
     }
     const auto take = [&](T a, T b) { best = {lesser(a, best[0]), greater(b, best[1])}; };
-    const V low = lesser(lesser(lows[0], lows[1]), lesser(lows[2], lows[3])),
-            high = greater(greater(highs[0], highs[1]), greater(highs[2], highs[3]));
+    const V low = lesser(lows[0], lows[1]), high = greater(highs[0], highs[1]);
     if (any(I32((low != least) | (high != greatest)))) {
       for (size_t lane = 0; lane < kCount; ++lane) take(low[lane], high[lane]);
     }

@@ -38,12 +38,6 @@ void weigh_row(const Weights& weights, const uint8_t* pixels, uint8_t* out, size
   along_row(width, body, far<K * kVectorBytes>(pixels), far(out));
 }
 
-// The sum of each two neighbours in both of two rows.
-OPSERVE_INLINE Words sum_of_four(Bytes upper, Bytes lower) {
-  const auto a = UWords(upper), b = UWords(lower);
-  return Words((a & 0xFF) + (a >> 8) + (b & 0xFF) + (b >> 8));
-}
-
 OPSERVE_INLINE void store_halves(uint8_t* u, uint8_t* v, Bytes both) {
   const auto halves = bits_as<Pair<Vec<uint8_t, kHalf>>>(both);
   store(u, halves[0]);
@@ -231,13 +225,7 @@ class YuvToYuv final : public Step {
       };
       return along_row(to, mean_of_two, near(upper), near(lower), near(out));
     }
-    const auto mean_of_four = [](const uint8_t* first, const uint8_t* second, uint8_t* mean) OPSERVE_LAMBDA {
-      const auto half = [&](size_t at) {
-        return (sum_of_four(load<Bytes>(first + at), load<Bytes>(second + at)) + 2) >> 2;
-      };
-      store(mean, narrow(half(0), half(kVectorBytes)));
-    };
-    along_row(to, mean_of_four, far<2 * kVectorBytes>(upper), far<2 * kVectorBytes>(lower), near(out));
+    halve_rows(upper, lower, out, to);
   }
 
   YuvFormat source_, target_;

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <optional>
 
+#include "kernels/vision/channels.hpp"
 #include "kernels/vision/picker.hpp"
 
 namespace opserve {
@@ -24,6 +25,14 @@ struct Taps {
   size_t last(size_t i) const { return indices[(i + 1) * each - 1]; }
   // Of the second of two, in Q15.
   int16_t share(size_t i) const { return each == 1 ? 0 : std::min(32767.0f, weights[2 * i + 1] * 32768 + 0.5f); }
+
+  // Whether each result is the mean of the next two pixels.
+  bool halve() const {
+    for (size_t i = 0; i < indices.size(); ++i) {
+      if (size_t(indices[i]) != i || weights[i] != 0.5f) return false;
+    }
+    return true;
+  }
 };
 
 class PlaneResizer : public Resizer {
@@ -78,7 +87,10 @@ class Picking final : public PlaneResizer {
 class Linear final : public PlaneResizer {
  public:
   Linear(const Arguments& arguments, const std::string& name)
-      : PlaneResizer(arguments, name), picker_(neighbours()), shares_(round_up(length_, kWords)) {
+      : PlaneResizer(arguments, name),
+        picker_(neighbours()),
+        shares_(round_up(length_, kWords)),
+        halves_(plane_.step == 1 && rows_.halve() && columns_.halve()) {
     for (size_t i = 0; i < length_; ++i) shares_[i] = columns_.share(i / plane_.channels);
   }
 
@@ -87,7 +99,9 @@ class Linear final : public PlaneResizer {
   }
 
   void stored(void* image, size_t y, Cache& cache, void* out) const override {
-    fill_row(static_cast<uint8_t*>(out), length_, [row = blended(image, y, cache)](size_t at) OPSERVE_LAMBDA {
+    auto* to = static_cast<uint8_t*>(out);
+    if (halves_) return halve_rows(plane_.row(image, 2 * y), plane_.row(image, 2 * y + 1), to, length_);
+    fill_row(to, length_, [row = blended(image, y, cache)](size_t at) OPSERVE_LAMBDA {
       return narrow(round_q7(row(at)), round_q7(row(at + kWords)));
     });
   }
@@ -139,6 +153,7 @@ class Linear final : public PlaneResizer {
 
   Picker picker_;
   std::vector<int16_t> shares_;
+  bool halves_;
 };
 
 // sums = (first ? 0 : sums) + weight × row, for a scratch row of sums.

@@ -79,7 +79,7 @@ class Sampler {
 #pragma GCC unroll 16
       for (size_t lane = 0; lane < kLanes; ++lane) {
         const size_t i = first + lane, at = run.offsets[i];
-        if (lane % 4 == 0) prefetch_span<1>(upper + at, ahead);
+        if (lane % (K == 1 ? 16 : 4) == 0) prefetch_span<1>(upper + at, ahead);
         if constexpr (!kBilinear) {
           run.pixels[i] = load<Fetched>(upper + at);
         } else if constexpr (K == 1) {
