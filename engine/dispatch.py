@@ -5,7 +5,7 @@ ends on its inputs. So no request waits for a driver or a compiler. If the GPU f
 """
 
 import threading
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from time import monotonic, perf_counter
@@ -44,13 +44,14 @@ class Dispatcher:
         self._resting_until = 0.0
         self._lock = threading.Lock()
 
-    def plan(self, program: Program) -> Plan:
+    def plan(self, program: Program, again: Callable[[], Program] | None = None) -> Plan:
+        """With `again`, which makes the same program, the plan need not hold this one and its weights."""
         if program.work <= CPU_ONLY_WORK:
             return Plan(program, self.cpu)
         kind = _kind_of(program)
         verdict = self._verdicts.get(kind) or _Verdict()
         self._verdicts.put(kind, verdict, 1)
-        return _AutoPlan(program, self, verdict)
+        return _AutoPlan(Plan(program, self.cpu), again or (lambda: program), self, verdict)
 
     @property
     def resting(self) -> bool:
@@ -88,8 +89,8 @@ class Dispatcher:
 
 
 class _AutoPlan(Plan):
-    def __init__(self, program: Program, dispatcher: Dispatcher, verdict: _Verdict) -> None:
-        self.on_cpu = Plan(program, dispatcher.cpu)
+    def __init__(self, on_cpu: Plan, program: Callable[[], Program], dispatcher: Dispatcher, verdict: _Verdict) -> None:
+        self.on_cpu = on_cpu
         self.inputs, self.outputs = self.on_cpu.inputs, self.on_cpu.outputs
         self.verdict = verdict
         self._program = program
@@ -97,7 +98,7 @@ class _AutoPlan(Plan):
 
     @cached_property
     def on_gpu(self) -> Plan:
-        return Plan(self._program, self._dispatcher.gpu)
+        return Plan(self._program(), self._dispatcher.gpu)
 
     @property
     def backend(self) -> BackendName:

@@ -1,7 +1,8 @@
 """The engine's front door: validate, configure, run."""
 
 import os
-from collections.abc import Hashable, Mapping
+import threading
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -11,15 +12,20 @@ from engine.backend import Backend, BackendStatus
 from engine.cache import Cache
 from engine.cpu.backend import CpuBackend
 from engine.dispatch import Dispatcher
+from engine.graph.graphs import network_of
+from engine.graph.model import Model, Prepared
+from engine.graph.network import Network
+from engine.importers.folder import ModelFolder
 from engine.opencl.backend import OpenClBackend
 from engine.operator import Operator
+from engine.outline import Outline
 from engine.plan import Outputs, Plan, TensorLike, as_tensor
 from engine.program import Program
 from engine.reference import ReferenceBackend
 from engine.registry import find_operator
-from schemas import InvalidRequestError, Tensor, TensorInfo
+from schemas import Graph, InputSpec, InvalidRequestError, Tensor, TensorInfo, UnknownModelError
 from schemas.base import Schema
-from schemas.errors import shorten
+from schemas.errors import quote, shorten
 from schemas.options import BackendName
 
 Descriptor: TypeAlias = Schema | Mapping[str, Any] | None
@@ -42,6 +48,7 @@ class Engine:
     `threads` defaults to the cores that this process may use. `isa` caps the instruction set, `opencl_device` picks a
     device, and `cache_dir` holds its compiled programs; each defaults to its `OPSERVE_*` variable.
     `prepared_bytes` bounds the weights that are kept in packed form between calls of `run`.
+    `models` is the folder that a graph's models come from, and `model_bytes` bounds their plans.
     Each call may name a `backend` of its own.
     """
 
@@ -54,6 +61,8 @@ class Engine:
         opencl_device: str | None = None,
         cache_dir: Path | None = None,
         prepared_bytes: int = 128 << 20,
+        models: Path | str | None = None,
+        model_bytes: int = 512 << 20,
     ) -> None:
         self.backend = BackendName.parse(backend, "backend")
         cpu = CpuBackend(threads, isa)
@@ -61,6 +70,10 @@ class Engine:
         self.threads = cpu.threads
         self.plan_cache: Cache[_Checked] = Cache(_PLAN_CACHE_BYTES)
         self.weights_cache: Cache[_Checked] = Cache(prepared_bytes)
+        self.model_cache: Cache[Prepared] = Cache(model_bytes)
+        self.folder = None if models is None else ModelFolder(Path(models))
+        self._models: dict[str, Model] = {}
+        self._loading = threading.RLock()
         backends: list[Backend] = [cpu, opencl, ReferenceBackend()]
         self._backends = {backend.name: backend for backend in backends}
         self._dispatcher = Dispatcher(cpu, opencl)
@@ -119,6 +132,42 @@ class Engine:
         """About the most that a run on the CPU takes besides its inputs and outputs."""
         return self._check(operator, inputs, descriptor, {}).program.temporary_bytes
 
+    def outline(self, operator: str, inputs: Inputs, descriptor: Descriptor = None) -> Outline:
+        """What a run would give and take."""
+        return Outline.of(self._check(operator, inputs, descriptor, {}).program)
+
+    def load(self, path: Path | str) -> Model:
+        """An .onnx or .tflite file, or a graph as .json, whose models and constants lie beside it."""
+        return self._model(ModelFolder(Path(path).parent).read(Path(path)))
+
+    def model(self, name: str) -> Model:
+        """One of the model folder."""
+        if name not in self._models:
+            with self._loading:
+                if self.folder is None:
+                    raise UnknownModelError(f"no model is named {quote(name)}, since no model folder was given")
+                self._models[name] = self._models.get(name) or self._model(self.folder.find(name))
+        return self._models[name]
+
+    def graph(
+        self,
+        graph: Graph | Mapping[str, Any],
+        inputs: Iterable[str],
+        constants: Mapping[str, TensorLike] | None = None,
+    ) -> Model:
+        """`graph` has `nodes` and `outputs`, and `inputs` names what each run supplies. `constants` are copied."""
+        copies = {name: _copy(as_tensor(name, x)) for name, x in (constants or {}).items()}
+        specs = dict.fromkeys(inputs, InputSpec())
+        return self._model(
+            network_of(Graph.parse(graph), specs, copies, lambda name: self.model(name).network), lasting=False
+        )
+
+    def likely_backend(self, backend: str | None = None) -> tuple[BackendName, str]:
+        """Where work runs that `auto` has not measured, and on what device."""
+        name = self.backend if backend is None else BackendName.parse(backend, "backend")
+        chosen = self._backends[BackendName.CPU if name is BackendName.AUTO else name]
+        return chosen.name, chosen.device
+
     def backends(self) -> list[BackendStatus]:
         return [backend.status() for backend in self._backends.values()]
 
@@ -155,9 +204,16 @@ class Engine:
     def _plan(self, checked: _Checked, backend: str | None) -> Plan:
         name = self.backend if backend is None else BackendName.parse(backend, "backend")
         if name not in checked.plans:
-            automatic, program = name is BackendName.AUTO, checked.program
-            checked.plans[name] = self._dispatcher.plan(program) if automatic else Plan(program, self._backends[name])
+            checked.plans[name] = self._compile(checked.program, name)
         return checked.plans[name]
+
+    def _compile(self, program: Program, backend: BackendName, again: Callable[[], Program] | None = None) -> Plan:
+        if backend is BackendName.AUTO:
+            return self._dispatcher.plan(program, again)
+        return Plan(program, self._backends[backend])
+
+    def _model(self, network: Network, lasting: bool = True) -> Model:
+        return Model(network, self.backend, self._compile, self.model_cache, lasting)
 
 
 def _key(operator: Operator[Any], descriptor: Schema, infos: Mapping[str, TensorInfo]) -> Hashable:
@@ -183,5 +239,6 @@ def _program(
         if name in values:
             raise InvalidRequestError("it is both an input and a constant", f"inputs.{shorten(name)}")
         values[name] = program.add_constant(tensor)
-    program.outputs.update(program.add_node(operator, values, descriptor))
+    program.lone = program.add_node(operator, values, descriptor)
+    program.outputs.update(program.lone.outputs)
     return program

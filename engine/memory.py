@@ -19,3 +19,8 @@ def allocate(shape: tuple[int, ...], dtype: np.dtype[Any] = _BYTE) -> Array:
     if nbytes < _LEAST_POOLED_BYTES:
         return np.empty(shape, dtype)
     return np.ndarray(shape, dtype, memoryview(_native.Block(nbytes)))
+
+
+def give_back() -> None:
+    """Returns free memory to the system. Planning a model leaves several times its weights behind."""
+    _native.give_back()

@@ -1,7 +1,7 @@
 """What it takes to declare an operator. Its routes, documentation and tests all follow from the declaration."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, ClassVar, Generic, TypeVar
 
 from numpy.typing import ArrayLike
@@ -38,6 +38,8 @@ class Operator(ABC, Generic[D]):
     """The inputs that may come as lists of records."""
     asides: ClassVar[tuple[str, ...]] = ()
     """Later outputs that follow from the metadata alone. A reply that is one file leaves them out."""
+    hosted: ClassVar[tuple[str, ...]] = ()
+    """The outputs that `finish` makes."""
     on_host: ClassVar[str] = ""
     """The work that `finish` does, for the support table."""
     example: ClassVar[dict[str, Any]]
@@ -100,14 +102,17 @@ class Operator(ABC, Generic[D]):
             return descriptor
         return self.descriptor.parse({} if descriptor is None else descriptor, "descriptor")
 
-    def validate(self, inputs: Infos, descriptor: D) -> Infos:
-        """The checks that all operators share, and then the rule."""
+    def check_names(self, inputs: Collection[str]) -> None:
         for name in inputs:
             if name not in self.inputs + self.optional_inputs:
                 raise InvalidRequestError(f"unknown input; {self.name} takes {self.takes}", f"inputs.{shorten(name)}")
         for name in self.inputs:
             if name not in inputs:
                 raise InvalidRequestError(f"{self.name} needs this input, and none came", f"inputs.{name}")
+
+    def validate(self, inputs: Infos, descriptor: D) -> Infos:
+        """The checks that all operators share, and then the rule."""
+        self.check_names(inputs)
         first = self.inputs[0]
         if (data_type := inputs[first].data_type) not in self.data_types:
             raise UnsupportedError(

@@ -35,8 +35,9 @@ class Plan:
         self.outputs = {name: value.info for name, value in program.outputs.items()}
         self._backend, self._device = backend.name, backend.device
         self._execute = backend.compile(program)
-        self._last = program.nodes[-1]
-        self._records = {name: kind for name, kind in self._last.operator.records.items() if name in self.inputs}
+        self._lone = program.lone
+        records = program.lone.operator.records if program.lone else {}
+        self._records = {name: kind for name, kind in records.items() if name in self.inputs}
 
     @property
     def backend(self) -> BackendName:
@@ -52,14 +53,13 @@ class Plan:
         if inputs.keys() != self.inputs.keys():
             name = min(inputs.keys() ^ self.inputs.keys())
             raise InvalidRequestError(f"the plan takes exactly {', '.join(self.inputs)}", f"inputs.{shorten(name)}")
-        operator = self._last.operator
-        if self._records:
+        if self._lone and self._records:
             matrices = {name: as_tensor(name, inputs[name], kind) for name, kind in self._records.items()}
-            operator.check_values(self.inputs, {name: matrix.array for name, matrix in matrices.items()})
+            self._lone.operator.check_values(self.inputs, {name: matrix.array for name, matrix in matrices.items()})
             inputs = {**inputs, **matrices}
         results = self._execute([_storage(name, inputs[name], info) for name, info in self.inputs.items()])
         tensors = dict(zip(self.outputs, map(Tensor.wrap, self.outputs.values(), results), strict=True))
-        outputs = Outputs(operator.finish(tensors, self._last.descriptor))
+        outputs = Outputs(self._lone.operator.finish(tensors, self._lone.descriptor) if self._lone else tensors)
         outputs.backend, outputs.device = self._backend, self._device
         return outputs
 

@@ -16,9 +16,23 @@ from schemas.values import Array
 @dataclass(frozen=True)
 class Node:
     operator: Operator[Any]
-    descriptor: Schema
+    descriptor: Any
     inputs: Values
     outputs: Values
+    name: str = ""
+
+    @property
+    def output(self) -> Value:
+        """The first."""
+        return next(iter(self.outputs.values()))
+
+    @property
+    def work(self) -> int:
+        return self.operator.work(infos_of(self.inputs), self.descriptor, infos_of(self.outputs))
+
+
+def infos_of(values: Values) -> Infos:
+    return {name: value.info for name, value in values.items()}
 
 
 @dataclass
@@ -29,6 +43,8 @@ class Program:
     constants: dict[Value, Array] = field(default_factory=dict)
     nodes: list[Node] = field(default_factory=list)
     outputs: dict[str, Value] = field(default_factory=dict)
+    lone: Node | None = None
+    """For a request to one operator: its node, whose work on the host a plan does too."""
 
     def add_input(self, name: str, info: TensorInfo) -> Value:
         self.inputs[name] = Value(info)
@@ -41,20 +57,27 @@ class Program:
         return value
 
     def add_node(
-        self, operator: Operator[Any], inputs: Values, descriptor: Schema | Mapping[str, Any] | None
-    ) -> Values:
-        """Returns the node's outputs, for later nodes or for `outputs`."""
+        self, operator: Operator[Any], inputs: Values, descriptor: Schema | Mapping[str, Any] | None, name: str = ""
+    ) -> Node:
         checked = operator.read_descriptor(descriptor)
-        infos = operator.validate({name: value.info for name, value in inputs.items()}, checked)
-        self.nodes.append(Node(operator, checked, inputs, {name: Value(info) for name, info in infos.items()}))
-        return self.nodes[-1].outputs
+        outputs = {port: Value(info) for port, info in operator.validate(infos_of(inputs), checked).items()}
+        self.nodes.append(Node(operator, checked, inputs, outputs, name))
+        return self.nodes[-1]
+
+    def leading_to(self, outputs: Values, inputs: Values | None = None) -> "Program":
+        """The part that computes `outputs`, from `inputs` or else from the same ones as before."""
+        inputs = self.inputs if inputs is None else inputs
+        needed, given, nodes = set(outputs.values()), set(inputs.values()), []
+        for node in reversed(self.nodes):
+            if any(value in needed and value not in given for value in node.outputs.values()):
+                nodes.append(node)
+                needed.update(node.inputs.values())
+        constants = {value: array for value, array in self.constants.items() if value in needed}
+        return Program(dict(inputs), constants, nodes[::-1], dict(outputs))
 
     @property
     def work(self) -> int:
-        def infos(values: Values) -> Infos:
-            return {name: value.info for name, value in values.items()}
-
-        return sum(node.operator.work(infos(node.inputs), node.descriptor, infos(node.outputs)) for node in self.nodes)
+        return sum(node.work for node in self.nodes)
 
     @property
     def plan_bytes(self) -> int:
@@ -79,6 +102,12 @@ class Program:
     def lower(self) -> Schedule:
         schedule = Schedule(list(self.inputs.values()), list(self.outputs.values()), dict(self.constants))
         for node in self.nodes:
-            if any(value.info.size for value in node.outputs.values()):
-                node.operator.lower(schedule, node.inputs, node.descriptor, node.outputs)
+            results = node.outputs.values()
+            fixed = all(map(schedule.is_fixed, node.inputs.values())) and not any(
+                y in schedule.outputs for y in results
+            )
+            schedule.derived.update(results if fixed else ())
+            if any(value.info.size for value in results):
+                with schedule.deriving(fixed):
+                    node.operator.lower(schedule, node.inputs, node.descriptor, node.outputs)
         return schedule

@@ -21,10 +21,10 @@ class ReferenceBackend:
         return BackendStatus(self.name, self.device, details={"version": np.__version__})
 
     def compile(self, program: Program) -> Executable:
-        return partial(_interpret, program)
+        return partial(interpret, program)
 
 
-def _interpret(program: Program, inputs: list[Array]) -> list[Array]:
+def interpret(program: Program, inputs: list[Array]) -> list[Array]:
     storage = program.constants | dict(zip(program.inputs.values(), inputs, strict=True))
     for node in program.nodes:
         tensors = {name: Tensor.wrap(value.info, storage[value]) for name, value in node.inputs.items()}
@@ -32,7 +32,6 @@ def _interpret(program: Program, inputs: list[Array]) -> list[Array]:
         with np.errstate(all="ignore"):  # NaN and infinities are results like any other.
             results = node.operator.reference(tensors, node.descriptor, infos)
             for name, value in node.outputs.items():
-                storage[value] = np.array(results[name], value.info.data_type.dtype, order="C").reshape(
-                    value.info.shape
-                )
+                stored = np.array(results[name], value.info.data_type.dtype, order="C")
+                storage[value] = stored if value.info.row_stride else stored.reshape(value.info.shape)
     return [storage[value] for value in program.outputs.values()]

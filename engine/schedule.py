@@ -22,6 +22,8 @@ class Schedule:
     steps: list[Primitive] = field(default_factory=list)
     derived: set[Value] = field(default_factory=set)
     """The values that follow from constants alone."""
+    aliases: dict[Value, Value] = field(default_factory=dict)
+    """Values that are only another view of the storage of others."""
 
     def add(self, step: Primitive) -> None:
         self.steps.append(step)
@@ -34,6 +36,17 @@ class Schedule:
 
     def is_fixed(self, value: Value) -> bool:
         return value in self.constants or value in self.derived
+
+    def storage(self, value: Value) -> Value:
+        return self.aliases.get(value, value)
+
+    @contextmanager
+    def deriving(self, fixed: bool) -> Iterator[None]:
+        """If `fixed`, the steps that are added meanwhile run only once."""
+        first = len(self.steps)
+        yield
+        if fixed:
+            self.derived.update(x for step in self.steps[first:] for x in step.values if x not in self.constants)
 
     def temporary(self, data_type: DataType, shape: Sequence[int], *sources: Value) -> Value:
         return self.derive(TensorInfo(data_type=data_type, shape=tuple(shape)), *sources)
@@ -96,7 +109,7 @@ class Schedule:
 
     def without_steps(self) -> "Schedule":
         """For a back end to fill with its own."""
-        return Schedule(self.inputs, self.outputs, dict(self.constants), [], set(self.derived))
+        return Schedule(self.inputs, self.outputs, dict(self.constants), [], set(self.derived), self.aliases)
 
     def prepare(self, run: Callable[["Schedule"], list[Array]]) -> None:
         """Runs the steps that need no input, such as packing weights, and keeps their results as constants."""
@@ -115,16 +128,17 @@ class Schedule:
         Returns the slot of each, and the bytes of each slot.
         """
         lasting = {*self.inputs, *self.outputs, *self.constants}
-        last_use = {value: step for step in self.steps for value in step.values if value not in lasting}
+        touched = [dict.fromkeys(map(self.storage, step.values)) for step in self.steps]
+        last_use = {value: values for values in touched for value in values if value not in lasting}
         slots: dict[Value, int] = {}
         sizes: list[int] = []
         free: list[int] = []
-        for step in self.steps:
-            temporaries = [value for value in dict.fromkeys(step.values) if value in last_use]
+        for values in touched:
+            temporaries = [value for value in values if value in last_use]
             for value in temporaries:
                 if value not in slots:
                     slots[value] = _claim_slot(value.info.nbytes, sizes, free)
-            free += [slots[value] for value in temporaries if last_use[value] is step]
+            free += [slots[value] for value in temporaries if last_use[value] is values]
         return slots, sizes
 
 

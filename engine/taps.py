@@ -52,6 +52,12 @@ class Taps:
         return cls._trimmed(np.where(cells < size, cells, OUTSIDE), np.hstack([1 - share, share]))
 
     @classmethod
+    def at(cls, positions: Array) -> "Taps":
+        """Blends the two neighbours of each position, which lie within the axis."""
+        share = positions[:, None] % 1
+        return cls._trimmed(positions.astype(np.int64)[:, None] + np.arange(2), np.hstack([1 - share, share]))
+
+    @classmethod
     def _trimmed(cls, indices: Array, weights: Array) -> "Taps":
         each = (weights > 0).sum(1).max()
         return cls(np.where(weights > 0, indices, indices[:, :1])[:, :each], weights[:, :each])

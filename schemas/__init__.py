@@ -82,8 +82,10 @@ from schemas.descriptors.products import (
     WinogradInfo,
 )
 from schemas.descriptors.shapes import (
+    BroadcastToDescriptor,
     ConcatenateDescriptor,
     DepthToSpaceDescriptor,
+    GatherDescriptor,
     IOFormatInfo,
     PadDescriptor,
     PaddingMode,
@@ -120,9 +122,11 @@ from schemas.errors import (
     BackendUnavailableError,
     InvalidRequestError,
     OpserveError,
+    UnknownModelError,
     UnknownOperatorError,
     UnsupportedError,
 )
+from schemas.graph import Graph, GraphNode, InputSpec
 from schemas.image import Format, Rectangle, ValidRegion
 from schemas.layout import DataLayout, DataLayoutDimension
 from schemas.quantization import QuantizationInfo, RoundingPolicy
@@ -140,6 +144,7 @@ __all__ = [
     "BatchToSpaceNdDescriptor",
     "BorderMode",
     "BorderSize",
+    "BroadcastToDescriptor",
     "CannyEdgeDescriptor",
     "CastDescriptor",
     "Channel",
@@ -172,9 +177,12 @@ __all__ = [
     "GEMMDescriptor",
     "GEMMInfo",
     "GEMMReshapeInfo",
+    "GatherDescriptor",
     "GaussianPyramidDescriptor",
     "GradientDescriptor",
     "GradientKernel",
+    "Graph",
+    "GraphNode",
     "HOGDescriptor",
     "HOGDetectDescriptor",
     "HOGInfo",
@@ -182,6 +190,7 @@ __all__ = [
     "HarrisCornersDescriptor",
     "HistogramDescriptor",
     "IOFormatInfo",
+    "InputSpec",
     "InstanceNormalizationDescriptor",
     "IntegralImageDescriptor",
     "InterpolationPolicy",
@@ -235,6 +244,7 @@ __all__ = [
     "ThresholdDescriptor",
     "ThresholdType",
     "TopKDescriptor",
+    "UnknownModelError",
     "UnknownOperatorError",
     "UnsupportedError",
     "ValidRegion",

@@ -4,6 +4,7 @@ OpserveError
 ├── InvalidRequestError       the request breaks a rule of the contract
 ├── UnsupportedError          it is well formed, but the operator or back end does not take it
 ├── UnknownOperatorError
+├── UnknownModelError
 └── BackendUnavailableError
 """
 
@@ -58,6 +59,10 @@ class UnsupportedError(OpserveError, ValueError):
 
 class UnknownOperatorError(OpserveError, LookupError):
     code = "unknown_operator"
+
+
+class UnknownModelError(OpserveError, LookupError):
+    code = "unknown_model"
 
 
 class BackendUnavailableError(OpserveError, RuntimeError):

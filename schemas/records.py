@@ -112,3 +112,13 @@ class KeyPoint(Record):
                 for name, field in cls.model_fields.items()
             }
         )
+
+
+def record_type(given: Any) -> type[Record] | None:
+    """What a list holds, where no operator says."""
+    first = given[0] if isinstance(given, list | tuple | Records) and len(given) else None
+    if isinstance(first, Record):
+        return type(first)
+    if isinstance(first, dict) or isinstance(given, Records):
+        return ROI if "rect" in (first or ()) else KeyPoint
+    return None

@@ -47,7 +47,8 @@ class CpuBackend:
         primitives = program.lower()
         recording = Recording(self._library, primitives)
         for step in primitives.steps:
-            record(step, recording)
+            with recording.schedule.deriving(all(map(primitives.is_fixed, step.values))):
+                record(step, recording)
         recording.schedule.prepare(lambda schedule: _NativePlan(schedule, self._library, self._pool)([]))
         return _NativePlan(recording.schedule, self._library, self._pool)
 

@@ -35,7 +35,7 @@ class Recording:
         self, kernel: str, buffers: Sequence[Value], offsets: Sequence[int] = (), /, **arguments: Argument
     ) -> None:
         plain = {name: int(x) if isinstance(x, bool) else x for name, x in arguments.items()}
-        self.schedule.add(Call(kernel, plain, tuple(buffers), offsets))
+        self.schedule.add(Call(kernel, plain, tuple(map(self.schedule.storage, buffers)), offsets))
 
 
 def dtype_of(value: Value) -> str:

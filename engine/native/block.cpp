@@ -1,5 +1,6 @@
 #include "block.hpp"
 
+#include <malloc.h>
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -8,6 +9,7 @@
 #include <deque>
 #include <mutex>
 #include <new>
+#include <utility>
 
 namespace opserve {
 namespace {
@@ -17,6 +19,7 @@ namespace {
 // Exact sizes and no reuse, so that AddressSanitizer sees every stray access.
 void* acquire(size_t size) { return ::operator new(size); }
 void release(void* data, size_t) { ::operator delete(data); }
+void release_kept() {}
 
 #else
 
@@ -80,11 +83,24 @@ void release(void* data, size_t size) {
   }
 }
 
+void release_kept() {
+  std::lock_guard lock(mutex);
+  for (const Mapping mapping : std::exchange(kept, {})) munmap(mapping.data, mapping.capacity);
+  bytes_kept = 0;
+}
+
 #endif
 
 }  // namespace
 
 Block::Block(size_t size) : data_(acquire(size)), size_(size) {}
 Block::~Block() { release(data_, size_); }
+
+void give_back() {
+  release_kept();
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
+}
 
 }  // namespace opserve

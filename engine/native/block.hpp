@@ -21,4 +21,7 @@ class Block {
   size_t size_;
 };
 
+// Returns the blocks that are kept for reuse, and the free pages of the heap, to the system.
+void give_back();
+
 }  // namespace opserve

@@ -47,7 +47,12 @@ class Workers {
     for_each(divide_up(count, grain), [&](size_t task) { body(task * grain, std::min(count, (task + 1) * grain)); });
   }
 
+  // The bytes for a task whose results do not depend on its size. Between the layers of a network the threads are
+  // awake and each has its part of the data in its cache, so far less work is worth sharing.
+  size_t task_bytes() const { return are_awake() ? kTaskBytes / 8 : kTaskBytes; }
+
  protected:
+  virtual bool are_awake() const { return false; }
   using Task = void (*)(const void* context, size_t index, char* scratch);
   virtual void dispatch(size_t tasks, Task task, const void* context, size_t scratch_bytes) = 0;
   ~Workers() = default;

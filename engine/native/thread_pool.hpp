@@ -33,6 +33,7 @@ class ThreadPool final : public Workers {
     std::condition_variable wake;
   };
 
+  bool are_awake() const override { return shares_.size() > 1 && !sleeping_.load(std::memory_order_relaxed); }
   void dispatch(size_t tasks, Task task, const void* context, size_t scratch_bytes) override;
   void take_tasks(size_t thread);
   void help(size_t thread);

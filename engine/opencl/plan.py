@@ -18,7 +18,8 @@ class DevicePlan:
         for value in (*primitives.inputs, *primitives.outputs, *(x for step in primitives.steps for x in step.values)):
             recording.check_size(value)
         for step in primitives.steps:
-            record(step, recording)
+            with recording.schedule.deriving(all(map(primitives.is_fixed, step.values))):
+                record(step, recording)
         recording.schedule.prepare(lambda launches: cls(device, launches)([]))
         return cls(device, recording.schedule)
 

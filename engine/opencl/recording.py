@@ -70,7 +70,11 @@ class Recording:
         for value in arguments:
             if isinstance(value, Value):
                 self.check_size(value)
-        self.schedule.add(Launch(kernel, grid, tuple(map(_packed, arguments))))
+        self.schedule.add(
+            Launch(
+                kernel, grid, tuple(self.schedule.storage(x) if isinstance(x, Value) else _packed(x) for x in arguments)
+            )
+        )
 
     def spread(self, kernel: Kernel, items: int, *arguments: Argument) -> None:
         """Launch at least this many work items."""
@@ -92,7 +96,7 @@ def type_name(info: TensorInfo) -> str:
     return _TYPE_NAMES[info.data_type.dtype.str[1:]]
 
 
-def _packed(argument: Argument) -> Value | bytes | None:
+def _packed(argument: int | float | tuple[int, ...] | Array | None) -> bytes | None:
     if isinstance(argument, int):
         return argument.to_bytes(4, "little", signed=argument < 0)
     if isinstance(argument, tuple):

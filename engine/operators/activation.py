@@ -25,7 +25,8 @@ class Activation(Operator[ActivationDescriptor]):
     | SOFT_RELU | ln(1 + eˣ) | ELU | x if x > 0, else a·(eˣ − 1) |
     | HARD_SWISH | x·min(6, max(0, x + 3)) / 6 | SWISH | x / (1 + e⁻ᵃˣ) |
     | GELU | x·(1 + erf(x / √2)) / 2 | LINEAR | a·x + b |
-    | ABS, SQUARE, SQRT | as named | IDENTITY | x |
+    | HARD_SIGMOID | min(1, max(0, a·x + b)) | IDENTITY | x |
+    | ABS, SQUARE, SQRT | as named | EXP, LOG, ERF | as named |
     """
 
     name = "activation"
@@ -92,4 +93,8 @@ _FUNCTIONS: dict[str, Callable[[Array, Any, Any], Any]] = {
     "HARD_SWISH": lambda x, a, b: x * np.clip(x + 3, 0, 6) / 6,
     "SWISH": lambda x, a, b: x / (1 + np.exp(-a * x)),
     "GELU": lambda x, a, b: _gelu(x),
+    "HARD_SIGMOID": lambda x, a, b: np.clip(a * x + b, 0, 1),
+    "EXP": lambda x, a, b: np.exp(x),
+    "LOG": lambda x, a, b: np.log(x),
+    "ERF": lambda x, a, b: np.vectorize(math.erf, [float])(x),
 }

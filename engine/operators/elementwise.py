@@ -13,7 +13,7 @@ from schemas import ConvertPolicy, ElementwiseDescriptor, InvalidRequestError, T
 from schemas.data_type import INTEGERS, REAL
 from schemas.values import Array
 
-_OPERATIONS: dict[str, Callable[[Array, Array], Any]] = {
+OPERATIONS: dict[str, Callable[[Array, Array], Any]] = {
     "ADD": np.add,
     "SUB": np.subtract,
     "MUL": np.multiply,
@@ -62,7 +62,7 @@ class Elementwise(Operator[ElementwiseDescriptor]):
     def reference(
         self, inputs: Mapping[str, Tensor], descriptor: ElementwiseDescriptor, outputs: Infos
     ) -> dict[str, ArrayLike]:
-        a, b, operation = inputs["a"], inputs["b"], _OPERATIONS[descriptor.operation]
+        a, b, operation = inputs["a"], inputs["b"], OPERATIONS[descriptor.operation]
         if a.data_type in REAL:
             return {"output": stored(operation(exact_values(a), exact_values(b)), outputs["output"])}
         wide = np.uint64 if a.data_type == "U32" and descriptor.operation in ("MUL", "PRELU") else np.int64

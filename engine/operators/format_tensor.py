@@ -19,6 +19,7 @@ class FormatTensor(Operator[IOFormatInfo]):
     name = "format_tensor"
     descriptor = IOFormatInfo
     data_types = tuple(DataType)
+    hosted = ("text",)
     on_host = "printing"
     example: ClassVar[dict[str, Any]] = {"inputs": {"input": {"data_type": "F32", "data": [[1, 2.5], [-30, 4]]}}}
     workloads = (({"data_type": "F32", "shape": [64, 64]}, {}),)

@@ -80,6 +80,7 @@ class NonMaxSuppression(Operator[NonMaxSuppressionDescriptor]):
     data_types = REAL
     inputs = ("boxes", "scores")
     optional_inputs = ("classes",)
+    hosted = ("indices",)
     on_host = "cutting the list to its length"
     example: ClassVar[dict[str, Any]] = {
         "inputs": {

@@ -1,6 +1,6 @@
 """The few kinds of work that operators are made of. A back end has a kernel for each, and knows no operator."""
 
-from engine.primitives.axes import Along, Reduce, Softmax, Suppress, TopK
+from engine.primitives.axes import Along, Gather, Reduce, Softmax, Suppress, TopK
 from engine.primitives.base import Primitive, Value
 from engine.primitives.color import Extract, Interleave, Recolor
 from engine.primitives.core import ByteStatistics, Convert, Copy, FindRanges, Normalize, Statistics, Window
@@ -30,6 +30,7 @@ __all__ = [
     "Extremes",
     "Fast",
     "FindRanges",
+    "Gather",
     "Harris",
     "HogBlocks",
     "HogCells",

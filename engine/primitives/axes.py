@@ -60,6 +60,17 @@ class TopK(Primitive):
 
 
 @dataclass(frozen=True)
+class Gather(Primitive):
+    """Runs of `along.inner` bytes, by S32 indices. A negative one counts from the end; one outside gives `filler`."""
+
+    source: Value
+    indices: Value
+    target: Value
+    along: Along
+    filler: int
+
+
+@dataclass(frozen=True)
 class Suppress(Primitive):
     """Non-maximum suppression on F32 boxes. What remains of `indices` is filled with −1."""
 

@@ -8,7 +8,7 @@ from pydantic import Field, StrictBool, StrictStr
 from schemas.base import Choice, Count, IsNumber, PositiveCount, Real, Schema
 from schemas.descriptors.shared import OutputDescriptor
 from schemas.layout import Axis, DataLayout
-from schemas.tensor_info import MAX_ELEMENTS, MAX_RANK
+from schemas.tensor_info import MAX_ELEMENTS, MAX_RANK, Shape
 
 _PER_AXIS = Field(max_length=MAX_RANK)
 # ONNX and TensorFlow write "to the end" as the greatest 64-bit integer.
@@ -86,3 +86,11 @@ class IOFormatInfo(Schema):
     """Follows every element."""
     row_delim: _Delimiter = "\n"
     """Follows every row, and once more every 2-D slice."""
+
+
+class GatherDescriptor(Schema):
+    axis: Axis = 0
+
+
+class BroadcastToDescriptor(Schema):
+    shape: Shape

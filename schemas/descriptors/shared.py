@@ -84,6 +84,13 @@ class ActivationFunction(Choice):
     SWISH = auto()
     GELU = auto()
     IDENTITY = auto()
+    HARD_SIGMOID = auto()
+    EXP = auto()
+    LOG = auto()
+    ERF = auto()
+
+
+_DEFAULTS = {"TANH": (1, 1), "LINEAR": (1, 0), "ELU": (1, 0), "SWISH": (1, 0), "HARD_SIGMOID": (1 / 6, 0.5)}
 
 
 class ActivationLayerInfo(Schema):
@@ -91,17 +98,15 @@ class ActivationLayerInfo(Schema):
 
     function: ActivationFunction
     a: Real | None = None
-    """By default 1 for TANH, LINEAR, ELU and SWISH, and else 0."""
+    """By default 1 for TANH, LINEAR, ELU and SWISH, 1/6 for HARD_SIGMOID, and else 0."""
     b: Real | None = None
-    """By default 1 for TANH, and else 0."""
+    """By default 1 for TANH, ½ for HARD_SIGMOID, and else 0."""
 
     @property
     def parameters(self) -> tuple[float, float]:
         """`a` and `b`, with their defaults."""
-        return (
-            float(self.function in ("TANH", "LINEAR", "ELU", "SWISH") if self.a is None else self.a),
-            float(self.function == "TANH" if self.b is None else self.b),
-        )
+        a, b = _DEFAULTS.get(self.function, (0, 0))
+        return float(a if self.a is None else self.a), float(b if self.b is None else self.b)
 
     @property
     def bounds(self) -> tuple[float, float] | None:

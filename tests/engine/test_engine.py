@@ -79,7 +79,7 @@ def chain():
         ("batch_to_space_nd", {"block_shape": [2, 2]}),
         ("dequantize", {}),
     ] * 2:
-        value = program.add_node(OPERATORS[name], {"input": value}, descriptor)["output"]
+        value = program.add_node(OPERATORS[name], {"input": value}, descriptor).output
     program.outputs["y"] = value
     return program
 
@@ -92,6 +92,13 @@ def test_a_chain_of_operators_is_one_plan_that_reuses_memory():
     np.testing.assert_array_equal(got, want)
     np.testing.assert_allclose(got, X, atol=0.0251)
     assert len(program.lower().share_temporaries()[1]) == 2
+
+
+@pytest.mark.parametrize("operator", OPERATORS.values(), ids=OPERATORS)
+def test_an_operator_declares_the_outputs_that_the_host_makes(operator):
+    inputs, weights = random_inputs(operator, operator.workloads[0])
+    described = ENGINE.outline(operator.name, inputs | weights, operator.workloads[0][1]).described
+    assert operator.hosted == tuple(name for name, y in described.items() if y is None or None in y["shape"])
 
 
 # The bytes for each pixel of what these must build on the way: marks, column sums, pyramids, cells and blocks.

@@ -1,6 +1,6 @@
 from engine.cpu.calls import record
 from engine.cpu.recording import Recording, dtype_of
-from engine.primitives import Reduce, Softmax, Suppress, TopK
+from engine.primitives import Gather, Reduce, Softmax, Suppress, TopK
 from schemas import DataType
 
 
@@ -33,3 +33,10 @@ def _(step: Suppress, recording: Recording) -> None:
         iou_threshold=step.iou_threshold,
         score_threshold=step.score_threshold,
     )
+
+
+@record.register
+def _(step: Gather, recording: Recording) -> None:
+    outer, length, run = step.along
+    count = step.indices.info.size
+    recording.call("gather", step.values, outer=outer, length=length, run=run, count=count, filler=step.filler)

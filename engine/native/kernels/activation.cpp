@@ -19,6 +19,7 @@ OPSERVE_INLINE F32 square(F32 x, F32, F32) { return x * x; }
 OPSERVE_INLINE F32 root(F32 x, F32, F32) { return square_root(x); }
 OPSERVE_INLINE F32 linear(F32 x, F32 a, F32 b) { return a * x + b; }
 OPSERVE_INLINE F32 hard_swish(F32 x, F32, F32) { return x * (clamp(x + 3.0f, F32{}, splat(6.0f)) * (1.0f / 6)); }
+OPSERVE_INLINE F32 hard_sigmoid(F32 x, F32 a, F32 b) { return clamp(a * x + b, F32{}, splat(1.0f)); }
 
 template <class F>
 struct Curves {
@@ -32,6 +33,16 @@ struct Curves {
   static OPSERVE_INLINE F32 gelu(F32 x, F32, F32) {
     const F32 size = min_number(absolute(x), splat(15.0f));
     return F::mad(-size, F::normal_tail(size), at_least(x, F32{}));
+  }
+  static OPSERVE_INLINE F32 exp(F32 x, F32, F32) { return F::any_exp(x); }
+  static OPSERVE_INLINE F32 log(F32 x, F32, F32) {
+    const I32 tiny = x < 0x1p-126f;
+    const F32 ordinary = F::log(tiny ? x * 0x1p24f : x, tiny ? splat(-24.0f) : F32{});
+    return x == 0 ? splat(-kInfinity) : x == kInfinity ? x : x > 0 ? ordinary : splat(__builtin_nanf(""));
+  }
+  static OPSERVE_INLINE F32 erf(F32 x, F32, F32) {
+    const F32 size = 1.0f - 2.0f * F::normal_tail(clamp(1.41421356f * absolute(x), F32{}, splat(15.0f)));
+    return x == 0 ? x : bits_as<F32>(bits_as<U32>(absolute(size)) | sign_bit(x));
   }
 };
 
@@ -52,6 +63,10 @@ Activation::Loop find_loop(const std::string& function, float b) {
       {"ELU", loop<C::elu>},
       {"SOFT_RELU", loop<C::soft_relu>},
       {"GELU", loop<C::gelu>},
+      {"HARD_SIGMOID", loop<hard_sigmoid>},
+      {"EXP", loop<C::exp>},
+      {"LOG", loop<C::log>},
+      {"ERF", loop<C::erf>},
   };
   return loops.at(function);
 }

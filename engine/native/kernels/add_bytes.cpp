@@ -26,7 +26,7 @@ class AddBytes final : public Step {
         low_(kReciprocal ? arguments.reals("output_reciprocals_low").at(0) : 0) {}
 
   void run(void* const* buffers, Workers& workers) const override {
-    workers.for_ranges(size_, kTaskBytes / 2, [&](size_t begin, size_t end) {
+    workers.for_ranges(size_, workers.task_bytes() / 2, [&](size_t begin, size_t end) {
       T* const out = static_cast<T*>(buffers[0]);
       const T *const a = static_cast<const T*>(buffers[1]), *const b = static_cast<const T*>(buffers[2]);
       const size_t rest = (end - begin) % kQuad, last = end - rest;

@@ -19,7 +19,7 @@ class Tiling {
   explicit Tiling(const Arguments& arguments, bool long_tiles = false)
       : counts_(arguments.integers("counts")), cut_(counts_.size() - 1) {
     while (!long_tiles && cut_ > 0 && block_ * counts_[cut_] <= kSize) block_ *= counts_[cut_--];
-    turns_ = std::min<size_t>(long_tiles ? 8 * kSize : kSize / block_, counts_[cut_]);
+    turns_ = std::min<size_t>(long_tiles ? 4 * kSize : kSize / block_, counts_[cut_]);
     tiles_ = divide_up(counts_[cut_], turns_);
     for (size_t loop = 0; loop < cut_; ++loop) tiles_ *= counts_[loop];
   }
@@ -27,7 +27,7 @@ class Tiling {
   // Calls body(begin, end) for ranges of tiles.
   template <class Body>
   void share_out(Workers& workers, const Body& body) const {
-    workers.for_ranges(tiles_, kTaskBytes / sizeof(float) / (turns_ * block_), body);
+    workers.for_ranges(tiles_, workers.task_bytes() / sizeof(float) / (turns_ * block_), body);
   }
 
   template <class Body>

@@ -16,7 +16,7 @@ class Convert final : public Step {
   void run(void* const* buffers, Workers& workers) const override {
     void *in = buffers[0], *out = buffers[1];
     const auto* ranges = has_ranges_ ? static_cast<const float*>(buffers[2]) : nullptr;
-    workers.for_ranges(size_, kTaskBytes / sizeof(float), [&](size_t begin, size_t end) {
+    workers.for_ranges(size_, workers.task_bytes() / sizeof(float), [&](size_t begin, size_t end) {
       if (!writer_) return reader_->read(in, ranges, begin, end - begin, static_cast<float*>(out) + begin);
       if (!reader_) return writer_->write(out, ranges, begin, end - begin, static_cast<const float*>(in) + begin);
       alignas(64) float real[kTile];

@@ -58,6 +58,20 @@ struct Functions {
     return s * polynomial(s * s, 2.0f, 2.0f / 3, 2.0f / 5, 2.0f / 7, 2.0f / 9, 2.0f / 11, 2.0f / 13);
   }
 
+  // The square of a half reaches subnormal and infinite results.
+  static OPSERVE_INLINE F32 any_exp(F32 x) {
+    const Exponential half(clamp(0.5f * x, splat(-60.0f), splat(60.0f)));
+    const F32 root = mad(half.power, half.excess, half.power);
+    return root * root;
+  }
+
+  // ln(x·2^shift), for a normal, positive x.
+  static OPSERVE_INLINE F32 log(F32 x, F32 shift) {
+    const I32 octave = bits_as<I32>(bits_as<U32>(x) - bits_as<uint32_t>(0.70710678f)) >> 23;
+    const F32 near_one = bits_as<F32>(bits_as<U32>(x) - (bits_as<U32>(octave) << 23));
+    return mad(to_f32(octave) + shift, 0.693147181f, log_one_plus(near_one - 1.0f));
+  }
+
   static OPSERVE_INLINE F32 tanh(F32 x) {
     const F32 e = exp_minus_one(-2.0f * absolute(x));
     return bits_as<F32>(bits_as<U32>(e / (-2.0f - e)) ^ sign_bit(x));
@@ -90,13 +104,7 @@ struct Functions {
  private:
   // (base·2^shift)^exponent for a normal, positive base.
   static OPSERVE_INLINE F32 positive_power(F32 base, F32 shift, F32 exponent) {
-    const I32 octave = (bits_as<I32>(base) - bits_as<int32_t>(0.70710678f)) >> 23;
-    const F32 near_one = bits_as<F32>(bits_as<U32>(base) - (bits_as<U32>(octave) << 23));
-    const F32 log = exponent * mad(to_f32(octave) + shift, 0.693147181f, log_one_plus(near_one - 1.0f));
-    // The square of a half reaches subnormal and infinite results.
-    const Exponential half(clamp(0.5f * log, splat(-60.0f), splat(60.0f)));
-    const F32 root = mad(half.power, half.excess, half.power);
-    return root * root;
+    return any_exp(exponent * log(base, shift));
   }
 };
 

@@ -10,7 +10,7 @@ class Lookup final : public Step {
   explicit Lookup(const Arguments& arguments) : size_(arguments.size("size")) {}
 
   void run(void* const* buffers, Workers& workers) const override {
-    workers.for_ranges(size_, kTaskBytes / 2, [&](size_t begin, size_t end) {
+    workers.for_ranges(size_, workers.task_bytes() / 2, [&](size_t begin, size_t end) {
       const ByteTable table(static_cast<const uint8_t*>(buffers[1]));
       for_each_quad(
           static_cast<const uint8_t*>(buffers[0]) + begin, static_cast<uint8_t*>(buffers[2]) + begin, end - begin,

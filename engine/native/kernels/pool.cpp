@@ -81,7 +81,7 @@ class Pool final : public Step {
 
   void run(void* const* buffers, Workers& workers) const override {
     const size_t width = columns_.size * channels_, lines = items_ * rows_.outputs;
-    const size_t grain = divide_up(kTaskBytes, width * sizeof(T) * std::min(rows_.taps, rows_.size));
+    const size_t grain = divide_up(workers.task_bytes(), width * sizeof(T) * std::min(rows_.taps, rows_.size));
     const size_t batch = std::clamp<size_t>(kBatchBytes / (width * sizeof(T)), 1, grain);
     workers.for_each_with_scratch(
         divide_up(lines, grain), (2 * batch * width + 4 * kLanesOf<T>)*sizeof(T), [&](size_t task, char* scratch) {

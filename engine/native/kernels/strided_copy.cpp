@@ -125,7 +125,7 @@ class StridedCopy final : public Step {
   void run(void* const* buffers, Workers& workers) const override {
     // Neighbouring rows of a transposition share cache lines.
     const size_t together = rows_.source == ptrdiff_t(run_) ? divide_up(kCacheLine, run_) : 1;
-    workers.for_ranges(total_rows_, round_up(divide_up(kTaskBytes, columns_.count * run_), together),
+    workers.for_ranges(total_rows_, round_up(divide_up(workers.task_bytes(), columns_.count * run_), together),
                        [&](size_t begin, size_t end) {
                          copy(static_cast<const char*>(buffers[0]), static_cast<char*>(buffers[1]), begin, end);
                        });

@@ -15,6 +15,10 @@ enum {
   HARD_SWISH,
   SWISH,
   GELU,
+  HARD_SIGMOID,
+  EXP,
+  LOG,
+  ERF,
   FUNCTIONS
 };
 
@@ -49,6 +53,13 @@ float log_one_plus(float x) {
                0.666666667f) *
                   t +
               2);
+}
+
+float logarithm(float x) {
+  if (!(x > 0) || x == INFINITY) return x == 0 ? -INFINITY : x > 0 ? x : NAN;
+  const bool tiny = x < 0x1p-126f;
+  const int bits = as_int(tiny ? x * 0x1p24f : x), octave = (bits - as_int(0.70710678f)) >> 23;
+  return (octave - 24 * tiny) * 0.693147181f + log_one_plus(as_float(bits - octave * (1 << 23)) - 1);
 }
 
 float normal_tail(float x) {
@@ -91,12 +102,21 @@ float activate(float x, Activation how) {
       return x * (bounded(x + 3, 0, 6) * 0.166666667f);
     case SWISH:
       return divide(x, one_plus_exp(-a * x));
+    case HARD_SIGMOID:
+      return bounded(a * x + b, 0, 1);
+    case EXP: {
+      const float2 e = exponential(bounded(0.5f * x, -60, 60));
+      return (e.x * e.y + e.x) * (e.x * e.y + e.x);
+    }
+    case LOG:
+      return logarithm(x);
+    case ERF:
+      return x == 0 ? x : copysign(1 - 2 * normal_tail(bounded(1.41421356f * fabs(x), 0, 15)), x);
     default:
       return -fmin(fabs(x), 15) * normal_tail(fmin(fabs(x), 15)) + at_least(x, 0);
   }
 }
 
-// A kernel argument that is a struct is not portable.
 Activation activation_of(int4 packed) {
   const Activation how = {packed.x, as_float(packed.y), as_float(packed.z)};
   return how;

@@ -1,4 +1,4 @@
-// Sorting rows, and picking the best boxes.
+// Sorting rows, picking the best boxes, and taking entries by their index.
 #include "stored.cl"
 
 __kernel void rank_values(__global const uchar* source, uint type, __global long* keys, Divisor length, uint size) {
@@ -68,4 +68,15 @@ __kernel void suppress(__global const float4* boxes, __global const float* score
     start = first + 1;
     if (!local_index()) indices[found] = best;
   }
+}
+
+// An item moves `unit` bytes, and `run` counts those.
+__kernel void gather(__global const uchar* source, __global const int* indices, __global uchar* target, uint unit,
+                     Divisor run, Divisor count, int length, uint filler, uint size) {
+  if (item_index() >= size) return;
+  const uint entry = quotient(item_index(), run), type = unit == 4 ? U32 : unit == 2 ? U16 : U8;
+  const int index = indices[modulo(entry, count)], place = index < 0 ? index + length : index;
+  const uint from = (quotient(entry, count) * length + place) * run.x + modulo(item_index(), run);
+  store_bits(target, type, item_index(),
+             place >= 0 && place < length ? load_bits(source, type, from) : filler * 0x01010101u);
 }

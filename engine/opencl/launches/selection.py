@@ -1,7 +1,9 @@
+import math
+
 from engine.opencl.arguments import type_code
 from engine.opencl.launches import record
 from engine.opencl.recording import Recording, divisor
-from engine.primitives import Suppress, TopK
+from engine.primitives import Gather, Suppress, TopK
 
 
 @record.register
@@ -26,4 +28,23 @@ def _(step: Suppress, recording: Recording) -> None:
         1,
         *(step.boxes, step.scores, step.classes, step.classes is not None, waiting, count),
         *(step.indices, step.indices.info.size, step.iou_threshold, step.score_threshold),
+    )
+
+
+@record.register
+def _(step: Gather, recording: Recording) -> None:
+    unit = math.gcd(4, step.along.inner)
+    size = step.target.info.nbytes // unit
+    recording.spread(
+        recording.kernel("selection", "gather"),
+        size,
+        *step.values,
+        *(
+            unit,
+            divisor(step.along.inner // unit),
+            divisor(step.indices.info.size),
+            step.along.length,
+            step.filler,
+            size,
+        ),
     )

@@ -62,6 +62,7 @@ class HarrisCorners(_Detector[HarrisCornersDescriptor]):
 
     name = "harris_corners"
     descriptor = HarrisCornersDescriptor
+    hosted = ("keypoints",)
     on_host = "sorting and thinning"
     example: ClassVar[dict[str, Any]] = example_of(_CORNER, {"threshold": 0.001, "min_distance": 3})
     workloads = ((GREY_FRAME, {"threshold": 0.01, "min_distance": 5}),)
@@ -124,6 +125,7 @@ class FastCorners(_Detector[FastCornersDescriptor]):
 
     name = "fast_corners"
     descriptor = FastCornersDescriptor
+    hosted = ("keypoints",)
     on_host = "sorting"
     example: ClassVar[dict[str, Any]] = example_of(_CORNER, {"threshold": 40})
     workloads = ((GREY_FRAME, {"threshold": 150}),)

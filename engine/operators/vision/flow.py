@@ -48,6 +48,7 @@ class OpticalFlow(Operator[OpticalFlowDescriptor]):
     """
 
     name = "optical_flow"
+    hosted = ("keypoints",)
     descriptor = OpticalFlowDescriptor
     data_types = (DataType.U8,)
     inputs = ("old_image", "new_image", "keypoints")

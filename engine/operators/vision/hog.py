@@ -88,6 +88,7 @@ class HogDetect(Operator[HOGDetectDescriptor]):
     descriptor = HOGDetectDescriptor
     data_types = (DataType.U8,)
     inputs = ("input", "weights")
+    hosted = ("windows",)
     on_host = "picking and thinning windows"
     example: ClassVar[dict[str, Any]] = {
         "inputs": {"input": {"data_type": "U8", "data": _STEP}, "weights": {"data_type": "F32", "data": [1, 0, 1, -1]}},

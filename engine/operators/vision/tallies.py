@@ -114,6 +114,7 @@ class MinMaxLocation(Operator[MinMaxLocationDescriptor]):
     """
 
     name = "min_max_location"
+    hosted = ("min_locations", "max_locations")
     descriptor = MinMaxLocationDescriptor
     data_types = (DataType.U8, DataType.S16, DataType.F32)
     example: ClassVar[dict[str, Any]] = example_of(_PIXELS, {})

@@ -60,7 +60,7 @@ def batch_normalization(draw):
 
 # Those whose slope is at most 2, so that they pass on an error in their argument without making much more of it.
 smooth_activations = st.fixed_dictionaries(
-    {"function": st.sampled_from([f for f in ActivationFunction if f not in ("SQRT", "SQUARE")])},
+    {"function": st.sampled_from([f for f in ActivationFunction if f not in ("SQRT", "SQUARE", "EXP", "LOG")])},
     optional={"a": st.sampled_from([0.25, 1.25]), "b": st.sampled_from([-0.5, 0.75])},
 )
 

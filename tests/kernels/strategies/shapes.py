@@ -1,10 +1,21 @@
 import math
 
+import numpy as np
 from hypothesis import strategies as st
 
 from schemas import DataType, PaddingMode, PrecisionType, PrintRegion
 from schemas.data_type import REAL
-from tests.kernels.strategies.tensors import images, layouts, lengths, map_shape, outputs, shapes, small, tensors
+from tests.kernels.strategies.tensors import (
+    generators,
+    images,
+    layouts,
+    lengths,
+    map_shape,
+    outputs,
+    shapes,
+    small,
+    tensors,
+)
 
 ALL = list(DataType)
 
@@ -70,7 +81,26 @@ def format_tensor(draw):
     return {"input": x}, draw(st.fixed_dictionaries(fields))
 
 
+@st.composite
+def gather(draw):
+    x = draw(tensors(ALL, draw(shapes([1, 2, 3])), []))
+    axis = draw(st.integers(-len(x.shape), len(x.shape) - 1))
+    shape, reach = draw(st.sampled_from([(), (0,), (7,), (2, 3)])), x.shape[axis] + 2
+    indices = np.array(draw(generators).integers(-reach, reach, shape), draw(st.sampled_from([np.int32, np.int64])))
+    indices.flat[:1] = draw(st.sampled_from([0, -1, np.iinfo(indices.dtype).min]))
+    return {"input": x, "indices": indices}, {"axis": axis}
+
+
+@st.composite
+def broadcast_to(draw):
+    shape = draw(shapes([0, 1, 2, 3]))
+    own = tuple(draw(st.sampled_from([1, size])) for size in shape[draw(st.integers(0, 1)) :])
+    return {"input": draw(tensors(ALL, own, []))}, {"shape": shape}
+
+
 REQUESTS = {
+    "gather": gather(),
+    "broadcast_to": broadcast_to(),
     "permute": permute(),
     "reshape": reshape(),
     "slice": slices(),

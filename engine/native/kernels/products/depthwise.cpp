@@ -24,7 +24,7 @@ class Depthwise : public Step {
         reader_(CellReader::of<typename M::Cell>(arguments)),
         results_(arguments),
         channels_(shape_.kernels, kStrip, kStrip),
-        blocks_(shape_, reader_.cell_bytes * channels_.size, kMostWindows, kBandBytes, kAtOnce),
+        blocks_(shape_, reader_.cell_bytes * channels_.size, most_windows(), kBandBytes, kAtOnce),
         band_(reader_, shape_.source, shape_.rows, shape_.columns, blocks_.rows.size, blocks_.columns.size,
               channels_.size),
         sums_at_(room_.take(blocks_.columns.size * 4 * kStrip)),
@@ -51,6 +51,11 @@ class Depthwise : public Step {
   }
 
  private:
+  // A small map is cut by rows too, as the layers around it are, so that each thread finds its part in its own cache.
+  ptrdiff_t most_windows() const {
+    return std::clamp<ptrdiff_t>(divide_up(shape_.rows.outputs, 2) * shape_.columns.outputs, 32, kMostWindows);
+  }
+
   // What a block's windows slide over.
   struct Cells {
     const char* first;

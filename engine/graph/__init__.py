@@ -1,0 +1,1 @@
+"""Networks of operators: how they are traced into programs, improved, and run."""

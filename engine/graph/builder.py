@@ -1,0 +1,130 @@
+"""Adds nodes to a program in few words, and knows which values follow from constants."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from engine.graph.glue import RETAG
+from engine.operator import Operator, Values
+from engine.operators.results import rearranged
+from engine.primitives import Value
+from engine.program import Node, Program
+from engine.reference import interpret
+from engine.registry import OPERATORS, find_operator
+from schemas import DataType, Tensor, TensorInfo, UnsupportedError
+from schemas.base import Schema
+from schemas.values import Array
+
+Operand: TypeAlias = Value | ArrayLike
+
+_MOST_KNOWN_WORK = 1 << 23
+"""What a plan may spend in NumPy on one value. Kernels work out all other constants."""
+_MOST_JOINED = 1 + len(OPERATORS["concatenate"].optional_inputs)
+
+
+class Builder:
+    def __init__(self) -> None:
+        self.program = Program()
+        self.producers: dict[Value, Node] = {}
+        self.name = ""
+        """For the nodes that are added next."""
+        self._costs: dict[Value, int] = {}
+        self._known: dict[Value, Array] = {}
+
+    def __call__(self, operator: str | Operator[Any], *inputs: Value | None, **descriptor: Any) -> Value:
+        """The first output. Inputs come in the operator's order."""
+        operator = find_operator(operator) if isinstance(operator, str) else operator
+        named = zip(operator.inputs + operator.optional_inputs, inputs, strict=False)
+        return self.add(operator, {name: x for name, x in named if x is not None}, descriptor).output
+
+    def add(self, operator: Operator[Any], inputs: Values, descriptor: Schema | Mapping[str, Any] | None) -> Node:
+        return self._note(self.program.add_node(operator, inputs, descriptor, self.name))
+
+    def append(self, node: Node) -> Node:
+        """One that has been checked."""
+        self.program.nodes.append(node)
+        return self._note(node)
+
+    def constant(self, values: Tensor | ArrayLike, data_type: DataType | None = None) -> Value:
+        if not isinstance(values, Tensor):
+            with np.errstate(over="ignore"):
+                values = Tensor(np.asarray(values, data_type and data_type.dtype))
+        return self.adopt(Value(values.info), values.storage)
+
+    def adopt(self, value: Value, storage: Array) -> Value:
+        self.program.constants[value], self._costs[value] = storage, 0
+        return value
+
+    def is_fixed(self, value: Value) -> bool:
+        return value in self._costs
+
+    def is_known(self, value: Value) -> bool:
+        return self._costs.get(value, math.inf) <= _MOST_KNOWN_WORK
+
+    def known(self, value: Value) -> Array:
+        """The stored values."""
+        if not self.is_known(value):
+            raise UnsupportedError("this operand must be a constant of modest size")
+        if value not in self._known:
+            self._known[value] = interpret(self.program.leading_to({"": value}, {}), [])[0]
+        return Tensor.wrap(value.info, self._known[value]).array
+
+    def retag(self, x: Value, info: TensorInfo | None = None, **changes: Any) -> Value:
+        info = info or x.info.replace(**changes)
+        if info == x.info:
+            return x
+        if x in self.program.constants and x.info.nbytes == info.nbytes:
+            RETAG.infer({"input": x.info}, info)
+            return self.adopt(Value(info), self.program.constants[x].reshape(-1).view(info.data_type.dtype))
+        return self.add(RETAG, {"input": x}, info).output
+
+    def reshape(self, x: Value, shape: Sequence[int]) -> Value:
+        operator = OPERATORS["reshape"]
+        return self.retag(x, operator.infer({"input": x.info}, operator.read_descriptor({"shape": shape}))["output"])
+
+    def permute(self, x: Value, order: Sequence[int]) -> Value:
+        return x if list(order) == list(range(x.info.rank)) else self("permute", x, permutation=order)
+
+    def slice(self, x: Value, parts: Mapping[int, slice]) -> Value:
+        """By axis."""
+        by_axis = {range(x.info.rank)[axis]: part for axis, part in parts.items()}
+        ranges = [range(size)[by_axis.get(axis, slice(None))] for axis, size in enumerate(x.info.shape)]
+        if ranges == list(map(range, x.info.shape)):
+            return x
+        starts, ends = [part.start for part in ranges], [part.stop if part.stop >= 0 else -(2**63) for part in ranges]
+        return self("slice", x, starts=starts, ends=ends, strides=[part.step for part in ranges])
+
+    def concatenate(self, parts: Sequence[Value], axis: int) -> Value:
+        while len(parts) > 1:
+            starts = range(0, len(parts), _MOST_JOINED)
+            parts = [self("concatenate", *parts[at : at + _MOST_JOINED], axis=axis) for at in starts]
+        return parts[0]
+
+    def apply(self, operation: str, a: Value, b: Operand) -> Value:
+        """A number or an array takes the type of `a`."""
+        return self(
+            "elementwise", a, b if isinstance(b, Value) else self.constant(b, a.info.data_type), operation=operation
+        )
+
+    def activate(self, x: Value, function: str, a: float | None = None, b: float | None = None) -> Value:
+        return self("activation", x, function=function, a=a, b=b)
+
+    def cast(self, x: Value, data_type: DataType) -> Value:
+        return x if x.info.data_type is data_type else self("cast", x, data_type=data_type, convert_policy="WRAP")
+
+    def plain(self, x: Value) -> Value:
+        """The stored values, packed and with no further metadata."""
+        return self.retag(x, TensorInfo(data_type=DataType.of(x.info.data_type.dtype), shape=x.info.shape))
+
+    def in_layout(self, x: Value, layout: str) -> Value:
+        return self.retag(x, rearranged(x.info, x.info.shape, layout=layout))
+
+    def _note(self, node: Node) -> Node:
+        self.producers.update(dict.fromkeys(node.outputs.values(), node))
+        if all(map(self.is_fixed, node.inputs.values())):
+            cost = node.work + sum(self._costs[x] for x in node.inputs.values())
+            self._costs.update(dict.fromkeys(node.outputs.values(), cost))
+        return node

@@ -1,0 +1,117 @@
+"""Makes a network of a graph."""
+
+import graphlib
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+from engine.graph.builder import Builder
+from engine.graph.network import Network, Port, Step
+from engine.operator import Operator, Values
+from engine.program import infos_of
+from engine.registry import find_operator
+from schemas import Graph, GraphNode, InputSpec, InvalidRequestError, OpserveError, Tensor
+from schemas.base import Schema
+from schemas.errors import one_of, quote, shorten
+from schemas.graph import check_name
+
+Finder = Callable[[str], Port | None]
+
+
+def network_of(
+    graph: Graph,
+    inputs: Mapping[str, InputSpec],
+    constants: Mapping[str, Tensor],
+    find_model: Callable[[str], Network],
+) -> Network:
+    network, tensors, nodes = Network(), dict[str, Port](), dict[str, Finder]()
+    _check_names(inputs=list(inputs), constants=list(constants), nodes=[node.name for node in graph.nodes])
+    tensors |= {name: network.add_input(name, spec) for name, spec in inputs.items()}
+    tensors |= {name: Port(Step.constant(name, partial(constants.__getitem__, name))) for name in constants}
+
+    def find(source: str) -> Port | None:
+        node, dot, output = source.partition(".")
+        return tensors.get(source) if not dot else nodes[node](output) if node in nodes else None
+
+    def require(source: str, field: str) -> Port:
+        if port := find(source):
+            return port
+        node, dot, output = source.partition(".")
+        if dot and node in nodes:
+            raise InvalidRequestError(f"the model of {quote(node)} has no tensor named {quote(output)}", field)
+        hint = f"; a node's output is named like {shorten(node)}.output" * any(n.name == source for n in graph.nodes)
+        raise InvalidRequestError(f"no {'node' if dot else 'input or constant'} is named {quote(node)}{hint}", field)
+
+    for node in _in_order(graph):
+        try:
+            sources = {name: require(source, f"inputs.{shorten(name)}") for name, source in node.inputs.items()}
+            if node.model is None:
+                network.steps.append(_operator(node, sources))
+                nodes[node.name] = partial(Port, network.steps[-1])
+            else:
+                nodes[node.name] = _model(node, sources, find_model)
+        except OpserveError as error:
+            raise error.within(f"nodes.{node.name}") from None
+    network.outputs = {name: require(source, f"outputs.{shorten(name)}") for name, source in graph.outputs.items()}
+    network.find = find
+    return network
+
+
+def _check_names(**groups: list[str]) -> None:
+    seen: set[tuple[bool, str]] = set()
+    for group, names in groups.items():
+        for name in names:
+            try:
+                check_name(name)
+            except OpserveError as error:
+                raise error.within(group) from None
+            # The dot tells a node's output from a tensor of the same name.
+            if (key := (group == "nodes", name)) in seen:
+                raise InvalidRequestError("this name is taken", f"{group}.{name}")
+            seen.add(key)
+
+
+def _in_order(graph: Graph) -> list[GraphNode]:
+    nodes = {node.name: node for node in graph.nodes}
+    reads = {name: [x.partition(".")[0] for x in node.inputs.values() if "." in x] for name, node in nodes.items()}
+    try:
+        return [nodes[name] for name in graphlib.TopologicalSorter(reads).static_order() if name in nodes]
+    except graphlib.CycleError as error:
+        cycle = error.args[1]
+        raise InvalidRequestError(f"it is part of a cycle: {shorten(' → '.join(cycle))}", f"nodes.{cycle[0]}") from None
+
+
+def _operator(node: GraphNode, sources: Mapping[str, Port]) -> Step:
+    try:
+        operator = find_operator(node.operator or "")
+    except OpserveError as error:
+        raise InvalidRequestError(error.detail, "operator") from None
+    operator.check_names(sources)
+    return Step(
+        node.name,
+        sources,
+        partial(_trace, operator, operator.read_descriptor(node.descriptor)),
+        f"nodes.{node.name}",
+        checked=tuple(name for name in operator.records if name in sources),
+        hosted=operator.hosted,
+    )
+
+
+def _trace(operator: Operator[Any], descriptor: Schema, b: Builder, inputs: Values) -> Values:
+    node = b.add(operator, inputs, descriptor)
+    if fixed := {
+        name: b.known(inputs[name]) for name in operator.records if name in inputs and b.is_fixed(inputs[name])
+    }:
+        operator.check_values(infos_of(inputs), fixed)
+    # A hosted output stands for its node, and has no value of its own.
+    return {name: node.outputs.get(name, node.output) for name in operator.describe(infos_of(node.outputs))}
+
+
+def _model(node: GraphNode, sources: Mapping[str, Port], find_model: Callable[[str], Network]) -> Finder:
+    try:
+        model = find_model(node.model or "")
+    except OpserveError as error:
+        raise InvalidRequestError(str(error), "model") from None
+    for name in sorted(sources.keys() ^ model.inputs.keys()):
+        raise InvalidRequestError(f"{node.model} takes {one_of(model.inputs)}", f"inputs.{shorten(name)}")
+    return model.placed(node.name, sources)

@@ -1,0 +1,112 @@
+"""Joins nodes, so that a tensor between them is never written."""
+
+from typing import Any
+
+import numpy as np
+
+from engine.graph.glue import CHAIN
+from engine.graph.passes.rewriting import Rewriter
+from engine.graph.passes.simplify import is_f32
+from engine.operators.checks import channel_axis
+from engine.operators.sliding import to_nhwc
+from engine.primitives import Value
+from engine.program import Node
+from schemas import ActivationLayerInfo, DataType
+from schemas.values import Array
+
+_PRODUCTS = ("convolution", "deconvolution", "fully_connected")
+
+
+def fuse_into_products(b: Rewriter, node: Node) -> Value | None:
+    """A scale and a shift for each channel go into a product's weights and bias, and an activation follows them."""
+    if node.operator.name not in ("activation", "elementwise", "batch_normalization") or not is_f32(node):
+        return None
+    for x in list(node.inputs.values())[: 2 if node.operator.name == "elementwise" else 1]:
+        product = b.made_by(x, *_PRODUCTS, alone=True)
+        if (
+            not product
+            or product.descriptor.activation
+            or not is_f32(product)
+            or x.info.shape != node.output.info.shape
+        ):
+            continue
+        if (terms := _scale_and_shift(b, node, x)) and (inputs := _folded(b, product, *terms)):
+            return b.redo(product, inputs, activation=getattr(node.descriptor, "activation", None))
+        if node.operator.name == "activation":
+            return b.redo(product, activation=_activation(node))
+    return None
+
+
+def _scale_and_shift(b: Rewriter, node: Node, x: Value) -> tuple[Array, Array] | None:
+    """In F64, if that is all that `node` does to `x`, but for an activation of its own."""
+    others = {name: value for name, value in node.inputs.items() if value is not x}
+    if len(others) + 1 != len(node.inputs) or not all(map(b.is_known, others.values())):
+        return None
+    axis, descriptor = channel_axis(x.info), node.descriptor
+    ones = np.ones(x.info.shape[axis])
+    if node.operator.name == "activation":
+        return (
+            (ones * descriptor.parameters[0], ones * descriptor.parameters[1])
+            if descriptor.function == "LINEAR"
+            else None
+        )
+    if node.operator.name == "batch_normalization":
+        terms = {name: b.known(value).astype(np.float64) for name, value in others.items()}
+        with np.errstate(all="ignore"):
+            scale = terms.get("gamma", 1) / np.sqrt(terms["variance"] + descriptor.epsilon)
+            return scale, terms.get("beta", 0) - terms["mean"] * scale
+    (other,) = others.values()
+    shape = (1,) * (x.info.rank - other.info.rank) + other.info.shape
+    if other.info.size != shape[axis] or descriptor.operation not in ("ADD", "MUL"):
+        return None
+    numbers = ones * b.known(other).ravel()
+    return (ones, numbers) if descriptor.operation == "ADD" else (numbers, 0 * ones)
+
+
+def _folded(b: Rewriter, product: Node, scale: Array, shift: Array) -> dict[str, Value] | None:
+    weights, bias = product.inputs["weights"], product.inputs.get("bias")
+    if not np.isfinite([scale, shift]).all() or (bias and not b.is_known(bias)):
+        return None
+    if (scale != 1).any():
+        is_reshaped = product.operator.name == "convolution" and product.descriptor.weights_info.are_reshaped
+        if is_reshaped or not b.is_fixed(weights) or b.made_by(weights, "dequantize"):  # Integers must stay so.
+            return None
+        weights = b.apply("MUL", weights, scale.reshape(-1, *[1] * (weights.info.rank - 1)))
+    return {"weights": weights, "bias": b.constant(shift + (scale * b.known(bias) if bias else 0), DataType.F32)}
+
+
+def _activation(node: Node) -> ActivationLayerInfo:
+    return ActivationLayerInfo(function=node.descriptor.function, a=node.descriptor.a, b=node.descriptor.b)
+
+
+def fuse_padding(b: Rewriter, node: Node) -> Value | None:
+    """Zeros around the maps are a convolution's own padding."""
+    if node.operator.name != "convolution" or not (pad := b.made_by(x := node.inputs["input"], "pad")):
+        return None
+    items, rows, columns, channels = to_nhwc(pad.descriptor.pad_list, x.info.layout)
+    own = node.descriptor.pad_stride_info
+    if pad.descriptor.mode != "CONSTANT" or pad.descriptor.value or any(items + channels):
+        return None
+    (top, bottom), (left, right) = np.add(own.padding, [rows, columns]).tolist()
+    sliding = {"pad_top": top, "pad_bottom": bottom, "pad_left": left, "pad_right": right, "round": own.round}
+    return b.redo(node, pad.inputs, pad_stride_info=sliding | {"stride_x": own.stride_x, "stride_y": own.stride_y})
+
+
+def chain_pointwise(b: Rewriter, node: Node) -> Value | None:
+    if node.operator.name not in ("activation", "elementwise") or not is_f32(node):
+        return None
+    operands, stages = _as_chain(node)
+    commutes = stages[0] in ("ADD", "MUL")
+    for x, *others in [operands, operands[::-1]][: 1 + commutes]:
+        earlier = b.made_by(x, "activation", "elementwise", "chain", alone=True)
+        if earlier and is_f32(earlier) and not b.is_fixed(x):
+            first_operands, first_stages = _as_chain(earlier)
+            if first_operands[0].info.shape == node.output.info.shape and len(first_operands + others) <= 5:
+                return b(CHAIN, *first_operands, *others, stages=first_stages + stages)
+    return None
+
+
+def _as_chain(node: Node) -> tuple[list[Value], tuple[Any, ...]]:
+    if node.operator.name == "elementwise":
+        return [node.inputs["a"], node.inputs["b"]], (node.descriptor.operation,)
+    return list(node.inputs.values()), node.descriptor.stages if node.operator is CHAIN else (_activation(node),)

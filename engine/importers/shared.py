@@ -1,0 +1,157 @@
+"""What ONNX and TFLite spell differently, and mean alike."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from engine.graph.builder import Builder
+from engine.graph.glue import RESAMPLE
+from engine.primitives import Value
+from schemas import DataType, InvalidRequestError, QuantizationInfo, UnsupportedError
+from schemas.image import MAX_SIDE
+from schemas.values import Array
+
+Pads = Sequence[Sequence[int]]
+
+_AFFINE = {"uint8": DataType.QASYMM8, "int8": DataType.QASYMM8_SIGNED, "int16": DataType.QSYMM16}
+
+
+def affine(dtype: np.dtype, scales: Array, offsets: Array, axis: int) -> dict[str, Any]:
+    """The metadata of such integers. Exporters give a scale of 0 to a channel that holds only zeros."""
+    if dtype.name not in _AFFINE or (dtype.itemsize > 1 and offsets.any()):
+        raise UnsupportedError(f"expected quantized integers of 8 bits, or symmetric ones of 16, got {dtype.name}")
+    scale = np.where(scales == 0, np.finfo(np.float32).smallest_normal, scales).astype(np.float32).ravel()
+    offset = offsets.ravel()[: 1 if (offsets == offsets.flat[0]).all() else None]
+    fields = {"scale": scale, "offset": offset, "axis": axis if max(scale.size, offset.size) > 1 else None}
+    return {"data_type": _AFFINE[dtype.name], "quantization": QuantizationInfo.parse(fields, "quantization")}
+
+
+def same_padding(sizes: Sequence[int], spans: Sequence[int], strides: Sequence[int], extra_first: bool = False) -> Pads:
+    """What makes each axis ⌈size / stride⌉ long."""
+    totals = (
+        max(0, (size - 1) // stride * stride + span - size)
+        for size, span, stride in zip(sizes, spans, strides, strict=True)
+    )
+    return [halves(total, extra_first) for total in totals]
+
+
+def halves(total: int, extra_first: bool = False) -> tuple[int, int]:
+    return (total - total // 2, total // 2) if extra_first else (total // 2, total - total // 2)
+
+
+def sliding(strides: Sequence[int], pads: Pads) -> dict[str, Any]:
+    (stride_y, stride_x), ((top, bottom), (left, right)) = strides, pads
+    return {
+        "stride_y": stride_y,
+        "stride_x": stride_x,
+        "pad_top": top,
+        "pad_bottom": bottom,
+        "pad_left": left,
+        "pad_right": right,
+    }
+
+
+def size_2d(pair: Sequence[int]) -> dict[str, int]:
+    return dict(zip(("height", "width"), pair, strict=True))
+
+
+def deconvolved(
+    b: Builder, x: Value, w: Value, bias: Value | None, strides: Sequence[int], pads: Pads, groups: int = 1
+) -> Value:
+    """A negative padding adds cells that hold only the bias."""
+    cuts, added = np.maximum(pads, 0).tolist(), np.maximum(np.negative(pads), 0).tolist()
+    if not np.any(added):
+        return b("deconvolution", x, w, bias, pad_stride_info=sliding(strides, cuts), groups=groups)
+    y = b("deconvolution", x, w, pad_stride_info=sliding(strides, cuts), groups=groups)
+    is_nhwc = x.info.layout == "NHWC"
+    y = b("pad", y, pad_list=[(0, 0), *added, (0, 0)] if is_nhwc else [(0, 0), (0, 0), *added])
+    return b.apply("ADD", y, bias if is_nhwc else b.reshape(bias, [-1, 1, 1])) if bias else y
+
+
+def resampled(b: Builder, x: Value, rows: Array, columns: Array) -> Value:
+    """Of [N, H, W, C], at positions that may lie outside."""
+    height, width = x.info.shape[1:3]
+    return b(RESAMPLE, x, rows=rows.clip(0, height - 1).tolist(), columns=columns.clip(0, width - 1).tolist())
+
+
+def places(count: int) -> Array:
+    """0 up to the length of a resized axis."""
+    if not 0 < count <= MAX_SIDE:
+        raise InvalidRequestError(f"expected an output of 1 to {MAX_SIDE} a side, got {count}")
+    return np.arange(count, dtype=np.float64)
+
+
+def split(b: Builder, x: Value, axis: int, sizes: Sequence[int]) -> list[Value]:
+    if sum(sizes) != x.info.shape[axis] or min(sizes) < 0:
+        raise InvalidRequestError(f"expected parts that add up to {x.info.shape[axis]}, got {list(sizes)}")
+    ends = np.cumsum(sizes).tolist()
+    return [b.slice(x, {axis: slice(end - size, end)}) for size, end in zip(sizes, ends, strict=True)]
+
+
+def squeezed(b: Builder, x: Value, axes: Sequence[int] | None) -> Value:
+    shape = x.info.shape
+    gone = (
+        {range(len(shape))[axis] for axis in axes} if axes else {axis for axis, size in enumerate(shape) if size == 1}
+    )
+    return b.reshape(x, [size for axis, size in enumerate(shape) if axis not in gone])
+
+
+def unsqueezed(b: Builder, x: Value, axes: Sequence[int]) -> Value:
+    rank, sizes = x.info.rank + len(axes), list(x.info.shape[::-1])
+    new = {range(rank)[axis] for axis in axes}
+    return b.reshape(x, [1 if axis in new else sizes.pop() for axis in range(rank)])
+
+
+def tiled(b: Builder, x: Value, repeats: Sequence[int]) -> Value:
+    for axis, count in enumerate(repeats):
+        if count != 1:
+            shape = x.info.shape
+            outer, inner = math.prod(shape[:axis]), math.prod(shape[axis:])
+            copies = b("broadcast_to", b.reshape(x, [outer, 1, inner]), shape=[outer, count, inner])
+            x = b.reshape(copies, [*shape[:axis], count * shape[axis], *shape[axis + 1 :]])
+    return x
+
+
+def reduced(b: Builder, x: Value, operation: str, axes: Sequence[int], keep_dims: bool) -> Value:
+    if not axes:
+        return b.activate(x, "SQUARE") if operation == "SUM_SQUARE" else x
+    unique = sorted({range(x.info.rank)[axis] for axis in axes})
+    y = b("reduce", x, operation=operation, axes=unique)
+    return y if keep_dims else squeezed(b, y, unique)
+
+
+def log_sum_exp(b: Builder, x: Value, axes: Sequence[int]) -> tuple[Value, Value]:
+    """In F32, as two terms: the maximum, and the small rest."""
+    most = b.cast(reduced(b, x, "MAX", axes, True), DataType.F32)
+    powers = b.activate(b.apply("SUB", b.cast(x, DataType.F32), most), "EXP")
+    return most, b.activate(reduced(b, powers, "SUM", axes, True), "LOG")
+
+
+def log_softmax(b: Builder, x: Value, axis: int) -> Value:
+    most, rest = log_sum_exp(b, x, [axis])
+    return b.cast(b.apply("SUB", b.apply("SUB", b.cast(x, DataType.F32), most), rest), x.info.data_type)
+
+
+def corner_boxes(b: Builder, centres: Value, sizes: Value) -> Value:
+    """[..., 4] from two of [..., 2]."""
+    half = b.apply("MUL", sizes, 0.5)
+    return b.concatenate([b.apply("SUB", centres, half), b.apply("ADD", centres, half)], -1)
+
+
+def rough_gelu(b: Builder, x: Value) -> Value:
+    """x·(1 + tanh(√(2/π)·(x + 0.044715·x³))) / 2"""
+    inner = b.apply("MUL", b.activate(b.activate(x, "SQUARE"), "LINEAR", 0.044715, 1), x)
+    return b.apply("MUL", b.activate(b.apply("MUL", inner, math.sqrt(8 / math.pi)), "LOGISTIC"), x)
+
+
+def ordered_corners(b: Builder, boxes: Value) -> Value:
+    """From any two opposite corners."""
+    first, second = split(b, boxes, -1, [2, 2])
+    return b.concatenate([b.apply("MIN", first, second), b.apply("MAX", first, second)], -1)
+
+
+def just_over(score: float) -> float:
+    """The least F32 that is greater."""
+    return float(np.nextafter(np.float32(score), np.float32("inf")))

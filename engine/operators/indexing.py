@@ -1,0 +1,102 @@
+"""Operators that repeat a tensor's elements."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from engine import primitives
+from engine.operator import Infos, Operator, Values
+from engine.operators.checks import axis_of, require_one_scale, require_operand
+from engine.operators.results import rearranged
+from engine.primitives import Along, Cast
+from engine.schedule import Schedule
+from engine.views import View
+from schemas import (
+    BroadcastToDescriptor,
+    DataLayout,
+    DataType,
+    GatherDescriptor,
+    InvalidRequestError,
+    Tensor,
+    TensorInfo,
+)
+
+
+class Gather(Operator[GatherDescriptor]):
+    """The entries along one axis that `indices` names, as NumPy's `take` gives them.
+
+    `indices` is S32 or S64, of any shape. A negative one counts from the end, and one outside gives real zeros.
+    """
+
+    name = "gather"
+    descriptor = GatherDescriptor
+    data_types = tuple(DataType)
+    inputs = ("input", "indices")
+    example: ClassVar[dict[str, Any]] = {
+        "inputs": {
+            "input": {"data_type": "F32", "data": [[1, 2], [3, 4], [5, 6]]},
+            "indices": {"data_type": "S32", "data": [2, 0]},
+        }
+    }
+    workloads = (({"data_type": "F32", "shape": [8400, 84]}, {}, {"data_type": "S32", "shape": [300]}),)
+
+    def infer(self, inputs: Infos, descriptor: GatherDescriptor) -> Infos:
+        x, indices, axis = inputs["input"], inputs["indices"], axis_of(inputs["input"], descriptor.axis)
+        require_operand("indices", indices, (DataType.S32, DataType.S64), indices.shape, "")
+        require_one_scale("input", x)
+        if x.shape[axis] >= 2**31:
+            raise InvalidRequestError(f"expected an axis under 2^31, got {x.shape[axis]}", "inputs.input.shape")
+        shape = (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
+        return {"output": rearranged(x, shape, layout=x.layout if indices.rank == 1 else DataLayout.UNKNOWN)}
+
+    def reference(
+        self, inputs: Mapping[str, Tensor], descriptor: GatherDescriptor, outputs: Infos
+    ) -> dict[str, ArrayLike]:
+        x, indices, axis = inputs["input"], inputs["indices"].array, axis_of(inputs["input"].info, descriptor.axis)
+        size, pads = x.shape[axis], [(0, int(i == axis)) for i in range(len(x.shape))]
+        places = np.where((indices >= -size) & (indices < size), indices % max(size, 1), size)
+        return {"output": np.pad(x.array, pads, constant_values=_zero(x.info)).take(places, axis)}
+
+    def lower(self, schedule: Schedule, inputs: Values, descriptor: GatherDescriptor, outputs: Values) -> None:
+        x, indices = schedule.packed(inputs["input"]), schedule.packed(inputs["indices"])
+        if indices.info.data_type is DataType.S64:
+            schedule.add(Cast(indices, indices := schedule.temporary(DataType.S32, indices.info.shape, indices)))
+        along = Along.of((*x.info.shape, x.info.itemsize), axis_of(x.info, descriptor.axis))
+        schedule.add(primitives.Gather(x, indices, outputs["output"], along, _zero(x.info) % 256))
+
+
+class BroadcastTo(Operator[BroadcastToDescriptor]):
+    """Repeats each axis of size 1, and adds axes in front, to give `shape`."""
+
+    name = "broadcast_to"
+    descriptor = BroadcastToDescriptor
+    data_types = tuple(DataType)
+    example: ClassVar[dict[str, Any]] = {
+        "inputs": {"input": {"data_type": "U8", "data": [1, 2, 3]}},
+        "descriptor": {"shape": [2, 3]},
+    }
+    workloads = (({"data_type": "F32", "shape": [1, 64, 1, 1]}, {"shape": [1, 64, 112, 112]}),)
+
+    def infer(self, inputs: Infos, descriptor: BroadcastToDescriptor) -> Infos:
+        x, shape = inputs["input"], descriptor.shape
+        require_one_scale("input", x)
+        if x.rank > len(shape) or any(
+            old not in (1, new) for old, new in zip(x.shape[::-1], shape[::-1], strict=False)
+        ):
+            raise InvalidRequestError(f"{list(x.shape)} does not broadcast to {list(shape)}", "descriptor.shape")
+        return {"output": rearranged(x, shape, layout=x.layout if len(shape) == x.rank else DataLayout.UNKNOWN)}
+
+    def reference(
+        self, inputs: Mapping[str, Tensor], descriptor: BroadcastToDescriptor, outputs: Infos
+    ) -> dict[str, ArrayLike]:
+        return {"output": np.broadcast_to(inputs["input"].array, descriptor.shape)}
+
+    def lower(self, schedule: Schedule, inputs: Values, descriptor: BroadcastToDescriptor, outputs: Values) -> None:
+        schedule.copy(View.of(schedule.packed(inputs["input"])).broadcast(descriptor.shape), outputs["output"])
+
+
+def _zero(x: TensorInfo) -> int:
+    """As it is stored. Only types of one byte have offsets."""
+    return x.quantization.offset[0] if x.quantization else 0

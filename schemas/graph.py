@@ -1,0 +1,107 @@
+"""Operators and models, joined by the names of their inputs and outputs."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, Field, StrictStr, model_validator
+
+from schemas.base import Count, Schema, as_list
+from schemas.data_type import DataType
+from schemas.errors import InvalidRequestError, OpserveError, one_of, quote
+from schemas.image import Format
+from schemas.layout import DataLayout
+from schemas.quantization import QuantizationInfo
+from schemas.tensor_info import MAX_RANK, TensorInfo
+
+GRAPH_VERSION = 1
+"""Of graph files."""
+MAX_NODES = 4096
+
+
+def check_name(name: str) -> str:
+    if "." in name or not 0 < len(name) <= 256:
+        raise InvalidRequestError(f"expected a name of 1 to 256 characters with no dot, got {quote(name)}")
+    return name
+
+
+class GraphNode(Schema):
+    name: Annotated[StrictStr, AfterValidator(check_name)]
+    operator: StrictStr | None = None
+    model: StrictStr | None = None
+    """A name in the model folder, in place of `operator`."""
+    inputs: dict[str, StrictStr]
+    """A source for each: the name of an input or a constant, or `node.output`."""
+    descriptor: dict[str, Any] | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if (self.operator is None) == (self.model is None):
+            raise InvalidRequestError("expected either operator or model", "operator")
+        if self.model is not None and self.descriptor:
+            raise InvalidRequestError("a model takes none", "descriptor")
+        return self
+
+
+class Graph(Schema):
+    nodes: Annotated[tuple[GraphNode, ...], Field(max_length=MAX_NODES)]
+    """In any order."""
+    outputs: Annotated[dict[str, StrictStr], Field(min_length=1, max_length=MAX_NODES)]
+    """A source for each."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_faulty_nodes(cls, given: Any) -> Any:
+        nodes = given.get("nodes") if isinstance(given, dict) else None
+        for index, node in enumerate(nodes[:MAX_NODES] if isinstance(nodes, list) else ()):
+            name = node.get("name") if isinstance(node, dict) else None
+            GraphNode.parse(node, f"nodes.{name[:60] if isinstance(name, str) and name else index}")
+        return given
+
+
+class InputSpec(Schema):
+    """What a model accepts. A field that is left out may be anything."""
+
+    data_type: DataType | None = None
+    shape: Annotated[tuple[Count | None, ...], Field(max_length=MAX_RANK)] | None = None
+    """null for a free dimension."""
+    format: Annotated[tuple[Format, ...], Field(min_length=1), as_list(Format)] | None = None
+    """One, or a choice."""
+    layout: DataLayout | None = None
+    quantization: QuantizationInfo | None = None
+
+    def admit(self, x: TensorInfo) -> TensorInfo:
+        """`x`, with what it leaves unsaid filled in. Plain integers stand for the stored values of a quantized type."""
+        shape = x.shape if self.shape is None else self.shape
+        if len(shape) != x.rank or any(size not in (None, given) for size, given in zip(shape, x.shape, strict=True)):
+            expected = ", ".join("any" if size is None else str(size) for size in shape)
+            hint = "; a graph can put preprocess before this model" * (x.format is not None and len(shape) == 4)
+            raise InvalidRequestError(f"expected [{expected}], got {list(x.shape)}{hint}", "shape")
+        if self.data_type and x.data_type is not self.data_type:
+            if not self.quantization or x.data_type is not DataType.of(self.data_type.dtype):
+                raise InvalidRequestError(f"expected {self.data_type}, got {x.data_type}", "data_type")
+            x = x.replace(data_type=self.data_type, quantization=self.quantization, format=None)
+        if self.quantization and not _alike(self.quantization, x.quantization):
+            raise InvalidRequestError(f"expected {self.quantization.key}, or plain integers", "quantization")
+        if self.layout and x.layout not in (self.layout, DataLayout.UNKNOWN):
+            raise InvalidRequestError(f"expected {self.layout}, got {x.layout}", "layout")
+        x = x.replace(layout=self.layout) if self.layout else x
+        return x if self.format is None or x.format in self.format else _with_format(x, self.format)
+
+
+def _alike(a: QuantizationInfo, b: QuantizationInfo | None) -> bool:
+    """To the precision of F32, in which files hold scales."""
+    if b is None or a.offset != b.offset or len(a.scale) != len(b.scale):
+        return False
+    return all(abs(first - second) <= 1e-6 * first for first, second in zip(a.scale, b.scale, strict=True))
+
+
+def _with_format(x: TensorInfo, choices: tuple[Format, ...]) -> TensorInfo:
+    fitting = {}
+    for format in () if x.format else choices:
+        try:
+            fitting[format] = x.replace(format=format)
+        except OpserveError:
+            continue
+    if Format.U8 in fitting or len(fitting) == 1:  # With no format, [H, W] means grey wherever it can.
+        return fitting.get(Format.U8) or next(iter(fitting.values()))
+    got = x.format or f"none for {x.data_type} {list(x.shape)}"
+    raise InvalidRequestError(f"expected {one_of(choices)}, got {got}", "format")
