@@ -12,7 +12,9 @@ from service.errors import ForbiddenOriginError, UnauthorizedError
 from service.exchange import Exchange
 from service.settings import Settings
 
-_OPEN_PATHS = frozenset({"/health/live", "/health/ready", "/docs", "/openapi.json"})
+_OPEN_PATHS = frozenset(
+    {"/health/live", "/health/ready", "/v2/health/live", "/v2/health/ready", "/docs", "/openapi.json"}
+)
 
 
 class Access:
@@ -29,15 +31,19 @@ class Access:
             raise ForbiddenOriginError(
                 f"pages of {quote(origin)} may not call this server; see OPSERVE_ALLOWED_ORIGINS"
             )
-        if self.needs_key and exchange.scope["path"] not in _OPEN_PATHS:
-            scheme, _, key = (exchange.header(b"authorization") or "").partition(" ")
-            if scheme.lower() != "bearer" or not key.strip():
-                raise UnauthorizedError("expected the header Authorization: Bearer KEY")
-            # Digests all have one length, so not even a key's length shows in the time taken.
-            given = _digest(key.encode("latin-1").strip())
-            accepted = self._fixed + (self._file.digests() if self._file else [])
-            if not sum(hmac.compare_digest(given, digest) for digest in accepted):
-                raise UnauthorizedError("the key is wrong")
+        if self.needs_key and exchange.scope["path"] not in _OPEN_PATHS and not _may_have_key_in_form(exchange):
+            self.check_key(exchange)
+
+    def check_key(self, exchange: Exchange, from_form: bytes = b"") -> None:
+        if not self.needs_key:
+            return
+        scheme, _, bearer = (exchange.header(b"authorization") or "").partition(" ")
+        if not (key := bearer.encode("latin-1").strip() if scheme.lower() == "bearer" else from_form.strip()):
+            raise UnauthorizedError("expected the header Authorization: Bearer KEY")
+        # Digests all have one length, so not even a key's length shows in the time taken.
+        accepted = self._fixed + (self._file.digests() if self._file else [])
+        if not sum(hmac.compare_digest(_digest(key), digest) for digest in accepted):
+            raise UnauthorizedError("the key is wrong")
 
     def _trusts(self, origin: str, exchange: Exchange) -> bool:
         if origin in self._origins or "*" in self._origins:
@@ -63,6 +69,12 @@ class _KeyFile:
         except (OSError, UnicodeError):
             self._version, self._digests = (), []
         return self._digests
+
+
+def _may_have_key_in_form(exchange: Exchange) -> bool:
+    """DeepStack's clients send it there, and the route checks it."""
+    is_form = (exchange.header(b"content-type") or "").lower().startswith("multipart/")
+    return is_form and exchange.scope["path"].startswith("/v1/vision/")
 
 
 def _digest(key: bytes) -> bytes:

@@ -24,6 +24,10 @@ from service.gate import EXCHANGE, Gate
 from service.jobs import Account, Jobs
 from service.logs import log
 from service.metrics import Metrics
+from service.models import Models
+from service.routes.inference import InferenceRoutes
+from service.routes.model_routes import ModelRoutes, model_listing
+from service.routes.serving import Serving
 from service.routes.status import status_routes
 from service.routes.tensor_routes import TensorRoutes
 from service.settings import Settings
@@ -34,10 +38,12 @@ def create_app(settings: Settings | None = None, stopping: Callable[[], bool] = 
     """`stopping` tells whether the server has been told to stop, and so is no longer ready."""
     settings = settings or Settings.load()
     access, jobs = Access(settings), Jobs(settings)
-    admission = Admission(settings, jobs.engine.threads)
+    admission, models = Admission(settings, jobs.engine.threads), Models(jobs)
     caches: dict[str, Cache[Any]] = {
         "plans": jobs.engine.plan_cache,
         "weights": jobs.engine.weights_cache,
+        "models": jobs.engine.model_cache,
+        "graphs": models.graphs,
         "requests": jobs.cache,
         "metadata": jobs.reader.inline.metadata_cache,
         "tensors": jobs.kept.cache,
@@ -49,12 +55,16 @@ def create_app(settings: Settings | None = None, stopping: Callable[[], bool] = 
         nonlocal trouble
         try:
             _run_examples(jobs)
+            models.load_all()
         except OpserveError as error:
             trouble = f"the server cannot run on {settings.backend}: {error.detail}"
             log(logging.ERROR, trouble)
         else:
             trouble = None
             log(logging.INFO, "ready")
+
+    def not_ready() -> str | None:
+        return "the server is stopping" if stopping() else trouble
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
@@ -73,11 +83,15 @@ def create_app(settings: Settings | None = None, stopping: Callable[[], bool] = 
         exception_handlers={HTTPException: _refuse_route},
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    tensor_routes = TensorRoutes(jobs, admission)
-    app.router.routes += tensor_routes.routes
-    app.include_router(status_routes(jobs.engine, metrics, lambda: "the server is stopping" if stopping() else trouble))
+    serving = Serving(jobs, admission)
+    tensor_routes, model_routes = TensorRoutes(jobs, serving), ModelRoutes(models, serving, access)
+    inference_routes = InferenceRoutes(models, serving, not_ready)
+    shortcuts = tensor_routes.shortcuts | model_routes.shortcuts | inference_routes.shortcuts
+    app.router.routes += tensor_routes.routes + model_routes.routes + inference_routes.routes
+    app.include_router(status_routes(jobs.engine, metrics, not_ready))
+    app.include_router(model_listing(models))
     app.openapi = cache(partial(_openapi, app))  # type: ignore[method-assign]
-    app.add_middleware(Gate, settings=settings, access=access, metrics=metrics, shortcuts=tensor_routes.shortcuts)
+    app.add_middleware(Gate, settings=settings, access=access, metrics=metrics, shortcuts=shortcuts)
     if settings.origins:
         everything = ["*"]
         app.add_middleware(

@@ -79,7 +79,7 @@ def serve(**flags: Any) -> None:
 @app.command()
 @_with_settings(*_ENGINE_SETTINGS)
 def run(
-    operator: Annotated[str, typer.Argument(help="Such as mean_stddev.")],
+    operator: Annotated[str, typer.Argument(help="Such as mean_stddev, or the file of a model.")],
     file: Annotated[
         typer.FileBinaryRead, typer.Argument(help="A PNG, JPEG, .npy or JSON request; - is standard input.")
     ],
@@ -91,9 +91,10 @@ def run(
     ] = None,
     **flags: Any,
 ) -> None:
-    """Run one operator on a file, with no server."""
+    """Run one operator or model on a file, with no server."""
     from engine.registry import find_operator
     from service.jobs import Account, Jobs
+    from service.models import Models
     from service.wire.body import Body
     from service.wire.replies import FileType
 
@@ -105,11 +106,36 @@ def run(
             memoryview(file.read()), parameters=[parameter.partition("=")[::2] for parameter in parameters or []]
         )
         file_type = FileType.__members__.get(output.suffix[1:].upper()) if output else None
-        reply = Jobs(Settings.load(**flags)).run_operator(find_operator(operator), file_type, body).run(body, Account())
+        jobs = Jobs(Settings.load(**flags))
+        if Path(operator).suffix:
+            job = Models(jobs).run(jobs.engine.load(operator), file_type, body)
+        else:
+            job = jobs.run_operator(find_operator(operator), file_type, body)
+        reply = job.run(body, Account())
         if output:
             output.write_bytes(b"".join(reply.parts))
         else:
             sys.stdout.buffer.writelines([*reply.parts, b"\n"])
+
+
+@app.command()
+@_with_settings(*_ENGINE_SETTINGS[1:], "api_key")
+def compare(
+    model: Annotated[Path, typer.Argument(help="Its file. A server must have one of the same name.")],
+    file: Annotated[typer.FileBinaryRead, typer.Argument(help="A PNG, JPEG, .npy or JSON request.")],
+    first: Annotated[str, typer.Argument(help="A back end, or a server's URL, which may end in #BACKEND.")] = "cpu",
+    second: Annotated[str, typer.Argument(help="Likewise.")] = "reference",
+    tolerance: Annotated[
+        float, typer.Option(min=0, help="How far floats may differ, as a share of a layer's greatest value.")
+    ] = 1e-4,
+    **flags: Any,
+) -> None:
+    """Run a model in two places, layer by layer. The status is 3 if they differ."""
+    from service.compare import print_comparison
+
+    with _plain_errors():
+        if not print_comparison(Settings.load(**flags), model, file.read(), (first, second), tolerance):
+            raise typer.Exit(3)
 
 
 @app.command()

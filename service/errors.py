@@ -4,7 +4,7 @@ from http import HTTPStatus
 
 from pydantic import BaseModel
 
-from schemas import BackendUnavailableError, OpserveError, UnknownOperatorError
+from schemas import BackendUnavailableError, OpserveError, UnknownModelError, UnknownOperatorError
 
 PROBLEM_JSON = "application/problem+json"
 
@@ -71,6 +71,7 @@ _STATUS: dict[type[OpserveError], int] = {
     ForbiddenOriginError: 403,
     UnknownRouteError: 404,
     UnknownOperatorError: 404,
+    UnknownModelError: 404,
     UnknownRefError: 404,
     WrongMethodError: 405,
     UploadTimeoutError: 408,

@@ -6,6 +6,7 @@ import re
 from contextlib import nullcontext, suppress
 from time import perf_counter
 
+import orjson
 from starlette.types import Message, Receive, Scope, Send
 
 from schemas import OpserveError
@@ -97,6 +98,9 @@ class Exchange:
         self.error, problem = error, Problem.of(error)
         text = problem.model_dump_json(exclude_none=True).encode()
         reply = Reply([text], PROBLEM_JSON, self.refusal_headers, problem.status)
+        if f"{self.scope['path']}/".startswith("/v2/"):  # The Open Inference Protocol has a form of its own.
+            text = orjson.dumps({"error": str(error)})
+            reply = Reply([text], headers=self.refusal_headers, status=400 if problem.status == 422 else problem.status)
         if problem.status == 503:
             reply.headers["retry-after"] = "1"
         if isinstance(error, UnauthorizedError):

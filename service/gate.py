@@ -20,7 +20,7 @@ Handler = Callable[[Exchange], Awaitable[None]]
 
 EXCHANGE = "opserve.exchange"
 # These come every few seconds, and would drown all else.
-_ROUTINE_PATHS = frozenset({"/health/live", "/health/ready", "/metrics"})
+_ROUTINE_PATHS = frozenset({"/health/live", "/health/ready", "/v2/health/live", "/v2/health/ready", "/metrics"})
 
 
 class Gate:

@@ -3,15 +3,17 @@
 Preparing a job reads metadata and applies the limits. Only running it takes memory.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from functools import partial
 from time import perf_counter
 from typing import Any
 
+from engine import Outputs
 from engine.cache import Cache
 from engine.dispatch import CPU_ONLY_WORK
 from engine.operator import Operator
+from engine.outline import Outline
 from engine.reference import ReferenceBackend
 from schemas import OpserveError, Records, Tensor, UnsupportedError
 from schemas.options import BackendName, Encoding
@@ -20,13 +22,17 @@ from service.settings import Settings
 from service.wire.body import Body
 from service.wire.reader import RequestReader
 from service.wire.replies import RECORD_BYTES, FileType, Form, Reply, reply_bytes, write_outputs, write_tensor
-from service.wire.request import Input, Request
+from service.wire.request import Request
 
 PHASES = ("receive", "decode", "wait", "run", "encode")
 # Under this, a job takes less time than handing it to a thread would.
 _QUICK_BYTES = 256 << 10
 _JOB_BYTES = 32 << 10
 _TEXT_COPIES = 5  # Its cells as Python strings, its lines, and the whole.
+
+Tensors = dict[str, Tensor]
+Writer = Callable[[Outputs, dict[str, Any]], Reply]
+"""Makes a reply of the outputs and the reply's other fields."""
 
 
 @dataclass(slots=True)
@@ -54,6 +60,13 @@ class Job:
     """The most that `run` allocates."""
     quick: bool
     """Whether it may run on the event loop."""
+    is_repeatable: bool = True
+    """Whether it can serve any body with the same signature."""
+
+    @classmethod
+    def of(cls, reply: Reply) -> "Job":
+        """For one that preparing has already done."""
+        return cls(lambda body, account: reply, 0, quick=True)
 
 
 class Jobs:
@@ -65,47 +78,77 @@ class Jobs:
         self.reader = RequestReader(settings, self.kept.find)
 
     def run_operator(self, operator: Operator[Any], file_type: FileType | None, body: Body) -> Job:
+        return self.remembered((operator, file_type), body, partial(self._prepare, operator, file_type))
+
+    def remembered(self, kind: Hashable, body: Body, prepare: Callable[[Body], Job]) -> Job:
         """A camera sends the same metadata with every frame, so the job for one frame serves for the next."""
-        if (signature := body.signature()) is None:
-            return self._prepare(operator, file_type, body)
-        if (job := self.cache.get(key := (operator, file_type, signature))) is None:
-            self.cache.put(key, job := self._prepare(operator, file_type, body), _JOB_BYTES)
+        if (job := self.recalled(kind, body)) is None:
+            job = prepare(body)
+            if job.is_repeatable and (signature := body.signature()) is not None:
+                self.cache.put((kind, signature), job, _JOB_BYTES)
         return job
 
-    def _prepare(self, operator: Operator[Any], file_type: FileType | None, body: Body) -> Job:
-        request = self.reader.request(body, operator)
-        inputs, backend = request.infos, request.backend or self.engine.backend
-        outputs = self.engine.validate(operator.name, inputs, request.descriptor)
-        forms = (given.encoding for given in request.inputs.values() if given.encoding)
-        form = file_type or request.encoding or next(forms, Encoding.JSON)
+    def recalled(self, kind: Hashable, body: Body) -> Job | None:
+        return None if (signature := body.signature()) is None else self.cache.get((kind, signature))
 
-        described, work = operator.describe(outputs), operator.work(inputs, request.descriptor, outputs)
-        if isinstance(form, FileType) and None in described.values():
-            raise UnsupportedError(f"{form} holds a tensor, and {operator.name} gives none")
-        text = operator.text_bytes(outputs, request.descriptor)
-        left_out = operator.asides if isinstance(form, FileType) else ()
-        sent = {name: info for name, info in outputs.items() if described.get(name) and name not in left_out}
-        encoded = text + reply_bytes(sent, form)
-        self.settings.enforce("max_output_bytes", encoded, f"as {form}, the outputs take up to {{}} bytes")
-        self.settings.enforce("max_work", work, "the request takes about {} operations")
-        memory = sum(info.nbytes for info in outputs.values()) + _encoding_memory(encoded, form) + _TEXT_COPIES * text
+    def _prepare(self, operator: Operator[Any], file_type: FileType | None, body: Body) -> Job:
+        request, descriptor = self.reader.request(body, operator)
+        outline, named = self.engine.outline(operator.name, request.infos, descriptor), request.refs
+        if file_type:
+            outline.leave_out(operator.asides)
+
+        def compute(tensors: Tensors) -> Outputs:
+            return self.engine.run(operator.name, tensors, descriptor, backend=request.backend, refs=named)
+
+        return self.job(request, outline, compute, file_type or request.reply_encoding, may_be_quick=True)
+
+    def job(
+        self,
+        request: Request,
+        outline: Outline,
+        compute: Callable[[Tensors], Outputs],
+        form: Form,
+        write: Writer | None = None,
+        may_be_quick: bool = False,
+    ) -> Job:
+        """Applies the limits to a run of any kind. By default the reply is all outputs in `form`."""
+        backend = request.backend or self.engine.backend
+        encoded = self.check_limits(outline, form)
+        memory = outline.nbytes + _encoding_memory(encoded, form) + _TEXT_COPIES * outline.text_bytes
         # Few images come near the most records, so the limit applies to those that are found.
-        memory += min(RECORD_BYTES * operator.most_records(outputs, request.descriptor), self.settings.max_output_bytes)
-        memory += self.engine.temporary_bytes(operator.name, inputs, request.descriptor)
+        memory += min(RECORD_BYTES * outline.records, self.settings.max_output_bytes)
         for name, given in request.inputs.items():
             if given.keep:
-                self.kept.check_room(given.info, f"inputs.{name}")
+                self.kept.check_room(given.info, request.field_of(name))
             memory += given.memory + given.info.nbytes * given.keep  # Keeping an input copies it.
         if backend is BackendName.REFERENCE:
-            memory += ReferenceBackend.scratch_per_element * sum(x.size for x in (*inputs.values(), *outputs.values()))
-        quick = memory <= _QUICK_BYTES and work <= CPU_ONLY_WORK and backend is not BackendName.OPENCL
-        return Job(partial(self._run, operator, request, form), memory, quick and form is not FileType.PNG)
+            memory += ReferenceBackend.scratch_per_element * outline.elements
+        is_small = memory <= _QUICK_BYTES and outline.work <= CPU_ONLY_WORK
+        quick = may_be_quick and is_small and backend is not BackendName.OPENCL and form is not FileType.PNG
+        return Job(partial(self._run, request, compute, write or partial(write_outputs, form=form)), memory, quick)
+
+    def check_limits(self, outline: Outline, form: Form) -> int:
+        """Returns the most that the outputs take in `form`."""
+        if isinstance(form, FileType) and None in outline.described.values():
+            raise UnsupportedError(f"{form} holds a tensor, and this gives a list or a text")
+        encoded = outline.text_bytes + reply_bytes(outline.tensors, form)
+        self.settings.enforce("max_output_bytes", encoded, f"as {form}, the outputs take up to {{}} bytes")
+        self.check_work(outline)
+        return encoded
+
+    def check_work(self, outline: Outline) -> None:
+        self.settings.enforce("max_work", outline.work, "the request takes about {} operations")
+
+    def check_stage(self, outline: Outline) -> None:
+        """For a part of a model whose size only the data have told."""
+        self.check_work(outline)
+        self.settings.enforce("max_output_bytes", outline.nbytes, "a part of the model takes {} bytes")
 
     def validate(self, operator: Operator[Any], body: Body) -> Job:
-        request = self.reader.request(body, operator)
+        request, descriptor = self.reader.request(body, operator)
 
         def describe(body: Body, account: Account) -> Reply:
-            plan = self.engine.configure(operator.name, request.infos, request.descriptor, backend=request.backend)
+            plan = self.engine.configure(operator.name, request.infos, descriptor, backend=request.backend)
             outputs = operator.describe(plan.outputs)
             return Reply.json({"outputs": outputs, "backend": plan.backend, "device": plan.device})
 
@@ -128,13 +171,14 @@ class Jobs:
         memory = tensor.info.nbytes + _encoding_memory(encoded, form)
         return Job(lambda body, account: write_tensor(tensor, form), memory, quick=False)
 
-    def _run(self, operator: Operator[Any], request: Request, form: Form, body: Body, account: Account) -> Reply:
-        tensors = {name: _load(name, given, body) for name, given in request.inputs.items()}
+    def _run(
+        self, request: Request, compute: Callable[[Tensors], Outputs], write: Writer, body: Body, account: Account
+    ) -> Reply:
+        tensors = {name: _load(request, name, body) for name in request.inputs}
         refs = {name: self.kept.keep(tensors[name]) for name, given in request.inputs.items() if given.keep}
         account.spent("decode")
         account.backend = request.backend or self.engine.backend
-        named = {name: given.ref for name, given in request.inputs.items() if given.ref}
-        outputs = self.engine.run(operator.name, tensors, request.descriptor, backend=request.backend, refs=named)
+        outputs = compute(tensors)
         account.backend, account.device = outputs.backend, outputs.device
         account.spent("run")
         if records := sum(len(y) for y in outputs.values() if isinstance(y, Records)):
@@ -146,16 +190,16 @@ class Jobs:
             about["fallback"] = account.fallback = outputs.fallback
         if refs:
             about["refs"] = refs
-        reply = write_outputs(outputs, form, about)
+        reply = write(outputs, about)
         account.spent("encode")
         return reply
 
 
-def _load(name: str, given: Input, body: Body) -> Tensor:
+def _load(request: Request, name: str, body: Body) -> Tensor:
     try:
-        return given.load(body)
+        return request.inputs[name].load(body)
     except OpserveError as error:
-        raise error.within(f"inputs.{name}") from None
+        raise error.within(request.field_of(name)) from None
 
 
 def _encoding_memory(encoded: int, form: Form) -> int:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import ByteSize, Field, FilePath, PositiveInt, SecretStr, ValidationError, model_validator
+from pydantic import ByteSize, DirectoryPath, Field, FilePath, PositiveInt, SecretStr, ValidationError, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from engine import Engine
@@ -41,6 +41,12 @@ class Settings(BaseSettings):
     """An OpenCL device by its number in `opserve doctor`, or by a part of its name; by default the best."""
     cache_dir: Path | None = None
     """Where compiled OpenCL programs are kept; by default ~/.cache/opserve."""
+    models: DirectoryPath | None = None
+    """A folder of .onnx, .tflite and .json graph files to serve, each under its file's stem."""
+    detector: str | None = None
+    """The model behind /v1/vision/detection; by default the only one that gives `boxes` and `scores`."""
+    shared_memory: bool = False
+    """Let /v2 clients name files in /dev/shm, which the server then reads and writes: true or false."""
 
     api_key: SecretStr | None = None
     """A key that requests must send as `Authorization: Bearer`. Other users can see a flag, so prefer the variable."""
@@ -69,6 +75,8 @@ class Settings(BaseSettings):
     """Memory for all requests together: bodies, parsed values, outputs and replies."""
     max_kept_bytes: Size = _mebibytes(128)
     """Memory for kept tensors."""
+    max_model_bytes: Size = _mebibytes(96)
+    """Memory for the plans of models and graphs, besides the latest plan of each model in the folder."""
     max_queue: Annotated[int, Field(ge=0)] = 128
     """How many requests may wait for memory or a thread."""
 
@@ -99,6 +107,8 @@ class Settings(BaseSettings):
             opencl_device=self.opencl_device,
             cache_dir=self.cache_dir,
             prepared_bytes=self.max_kept_bytes,
+            models=self.models,
+            model_bytes=self.max_model_bytes,
         )
 
     @property

@@ -29,11 +29,29 @@ class Request(NamedTuple):
 
 Call = Generator[Request, httpx.Response, T]
 Input = Union[Tensor, Kept, ArrayLike, Sequence[Mapping[str, Any]]]
+Groups = Mapping[str, Mapping[str, Input]]
 Descriptor = Union[Mapping[str, Any], None]
 
 
 def run(operator: str, inputs: Mapping[str, Input], descriptor: Descriptor, backend: str | None) -> Call[Outputs]:
-    path, options = f"/v1/ops/{quote(operator, safe='')}", {"descriptor": descriptor, "backend": backend}
+    return _run(
+        f"/v1/ops/{quote(operator, safe='')}", {"inputs": inputs}, {"descriptor": descriptor, "backend": backend}
+    )
+
+
+def run_model(
+    name: str, inputs: Mapping[str, Input], outputs: Sequence[str] | None, backend: str | None
+) -> Call[Outputs]:
+    return _run(f"/v1/models/{quote(name, safe='')}", {"inputs": inputs}, {"outputs": outputs, "backend": backend})
+
+
+def run_graph(
+    graph: Mapping[str, Any], inputs: Mapping[str, Input], constants: Mapping[str, Input] | None, backend: str | None
+) -> Call[Outputs]:
+    return _run("/v1/graph", {"inputs": inputs, "constants": constants or {}}, {**graph, "backend": backend})
+
+
+def _run(path: str, inputs: Groups, options: dict[str, Any]) -> Call[Outputs]:
     response = yield _with_inputs(path, inputs, options, resend=False)
     if response.status_code == 404 and error_of(response).code == "unknown_ref":
         response = yield _with_inputs(path, inputs, options, resend=True)
@@ -73,17 +91,18 @@ def listing(path: str, key: str) -> Call[list[dict[str, Any]]]:
     return list(_checked(response).json()[key])
 
 
-def _with_inputs(path: str, inputs: Mapping[str, Input], options: dict[str, Any], resend: bool) -> Request:
+def _with_inputs(path: str, groups: Groups, options: dict[str, Any], resend: bool) -> Request:
     parts: list[bytes | memoryview] = []
-    described: dict[str, Any] = {}
-    for name, given in inputs.items():
+
+    def describe(given: Input) -> Any:
         if _is_records(given):
-            described[name] = given
-        elif not isinstance(given, Kept):
-            described[name] = _place(_as_tensor(given), parts)
-        else:
-            described[name] = {**_place(given.tensor, parts), "keep": True} if resend else {"ref": given.ref}
-    return _framed(path, {"inputs": described, **options, "encoding": "binary"}, parts)
+            return given
+        if not isinstance(given, Kept):
+            return _place(_as_tensor(given), parts)
+        return {**_place(given.tensor, parts), "keep": True} if resend else {"ref": given.ref}
+
+    described = {group: {name: describe(x) for name, x in inputs.items()} for group, inputs in groups.items()}
+    return _framed(path, {**described, **options, "encoding": "binary"}, parts)
 
 
 def _is_records(given: object) -> bool:

@@ -113,6 +113,31 @@ class Client(_Base[httpx.Client]):
         """The outputs' metadata and the back end that would run. A dict stands for an input's metadata."""
         return self._perform(_calls.validate(operator, inputs, descriptor, backend))
 
+    def run_model(
+        self,
+        name: str,
+        inputs: Mapping[str, Input],
+        *,
+        outputs: Sequence[str] | None = None,
+        backend: str | None = None,
+    ) -> Outputs:
+        """Run a model of the server. `outputs` may name any of its tensors."""
+        return self._perform(_calls.run_model(name, inputs, outputs, backend))
+
+    def run_graph(
+        self,
+        graph: Mapping[str, Any],
+        inputs: Mapping[str, Input],
+        *,
+        constants: Mapping[str, Input] | None = None,
+        backend: str | None = None,
+    ) -> Outputs:
+        """`graph` has `nodes` and `outputs`."""
+        return self._perform(_calls.run_graph(graph, inputs, constants, backend))
+
+    def models(self) -> list[dict[str, Any]]:
+        return self._perform(_calls.listing("/v1/models", "models"))
+
     def keep(self, tensor: Input) -> Kept:
         """Leave a tensor on the server, to be used as an input from then on."""
         return self._perform(_calls.keep(tensor))
@@ -177,6 +202,29 @@ class AsyncClient(_Base[httpx.AsyncClient]):
         backend: str | None = None,
     ) -> dict[str, Any]:
         return await self._perform(_calls.validate(operator, inputs, descriptor, backend))
+
+    async def run_model(
+        self,
+        name: str,
+        inputs: Mapping[str, Input],
+        *,
+        outputs: Sequence[str] | None = None,
+        backend: str | None = None,
+    ) -> Outputs:
+        return await self._perform(_calls.run_model(name, inputs, outputs, backend))
+
+    async def run_graph(
+        self,
+        graph: Mapping[str, Any],
+        inputs: Mapping[str, Input],
+        *,
+        constants: Mapping[str, Input] | None = None,
+        backend: str | None = None,
+    ) -> Outputs:
+        return await self._perform(_calls.run_graph(graph, inputs, constants, backend))
+
+    async def models(self) -> list[dict[str, Any]]:
+        return await self._perform(_calls.listing("/v1/models", "models"))
 
     async def keep(self, tensor: Input) -> Kept:
         return await self._perform(_calls.keep(tensor))

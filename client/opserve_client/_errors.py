@@ -6,6 +6,7 @@ OpserveError
 ├── BackendUnavailableError
 ├── NotFoundError
 │   ├── UnknownOperatorError
+│   ├── UnknownModelError
 │   └── UnknownRefError
 ├── TooLargeError             it is past one of the server's limits
 ├── AccessError               the key is missing or wrong
@@ -52,6 +53,10 @@ class UnknownOperatorError(NotFoundError):
     pass
 
 
+class UnknownModelError(NotFoundError):
+    pass
+
+
 class UnknownRefError(NotFoundError):
     pass
 
@@ -76,6 +81,7 @@ _BY_CODE: dict[str, type[OpserveError]] = {
     "unsupported": UnsupportedError,
     "backend_unavailable": BackendUnavailableError,
     "unknown_operator": UnknownOperatorError,
+    "unknown_model": UnknownModelError,
     "unknown_ref": UnknownRefError,
 }
 _BY_STATUS: dict[int, type[OpserveError]] = {

@@ -11,7 +11,7 @@ from pydantic.json_schema import models_json_schema
 
 from engine.operator import Operator
 from engine.registry import OPERATORS
-from schemas import DataType, TensorInfo
+from schemas import DataType, Graph, TensorInfo
 from schemas.base import Schema
 from schemas.options import BackendName, Encoding
 from schemas.tensor_info import Shape
@@ -54,6 +54,31 @@ class Options(Schema):
     """Keep every input."""
 
 
+class ModelRequest(Options):
+    inputs: dict[str, Tensor | list[dict[str, Any]]]
+    outputs: list[str] | None = None
+    """Any of the model's tensors; by default its outputs."""
+
+
+class GraphRequest(Options, Graph):
+    inputs: dict[str, Tensor | list[dict[str, Any]]]
+    constants: dict[str, Tensor] | None = None
+
+
+class Prediction(BaseModel):
+    label: str
+    confidence: float
+    x_min: int
+    y_min: int
+    x_max: int
+    y_max: int
+
+
+class Detection(BaseModel):
+    success: bool
+    predictions: list[Prediction]
+
+
 class Foretold(TensorInfo):
     shape: list[int | None]  # type: ignore[assignment]
     """A size that depends on the data is null."""
@@ -83,12 +108,13 @@ def document(app: FastAPI) -> dict[str, Any]:
     spec = get_openapi(title=app.title, version=app.version, summary=app.summary, routes=app.routes)
     requests = {operator: _request_model(operator) for operator in OPERATORS.values()}
     models: list[type[BaseModel]] = [*requests.values(), Tensor, KeptTensor, Result, Validation, Problem]
+    models += ModelRequest, GraphRequest, Detection
     _, schemas = models_json_schema([(model, "validation") for model in models], ref_template=_REF)
     spec["components"]["schemas"] |= schemas["$defs"]
     spec["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
     spec["security"] = [{}, {"key": []}]
 
-    paths = _tensor_paths()
+    paths = _tensor_paths() | _model_paths()
     for operator, request in requests.items():
         paths |= _operator_paths(operator, request)
     spec["paths"] = paths | spec["paths"]
@@ -155,4 +181,36 @@ def _tensor_paths() -> dict[str, Any]:
             "get": _operation("get_tensor", "tensors", "Fetch a kept tensor", fetched, parameters=[ref, encoding]),
             "delete": _operation("drop_tensor", "tensors", "Drop a kept tensor", {}, parameters=[ref]),
         },
+    }
+
+
+def _model_paths() -> dict[str, Any]:
+    inputs = {"inputs": {"x": {"data_type": "F32", "data": [-1, 0, 2]}}}
+    nodes = [
+        {"name": "relu", "operator": "activation", "inputs": {"input": "x"}, "descriptor": {"function": "RELU"}},
+        {"name": "shares", "operator": "softmax", "inputs": {"input": "relu.output"}},
+    ]
+    graph = {"requestBody": _body(GraphRequest, inputs | {"nodes": nodes, "outputs": {"y": "shares.output"}})}
+    named = {"parameters": [{"name": "name", "in": "path", "required": True, "schema": {"type": "string"}}]}
+    model = named | {"requestBody": _body(ModelRequest, inputs)}
+    fields = {"image": _BYTES["schema"], "api_key": {"type": "string"}, "min_confidence": {"type": "number"}}
+    form = {"multipart/form-data": {"schema": {"type": "object", "properties": fields, "required": ["image"]}}}
+    picture = {"requestBody": {"required": True, "content": form}}
+    result, validation, detection = (
+        {JSON: _schema(Result)} | _FILE_REPLIES,
+        {JSON: _schema(Validation)},
+        {JSON: _schema(Detection)},
+    )
+    routes: list[tuple[str, str, str, dict[str, Any], dict[str, Any]]] = [
+        ("/v1/graph", "run_graph", "Run several operators and models", result, graph),
+        ("/v1/graph/validate", "validate_graph", "Check a graph, and describe its outputs", validation, graph),
+        ("/v1/models/{name}", "run_model", "Run a model", result, model),
+        ("/v1/models/{name}/validate", "validate_model", "Check the metadata for a model", validation, model),
+        ("/v1/models/{name}/layers", "run_layers", "Give each layer's output and time", result, model),
+        ("/v1/vision/detection", "detect", "Find objects, as DeepStack does", detection, picture),
+        ("/v1/vision/custom/{name}", "detect_with", "The same, with a named detector", detection, named | picture),
+    ]
+    return {
+        path: {"post": _operation(name, "models", summary, replies, **more)}
+        for path, name, summary, replies, more in routes
     }

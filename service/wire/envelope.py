@@ -3,6 +3,7 @@
 import codecs
 import re
 from functools import cache
+from itertools import islice
 from typing import Any, TypeVar
 
 import msgspec
@@ -16,7 +17,8 @@ from service.wire.body import Body
 
 T = TypeVar("T")
 
-ABSENT = Raw()
+ABSENT, NULL = Raw(), Raw(b"null")
+_MOST_FIELDS = 1 << 16
 
 
 class Closed(msgspec.Struct, forbid_unknown_fields=True, gc=False):
@@ -41,12 +43,47 @@ class TensorJson(Closed):
     keep: bool = False
 
 
-class RequestJson(Closed):
-    inputs: Any
-    descriptor: Raw = ABSENT
+class Options(Closed, kw_only=True):
     backend: str | None = None
     encoding: str | None = None
     keep: bool = False
+
+
+class RequestJson(Options):
+    inputs: Any
+    descriptor: Raw = ABSENT
+
+
+class ModelJson(Options):
+    inputs: Raw
+    outputs: Raw = ABSENT
+
+
+class GraphJson(Options):
+    inputs: Raw
+    nodes: Raw
+    outputs: Raw
+    constants: Raw = ABSENT
+
+
+def read_tensors(text: Raw, group: str) -> dict[str, tuple[str, TensorJson | bytes]]:
+    """Tensors of any names: the name and the tensor, by its field. A list of records stays text."""
+    tensors: dict[str, tuple[str, TensorJson | bytes]] = {}
+    field = group
+    try:
+        for name, given in decode(b"{}" if text in (ABSENT, NULL) else bounded(text), dict[str, Raw]).items():
+            field, is_list = f"{group}.{name}", bytes(memoryview(given)[:1]) == b"["
+            tensors[field] = name, bytes(given) if is_list else decode(given, TensorJson)
+    except InvalidRequestError as error:
+        raise error.within(shorten(field)) from None
+    return tensors
+
+
+def bounded(text: Raw | memoryview | bytes) -> Raw | memoryview | bytes:
+    """So that a body cannot make us build a million entries before it is refused."""
+    if next(islice(re.finditer(b":", text), _MOST_FIELDS, None), None):
+        raise InvalidRequestError(f"expected at most {_MOST_FIELDS:,} fields")
+    return text
 
 
 def read_request(body: Body, operator: Operator[Any]) -> tuple[RequestJson, dict[str, TensorJson | bytes]]:

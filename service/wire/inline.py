@@ -21,13 +21,12 @@ from service.errors import UnreadableBodyError
 from service.settings import Settings
 from service.wire import _json_numbers
 from service.wire.body import Body
-from service.wire.envelope import TensorJson, decode
+from service.wire.envelope import NULL, TensorJson, decode
 from service.wire.request import Input
 
 S = TypeVar("S", bound=Schema)
 
 _METADATA = tuple(TensorInfo.model_fields)
-_NULL = Raw(b"null")
 
 
 class InlineReader:
@@ -45,8 +44,8 @@ class InlineReader:
             self.metadata_cache.put((form, text), parsed, 4096 + 32 * len(text))
         return parsed
 
-    def inputs(self, tensors: Mapping[str, TensorJson], body: Body) -> dict[str, Input]:
-        """By the field that holds each."""
+    def inputs(self, tensors: Mapping[str, TensorJson], body: Body, used: int = 0) -> dict[str, Input]:
+        """By the field that holds each. Others have `used` the first bytes after the JSON."""
         framed = [tensor for tensor in tensors.values() if tensor.binary_data_size is not None]
         inputs = {}
         for field, tensor in tensors.items():
@@ -57,7 +56,7 @@ class InlineReader:
                 inputs[field].keep = tensor.keep
             except OpserveError as error:
                 raise error.within(field) from None
-        used = max(((tensor.binary_data_offset or 0) + (tensor.binary_data_size or 0) for tensor in framed), default=0)
+        used = max([used, *((tensor.binary_data_offset or 0) + (tensor.binary_data_size or 0) for tensor in framed)])
         if body.binary is not None and len(body.binary) > used:
             raise UnreadableBodyError(f"expected {used} bytes of tensors after the JSON, got {len(body.binary)}")
         return inputs
@@ -130,7 +129,7 @@ class InlineReader:
 
 def _stated(text: Raw) -> bool:
     """Generated clients write null for the fields that they leave out."""
-    return len(text) > 0 and text != _NULL
+    return len(text) > 0 and text != NULL
 
 
 def _check_binary_part(offset: int, size: int, info: TensorInfo, binary: memoryview | None) -> None:
@@ -147,7 +146,7 @@ def _check_binary_part(offset: int, size: int, info: TensorInfo, binary: memoryv
 def _from_binary(offset: int, info: TensorInfo, body: Body) -> Tensor:
     if body.binary is None:
         raise UnreadableBodyError("binary values need the header Inference-Header-Content-Length", "binary_data_size")
-    return _from_bytes(body.binary[offset : offset + info.nbytes], info)
+    return from_bytes(body.binary[offset : offset + info.nbytes], info)
 
 
 def _from_numbers(text: memoryview, count: int, info: TensorInfo) -> Tensor:
@@ -165,10 +164,10 @@ def _from_base64(text: Raw, info: TensorInfo) -> Tensor:
         raise InvalidRequestError("expected a string in the standard base64 alphabet, with padding", "base64") from None
     if len(values) != info.nbytes:
         raise _wrong_size(len(values), info, "base64")
-    return _from_bytes(memoryview(values), info)
+    return from_bytes(memoryview(values), info)
 
 
-def _from_bytes(values: memoryview, info: TensorInfo) -> Tensor:
+def from_bytes(values: memoryview, info: TensorInfo) -> Tensor:
     storage = np.frombuffer(values, info.data_type.dtype)
     if info.data_type is DataType.BOOL and storage.view(np.uint8).max(initial=0) > 1:
         raise misfit(int(storage.view(np.uint8).argmax()), info.data_type)

@@ -1,14 +1,16 @@
 """Reads the request in a body of any kind."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
+
+import msgspec
 
 from engine.operator import Operator
 from engine.plan import as_tensor
-from schemas import InvalidRequestError, OpserveError, Tensor
+from schemas import Format, Graph, InputSpec, InvalidRequestError, KeyPoint, OpserveError, Tensor
 from schemas.errors import quote, shorten
-from schemas.options import BackendName, Encoding
-from schemas.records import Record
+from schemas.records import Record, record_type
+from service.errors import UnsupportedMediaError
 from service.settings import Settings
 from service.wire import envelope, query
 from service.wire.body import Body
@@ -22,48 +24,100 @@ class RequestReader:
         self._settings = settings
         self.inline = InlineReader(settings, find_kept)
 
-    def request(self, body: Body, operator: Operator[Any]) -> Request:
+    def request(self, body: Body, operator: Operator[Any]) -> tuple[Request, Any]:
+        """With its descriptor."""
         parameters = query.nested(body.parameters)
-        backend, encoding = parameters.pop("backend", None), parameters.pop("encoding", None)
-        if kind := body.file_kind:
-            name = operator.inputs[0]
-            try:
-                inputs = {name: self._file(body, kind, parameters.pop("decode", None), parameters.pop(name, {}))}
-            except InvalidRequestError as error:
-                raise error if error.field == "decode" else error.within(f"inputs.{name}") from None
-            descriptor = operator.read_descriptor(parameters)
-        else:
-            _require_json(body, parameters)
-            request, stated = envelope.read_request(body, operator)
-            tensors = {f"inputs.{name}": x for name, x in stated.items() if not isinstance(x, bytes)}
-            read = self.inline.inputs(tensors, body)
-            for given in read.values():
-                given.keep |= request.keep
-            inputs = {
-                name: self._records(name, operator.records[name], x) if isinstance(x, bytes) else read[f"inputs.{name}"]
-                for name, x in stated.items()
-            }
-            descriptor = self._descriptor(operator, bytes(request.descriptor))
-            backend = backend if request.backend is None else request.backend
-            encoding = encoding if request.encoding is None else request.encoding
-        for name, given in inputs.items():
-            self._check_rank(given, f"inputs.{name}.shape")
-        return Request(
-            inputs,
-            descriptor,
-            None if backend is None else BackendName.parse(backend, "backend"),
-            None if encoding is None else Encoding.parse(encoding, "encoding"),
+        if body.file_kind:
+            return self._of_file(body, operator.inputs[0], parameters), operator.read_descriptor(parameters)
+        stated, tensors = envelope.read_request(self._json_body(body, parameters), operator)
+        given = {f"inputs.{name}": (name, x) for name, x in tensors.items()}
+        return self._of_json(body, stated, given, parameters, operator.records), self._descriptor(
+            operator, bytes(stated.descriptor)
         )
+
+    def model_request(self, body: Body, specs: Mapping[str, InputSpec]) -> tuple[Request, Sequence[str] | None]:
+        """With the tensors that it asks for."""
+        parameters = query.nested(body.parameters)
+        outputs = parameters.pop("outputs", None)
+        if body.file_kind:
+            name, spec = next(iter(specs.items()), ("input", InputSpec()))
+            if body.file_kind != "NPY":
+                parameters.setdefault("decode", decoding_for(spec))
+            request = self._of_file(body, name, parameters)
+            for unknown in parameters:
+                raise InvalidRequestError("unknown parameter", shorten(unknown))
+        else:
+            stated = envelope.decode_outline(self._json_body(body, parameters), envelope.ModelJson)
+            request = self._of_json(body, stated, envelope.read_tensors(stated.inputs, "inputs"), parameters)
+            outputs = self._metadata(stated.outputs) or outputs
+        names = outputs.split(",") if isinstance(outputs, str) else outputs
+        if names is not None and not (isinstance(names, list) and all(isinstance(name, str) for name in names)):
+            raise InvalidRequestError(f"expected a list of names, got {quote(outputs)}", "outputs")
+        return request, names
+
+    def graph_request(self, body: Body) -> tuple[Request, Graph]:
+        parameters = query.nested(body.parameters)
+        if body.file_kind:
+            raise UnsupportedMediaError(
+                "a graph comes as JSON; to post a file to one, put the graph in the model folder"
+            )
+        stated = envelope.decode_outline(self._json_body(body, parameters), envelope.GraphJson)
+        inputs, constants = (envelope.read_tensors(getattr(stated, group), group) for group in ("inputs", "constants"))
+        for field, (name, _) in constants.items():
+            if f"inputs.{name}" in inputs:
+                raise InvalidRequestError("this name is taken", field)
+        request = self._of_json(body, stated, inputs | constants, parameters)
+        request.constants = [name for name, _ in constants.values()]
+        return request, self.inline.schema(
+            Graph, msgspec.json.encode({"nodes": stated.nodes, "outputs": stated.outputs})
+        )
+
+    def _of_file(self, body: Body, name: str, parameters: dict[str, Any]) -> Request:
+        """Takes what it uses out of `parameters`."""
+        try:
+            given = self.file(body, parameters.pop("decode", None), parameters.pop(name, {}))
+        except InvalidRequestError as error:
+            raise error if error.field == "decode" else error.within(f"inputs.{name}") from None
+        self.check_rank(given, f"inputs.{name}.shape")
+        return Request.of({name: given}, parameters.pop("backend", None), parameters.pop("encoding", None))
+
+    def _json_body(self, body: Body, parameters: dict[str, Any]) -> Body:
+        _require_json(body, parameters.keys() - {"backend", "encoding"})
+        return body
+
+    def _of_json(
+        self,
+        body: Body,
+        stated: envelope.Options,
+        given: Mapping[str, tuple[str, envelope.TensorJson | bytes]],
+        parameters: dict[str, Any],
+        records: Mapping[str, type[Record]] | None = None,
+    ) -> Request:
+        """`given` has the name and the text of the tensor in each field."""
+        read = self.inline.inputs({field: x for field, (_, x) in given.items() if not isinstance(x, bytes)}, body)
+        inputs = {}
+        for field, (name, x) in given.items():
+            inputs[name] = self._records(name, (records or {}).get(name), x) if isinstance(x, bytes) else read[field]
+            inputs[name].keep |= stated.keep and field in read
+            self.check_rank(inputs[name], f"{field}.shape")
+        backend, encoding = (
+            parameters.get(name) if (x := getattr(stated, name)) is None else x for name in ("backend", "encoding")
+        )
+        return Request.of(inputs, backend, encoding)
+
+    def _metadata(self, text: msgspec.Raw) -> Any:
+        self._settings.enforce("max_metadata_bytes", len(text), "the metadata has {} bytes")
+        return envelope.decode(text, object) if len(text) else None
 
     def tensor(self, body: Body) -> Input:
         """A body that is one tensor. The parameters of a file are its metadata."""
         parameters = query.nested(body.parameters)
-        if kind := body.file_kind:
-            given = self._file(body, kind, parameters.pop("decode", None), parameters)
+        if body.file_kind:
+            given = self.file(body, parameters.pop("decode", None), parameters)
         else:
             _require_json(body, parameters)
             given = self.inline.inputs({"": envelope.decode_outline(body, envelope.TensorJson)}, body)[""]
-        self._check_rank(given, "shape")
+        self.check_rank(given, "shape")
         return given
 
     def _descriptor(self, operator: Operator[Any], text: bytes) -> Any:
@@ -72,15 +126,16 @@ class RequestReader:
         except OpserveError as error:
             raise error.within("descriptor") from None
 
-    def _records(self, name: str, record: type[Record], text: bytes) -> Input:
+    def _records(self, name: str, record: type[Record] | None, text: bytes) -> Input:
         self._settings.enforce("max_metadata_bytes", len(text), "the records have {} bytes", f"inputs.{name}")
-        matrix = as_tensor(name, envelope.decode(text, object), record)
+        listed = envelope.decode(text, object)
+        matrix = as_tensor(name, listed, record or record_type(listed) or KeyPoint)
         return Input(matrix.info, lambda _: matrix)
 
-    def _file(self, body: Body, kind: str, decode: Any, metadata: Any) -> Input:
+    def file(self, body: Body, decode: Any, metadata: Any) -> Input:
         if not isinstance(metadata, dict):
             raise InvalidRequestError(f"expected fields, such as input.layout=NHWC, got {quote(metadata)}")
-        if kind != "NPY":
+        if (kind := body.file_kind) and kind != "NPY":
             from service.wire.pictures import read_picture
 
             given = read_picture(body.data, kind, None if decode is None else str(decode), self._settings)
@@ -90,12 +145,19 @@ class RequestReader:
             raise InvalidRequestError("decode is for pictures; use input.data_type to convert an array", "decode")
         return given.described_as(metadata) if metadata else given
 
-    def _check_rank(self, given: Input, field: str) -> None:
+    def check_rank(self, given: Input, field: str) -> None:
         if given.info.rank > self._settings.max_rank:
             raise InvalidRequestError(f"expected rank {self._settings.max_rank} at most, got {given.info.rank}", field)
 
 
-def _require_json(body: Body, parameters: dict[str, Any]) -> None:
+def decoding_for(spec: InputSpec) -> Format | None:
+    """What a picture becomes for a model that names its formats: any photo then suits it."""
+    return next(
+        (format for format in (Format.RGB888, Format.RGBA8888, Format.U8) if format in (spec.format or ())), None
+    )
+
+
+def _require_json(body: Body, parameters: Iterable[str]) -> None:
     body.require_json()
-    for name in parameters:
+    for name in sorted(parameters):
         raise InvalidRequestError("with a JSON body, only backend and encoding may be query parameters", shorten(name))

@@ -71,7 +71,7 @@ def reply_bytes(infos: Mapping[str, TensorInfo], form: Form) -> int:
     return total
 
 
-def write_outputs(outputs: Mapping[str, Any], form: Form, about: dict[str, Any]) -> Reply:
+def write_outputs(outputs: Mapping[str, Any], about: dict[str, Any], form: Form) -> Reply:
     """`about` holds the reply's other fields. An output that is no tensor is JSON in every form."""
     if isinstance(form, FileType):
         return write_tensor(next(iter(outputs.values())), form)
@@ -113,20 +113,25 @@ def _placed(info: TensorInfo, offset: int) -> dict[str, Any]:
 def _framed(description: dict[str, Any], *tensors: Tensor) -> Reply:
     text = orjson.dumps(description)
     text += b" " * (-len(text) % 16)  # So that a client can view the values where they lie.
-    return Reply([text, *map(_bytes_of, tensors)], "application/octet-stream", {JSON_LENGTH: str(len(text))})
+    return Reply([text, *map(bytes_of, tensors)], "application/octet-stream", {JSON_LENGTH: str(len(text))})
 
 
-def _bytes_of(tensor: Tensor) -> memoryview:
+def bytes_of(tensor: Tensor) -> memoryview:
     return tensor.storage.reshape(-1).view(np.uint8).data
 
 
 def _inline(tensor: Tensor, encoding: Encoding) -> Iterator[Part]:
     opening = orjson.dumps(tensor.info.to_json())[:-1]
     if encoding is Encoding.BASE64:
-        yield from (opening + b',"base64":"', pybase64.b64encode(_bytes_of(tensor)), b'"}')
+        yield from (opening + b',"base64":"', pybase64.b64encode(bytes_of(tensor)), b'"}')
         return
+    yield from with_numbers(opening, tensor.storage)
+
+
+def with_numbers(opening: bytes, stored: Array) -> Iterator[Part]:
+    """The rest of a JSON object, whose last field is `data`."""
     yield opening + b',"data":['
-    values = tensor.storage.reshape(-1)
+    values = stored.reshape(-1)
     for start in range(0, len(values), _NUMBERS_AT_ONCE):
         if start:
             yield b","

@@ -1,11 +1,11 @@
 """A request whose metadata has been read. Its values wait, so that limits can refuse it before they take memory."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any
 
 from schemas import InvalidRequestError, Tensor, TensorInfo
-from schemas.base import Schema
+from schemas.errors import shorten
 from schemas.options import BackendName, Encoding
 from schemas.tensor import storage_for
 from schemas.values import stored_as
@@ -48,10 +48,31 @@ class Input:
 @dataclass(slots=True)
 class Request:
     inputs: dict[str, Input]
-    descriptor: Schema
     backend: BackendName | None = None
     encoding: Encoding | None = None
+    constants: Collection[str] = ()
+    """Those of the inputs that a graph lists as such."""
+
+    @classmethod
+    def of(cls, inputs: dict[str, Input], backend: Any, encoding: Any) -> "Request":
+        return cls(
+            inputs,
+            None if backend is None else BackendName.parse(backend, "backend"),
+            None if encoding is None else Encoding.parse(encoding, "encoding"),
+        )
 
     @property
     def infos(self) -> dict[str, TensorInfo]:
         return {name: given.info for name, given in self.inputs.items()}
+
+    @property
+    def refs(self) -> dict[str, str]:
+        return {name: given.ref for name, given in self.inputs.items() if given.ref}
+
+    @property
+    def reply_encoding(self) -> Encoding:
+        forms = (given.encoding for given in self.inputs.values() if given.encoding)
+        return self.encoding or next(forms, Encoding.JSON)
+
+    def field_of(self, name: str) -> str:
+        return f"{'constants' if name in self.constants else 'inputs'}.{shorten(name)}"

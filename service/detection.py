@@ -1,0 +1,91 @@
+"""DeepStack's object detection, over a graph that gives `boxes`, `scores` and perhaps `classes`."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import ConfigDict, Field
+
+from engine import Model, Outputs
+from engine.operators.results import exact_values
+from schemas import InvalidRequestError, Tensor, UnknownModelError, UnsupportedError
+from schemas.base import Schema
+from schemas.errors import one_of, quote
+from schemas.options import Encoding
+from service.errors import UnreadableBodyError
+from service.jobs import Job
+from service.models import Models
+from service.wire.body import Body
+from service.wire.form import read_form
+from service.wire.reader import decoding_for
+from service.wire.replies import Reply
+from service.wire.request import Request
+
+_NEEDED = ("boxes", "scores")
+
+
+class DetectionOptions(Schema):
+    """Fields of the form, or query parameters. Clients send others too."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    min_confidence: Annotated[float, Field(ge=0, le=1)] = 0.4
+    max_results: Annotated[int, Field(ge=0)] = 20
+    """Frigate has room for 20."""
+    labels: str = ""
+    """Only these, separated by commas. Frigate stops at the first that it does not know."""
+    backend: str | None = None
+
+
+def detect(models: Models, name: str | None, content_type: str, check_key: Callable[[bytes], None], body: Body) -> Job:
+    """The body is a form with an `image`, or the picture alone."""
+    fields = read_form(body.data, content_type) if body.media_type.startswith("multipart/") else {"image": body.data}
+    check_key(bytes(fields.pop("api_key", b"")))
+    picture = Body(memoryview(fields.pop("image", b"")))
+    if picture.file_kind not in ("JPEG", "PNG"):
+        raise UnreadableBodyError("expected a JPEG or a PNG", "image")
+    stated = dict(body.parameters) | {field: str(text[:4096], "utf-8", "replace") for field, text in fields.items()}
+    options, model = DetectionOptions.parse(stated), _detector(models, name or models.jobs.settings.detector)
+    ((input_name, spec),) = model.inputs.items()
+    given = models.jobs.reader.file(picture, decoding_for(spec) or "RGB888", {})
+    write = partial(_predictions, model.labels, options, given.info.image_size)
+    outputs = [output for output in (*_NEEDED, "classes") if output in model.outputs]
+    return models.job(model, Request.of({input_name: given}, options.backend, None), outputs, Encoding.JSON, write)
+
+
+def _is_detector(model: Model) -> bool:
+    return len(model.inputs) == 1 and set(_NEEDED) <= set(model.outputs)
+
+
+def _detector(models: Models, name: str | None) -> Model:
+    if name is None:
+        found = [name for name in models.names if not models.trouble(name) and _is_detector(models.engine.model(name))]
+        if len(found) != 1:
+            there = f"{one_of(found)} could be it; set OPSERVE_DETECTOR" if found else "the model folder has none"
+            raise UnknownModelError(f"expected one detector, a graph that gives boxes and scores, and {there}")
+        (name,) = found
+    if not _is_detector(model := models.engine.model(name)):
+        raise UnsupportedError(f"a detector takes one input and gives boxes and scores, and {quote(name)} does not")
+    return model
+
+
+def _predictions(
+    labels: tuple[str, ...], options: DetectionOptions, size: tuple[int, int], outputs: Outputs, about: dict[str, Any]
+) -> Reply:
+    if not all(isinstance(y, Tensor) for y in outputs.values()):
+        raise UnsupportedError("a detector's outputs must be tensors")
+    boxes, scores = (exact_values(outputs[name]).ravel() for name in _NEEDED)
+    classes = exact_values(outputs["classes"]).ravel() if "classes" in outputs else np.zeros(len(scores))
+    if (len(boxes), len(classes)) != (4 * len(scores), len(scores)):
+        raise InvalidRequestError(f"the detector gave {len(scores)} scores, and not a box and a class for each")
+    corners = np.nan_to_num(boxes).reshape(-1, 4).round().clip(0, 2 * size[::-1]).astype(int)
+    wanted, predictions = {label.strip() for label in options.labels.split(",")} - {""}, list[dict[str, Any]]()
+    for index in np.argsort(-scores, kind="stable"):
+        if len(predictions) == options.max_results or not scores[index] >= options.min_confidence:
+            break
+        label = labels[int(classes[index])] if 0 <= classes[index] < len(labels) else f"{classes[index]:g}"
+        if not wanted or label in wanted:
+            box = dict(zip(("x_min", "y_min", "x_max", "y_max"), corners[index].tolist(), strict=True))
+            predictions.append({"label": label, "confidence": round(float(scores[index]), 6)} | box)
+    return Reply.json({"success": True, "predictions": predictions} | about)

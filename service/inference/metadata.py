@@ -1,0 +1,65 @@
+"""Models as the protocol describes them, with −1 for a free dimension."""
+
+from contextlib import suppress
+from typing import Any
+
+from engine import Model
+from schemas import DataType, InputSpec, OpserveError, TensorInfo
+from schemas.image import image_shape
+
+DATATYPES = {
+    "BOOL": DataType.BOOL,
+    **{f"UINT{bits}": DataType(f"U{bits}") for bits in (8, 16, 32, 64)},
+    **{f"INT{bits}": DataType(f"S{bits}") for bits in (8, 16, 32, 64)},
+    **{f"FP{bits}": DataType(f"F{bits}") for bits in (16, 32, 64)},
+}
+_NAMES = {data_type: name for name, data_type in DATATYPES.items()}
+
+
+def datatype_of(data_type: DataType) -> str:
+    """A quantized tensor travels as its stored integers."""
+    return _NAMES[DataType.of(data_type.dtype)]
+
+
+def describe(name: str, model: Model) -> dict[str, Any]:
+    """What a file does not say shows in how the model takes two sizes of input."""
+    trials: list[dict[tuple[str, str], Any]] = []
+    for side in 64, 96:
+        with suppress(OpserveError):
+            infos = {name: _sample(spec, side) for name, spec in model.inputs.items()}
+            trials.append({("in", name): x.to_json() for name, x in infos.items()})
+            if not model.network.output_specs:
+                trials[-1] |= {("out", name): y for name, y in model.outline(infos).described.items()}
+
+    def entries(side: str, specs: dict[str, InputSpec]) -> list[dict[str, Any]]:
+        return [_entry(name, spec, [trial.get((side, name)) for trial in trials]) for name, spec in specs.items()]
+
+    outputs = {name: model.network.output_specs.get(name, InputSpec()) for name in model.outputs}
+    return {
+        "name": name,
+        "versions": ["1"],
+        "platform": "opserve",
+        "inputs": entries("in", model.inputs),
+        "outputs": entries("out", outputs),
+    }
+
+
+def _sample(spec: InputSpec, side: int) -> TensorInfo:
+    format = spec.format[0] if spec.format else None
+    stated = spec.shape if spec.shape is not None else image_shape(format, side, side, "") if format else (None,)
+    data_type = spec.data_type or (DataType.U8 if format else DataType.F32)
+    shape = [side if size is None else size for size in stated]
+    return TensorInfo.parse({"data_type": DataType.of(data_type.dtype), "shape": shape, "format": format})
+
+
+def _entry(name: str, spec: InputSpec, seen: list[Any]) -> dict[str, Any]:
+    if spec.data_type and spec.shape is not None:
+        data_type, shape = spec.data_type, list(spec.shape)
+    elif seen and all(seen):
+        data_type = DataType(seen[0]["data_type"])
+        shape = [sizes[0] if len(set(sizes)) == 1 else None for sizes in zip(*(x["shape"] for x in seen), strict=False)]
+    elif spec.data_type:
+        data_type, shape = spec.data_type, [None]
+    else:
+        return {"name": name, "datatype": "BYTES", "shape": [-1]}
+    return {"name": name, "datatype": datatype_of(data_type), "shape": [-1 if size is None else size for size in shape]}
