@@ -46,13 +46,13 @@ def test_the_server_has_time_to_drain():
         (COMPOSE, r"mem_limit: (\d+)g"),
         (SYSTEMD, r"MemoryMax=(\d+)G"),
         (POD, r"limits:\n.*\n *memory: (\d+)Gi"),
+        ("deploy/kserve/runtime.yaml", r"limits:\n.*\n *memory: (\d+)Gi"),
         ("deploy/kubernetes/fleet/kustomization.yaml", r"limits:\n.*\n *memory: (\d+)Gi"),
     ],
 )
 def test_the_server_refuses_work_before_it_is_killed_for_memory(file, gibibytes):
-    assert (
-        number(file, gibibytes) << 30 > DEFAULT["max_bytes_in_flight"] + DEFAULT["max_kept_bytes"] + BESIDE_THE_LIMITS
-    )
+    limits = DEFAULT["max_bytes_in_flight"] + DEFAULT["max_kept_bytes"] + 1.5 * DEFAULT["max_model_bytes"]
+    assert number(file, gibibytes) << 30 > limits + BESIDE_THE_LIMITS
 
 
 def test_nginx_takes_the_bodies_that_the_server_does():
