@@ -28,7 +28,7 @@ X = np.random.default_rng(0).standard_normal((2, 8, 96, 96)).astype(np.float32)
 
 
 def test_the_public_names():
-    assert engine.__all__ == ["Engine", "Outputs", "Plan"]
+    assert engine.__all__ == ["Engine", "Model", "Outputs", "Plan"]
 
 
 def test_a_changed_copy_of_a_descriptor_gets_a_plan_of_its_own():

@@ -7,7 +7,7 @@ from pathlib import Path
 from engine import reference
 from service.cli import app
 
-interpret = reference._interpret
+interpret = reference.interpret
 stall = Path(os.environ["STALL"])
 
 
@@ -19,5 +19,5 @@ def stalling(*arguments):
     return interpret(*arguments)
 
 
-reference._interpret = stalling
+reference.interpret = stalling
 app()
