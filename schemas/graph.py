@@ -64,7 +64,7 @@ class InputSpec(Schema):
     shape: Annotated[tuple[Count | None, ...], Field(max_length=MAX_RANK)] | None = None
     """null for a free dimension."""
     format: Annotated[tuple[Format, ...], Field(min_length=1), as_list(Format)] | None = None
-    """One, or a choice."""
+    """One, or a choice. A tensor that names none has the first that fits its shape."""
     layout: DataLayout | None = None
     quantization: QuantizationInfo | None = None
 
@@ -101,7 +101,7 @@ def _with_format(x: TensorInfo, choices: tuple[Format, ...]) -> TensorInfo:
             fitting[format] = x.replace(format=format)
         except OpserveError:
             continue
-    if Format.U8 in fitting or len(fitting) == 1:  # With no format, [H, W] means grey wherever it can.
+    if fitting:  # With no format, [H, W] means grey wherever it can.
         return fitting.get(Format.U8) or next(iter(fitting.values()))
     got = x.format or f"none for {x.data_type} {list(x.shape)}"
     raise InvalidRequestError(f"expected {one_of(choices)}, got {got}", "format")

@@ -83,7 +83,8 @@ def _here(settings: Settings, model: Path, given: bytes, backend: str) -> _Run:
 def _on_server(settings: Settings, model: Path, given: bytes, address: str) -> _Run:
     url, _, backend = address.partition("#")
     query = urlencode({"encoding": "binary"} | ({"backend": backend} if backend else {}))
-    headers = {"Authorization": f"Bearer {settings.api_key.get_secret_value()}"} if settings.api_key else {}
+    key = settings.api_key and settings.api_key.get_secret_value()
+    headers = {"Authorization": f"Bearer {key}".encode().decode("latin-1")} if key else {}  # Headers hold bytes.
     request = urllib.request.Request(f"{url.rstrip('/')}/v1/models/{quote(model.stem)}/layers?{query}", given, headers)
     try:
         with urllib.request.urlopen(request, timeout=_TIMEOUT_SECONDS) as reply:

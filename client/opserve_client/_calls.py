@@ -28,7 +28,7 @@ class Request(NamedTuple):
 
 
 Call = Generator[Request, httpx.Response, T]
-Input = Union[Tensor, Kept, ArrayLike, Sequence[Mapping[str, Any]]]
+Input = Union[Tensor, Kept, ArrayLike, Mapping[str, Any], Sequence[Mapping[str, Any]]]
 Groups = Mapping[str, Mapping[str, Input]]
 Descriptor = Union[Mapping[str, Any], None]
 
@@ -95,7 +95,7 @@ def _with_inputs(path: str, groups: Groups, options: dict[str, Any], resend: boo
     parts: list[bytes | memoryview] = []
 
     def describe(given: Input) -> Any:
-        if _is_records(given):
+        if isinstance(given, Mapping) or _is_records(given):
             return given
         if not isinstance(given, Kept):
             return _place(_as_tensor(given), parts)

@@ -60,7 +60,7 @@ class _Base(Generic[Http]):
         client, transport = self._kinds
         self._http: Http = client(
             base_url=url,
-            headers={"Authorization": f"Bearer {api_key}"} if api_key else {},
+            headers={"Authorization": f"Bearer {api_key}".encode()} if api_key else {},
             timeout=timeout,
             transport=transport(uds=uds and os.fspath(uds), verify=verify),
         )
