@@ -10,10 +10,11 @@ from schemas import InvalidRequestError
 from schemas.errors import quote
 from service.errors import ForbiddenOriginError, UnauthorizedError
 from service.exchange import Exchange
+from service.routes.pages import PAGES
 from service.settings import Settings
 
 _OPEN_PATHS = frozenset(
-    {"/health/live", "/health/ready", "/v2/health/live", "/v2/health/ready", "/docs", "/openapi.json"}
+    {"/health/live", "/health/ready", "/v2/health/live", "/v2/health/ready", "/openapi.json", *PAGES}
 )
 
 

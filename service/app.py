@@ -27,6 +27,7 @@ from service.metrics import Metrics
 from service.models import Models
 from service.routes.inference import InferenceRoutes
 from service.routes.model_routes import ModelRoutes, model_listing
+from service.routes.pages import page_routes
 from service.routes.serving import Serving
 from service.routes.status import status_routes
 from service.routes.tensor_routes import TensorRoutes
@@ -78,6 +79,7 @@ def create_app(settings: Settings | None = None, stopping: Callable[[], bool] = 
         summary="Arm Compute Library operators over HTTP, on NEON, AVX and OpenCL.",
         version=version("opserve"),
         lifespan=lifespan,
+        docs_url=None,
         redoc_url=None,
         redirect_slashes=False,
         exception_handlers={HTTPException: _refuse_route},
@@ -87,7 +89,7 @@ def create_app(settings: Settings | None = None, stopping: Callable[[], bool] = 
     tensor_routes, model_routes = TensorRoutes(jobs, serving), ModelRoutes(models, serving, access)
     inference_routes = InferenceRoutes(models, serving, not_ready)
     shortcuts = tensor_routes.shortcuts | model_routes.shortcuts | inference_routes.shortcuts
-    app.router.routes += tensor_routes.routes + model_routes.routes + inference_routes.routes
+    app.router.routes += tensor_routes.routes + model_routes.routes + inference_routes.routes + page_routes()
     app.include_router(status_routes(jobs.engine, metrics, not_ready))
     app.include_router(model_listing(models))
     app.openapi = cache(partial(_openapi, app))  # type: ignore[method-assign]

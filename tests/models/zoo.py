@@ -16,7 +16,7 @@ from onnx import helper, numpy_helper
 from onnxruntime import quantization
 from PIL import Image
 
-from examples.get_face_model import MEDIAPIPE, unpack
+from examples.get_face_model import MEDIAPIPE, MODEL, anchors, unpack
 from tests.photos import photo
 
 FOLDER = Path(__file__).parents[2] / "build/models"
@@ -49,6 +49,12 @@ def model(name):
             for file in list(Path(scratch).rglob(f"*{path.suffix}")):
                 shutil.move(file, FOLDER / file.name)
     return path
+
+
+def copy_face_example(folder):
+    shutil.copy(Path(__file__).parents[2] / "examples/models/faces.json", folder)
+    shutil.copy(model(MODEL), folder)
+    np.save(folder / "face_anchors.npy", anchors())
 
 
 def picture(name, shape):

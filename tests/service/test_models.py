@@ -4,14 +4,13 @@ import io
 import json
 import shutil
 import subprocess
-from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 
 from engine import Engine
-from examples.get_face_model import MODEL, anchors
+from examples.get_face_model import MODEL
 from opserve_client import Client, Tensor
 from tests.models import zoo
 from tests.models.making import Onnx, noise
@@ -38,10 +37,7 @@ def jpeg(image):
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("models")
-    shutil.copy(Path(__file__).parents[2] / "examples/models/faces.json", folder)
-    shutil.copy(zoo.model(MODEL), folder)
-    np.save(folder / "face_anchors.npy", anchors())
+    zoo.copy_face_example(folder := tmp_path_factory.mktemp("models"))
     m = Onnx(x=["items", 4])
     m.save(folder / 'dense "1".onnx', m("Relu", m("Gemm", "x", np.eye(4) * 2)))
     shutil.copy(folder / 'dense "1".onnx', folder / "dense.onnx")
