@@ -61,8 +61,7 @@ class DevicePlan:
     def enqueue(self, queue: cl.CommandQueue, buffers: list[cl.Buffer]) -> list[cl.Event]:
         events = []
         for launch, arguments in self._launches:
-            kernel = launch.kernel.handle
-            for index, argument in enumerate(arguments):
-                kernel.set_arg(index, buffers[argument] if isinstance(argument, int) else argument)
-            events.append(cl.enqueue_nd_range_kernel(queue, kernel, launch.grid, (launch.kernel.group, 1)))
+            kernel = launch.kernel
+            kernel.set_arguments([buffers[x] if isinstance(x, int) else x for x in arguments])
+            events.append(cl.enqueue_nd_range_kernel(queue, kernel.handle, launch.grid, (kernel.group, 1)))
         return events

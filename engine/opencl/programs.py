@@ -15,6 +15,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pyopencl as cl
 
 # Some drivers chat while they compile. A failure's log is in its error.
@@ -24,11 +25,18 @@ _SOURCES = Path(__file__).parent / "kernels"
 _DIGEST_BYTES = hashlib.sha256().digest_size
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Kernel:
     handle: cl.Kernel
     group: int
     """The work items in each of its groups: a power of two."""
+    _is_declared: bool = False
+
+    def set_arguments(self, arguments: list[cl.Buffer | bytes | None]) -> None:
+        if not self._is_declared:  # Or PyOpenCL takes 10 µs to guess the kind of each value, every time.
+            self.handle.set_arg_types([np.dtype(f"V{len(x)}") if isinstance(x, bytes) else None for x in arguments])
+            self._is_declared = True
+        self.handle.set_args(*arguments)
 
 
 def default_cache_folder() -> Path:
