@@ -123,7 +123,9 @@ def test_pictures_and_lists(client):
 
 def test_a_format_is_a_parameter_and_a_body_may_be_one_raw_tensor(http):
     frame = {"name": "frame", "datatype": "UINT8", "shape": [1, 1, 3], "data": [255, 0, 0]}
-    assert "expected RGB888 or BGR888" in http.post("/v2/models/grey/infer", json={"inputs": [frame]}).json()["error"]
+    assert http.post("/v2/models/grey/infer", json={"inputs": [frame]}).json()["outputs"][0]["data"] == [54]
+    flat = frame | {"shape": [3]}
+    assert "expected RGB888 or BGR888" in http.post("/v2/models/grey/infer", json={"inputs": [flat]}).json()["error"]
     reply = http.post("/v2/models/grey/infer", json={"inputs": [frame | {"parameters": {"format": "BGR888"}}]})
     assert reply.json()["outputs"][0]["data"] == [18]
     reply = http.post(
