@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from schemas import Format, Rectangle, TensorInfo
+from schemas import Format, TensorInfo
 from schemas.image import YUV, YUV420, YUV422
 
 
@@ -26,10 +26,6 @@ class Plane(NamedTuple):
     def length(self) -> int:
         """The elements in a row."""
         return self.width * self.channels
-
-    def part(self, region: Rectangle) -> "Plane":
-        offset = self.offset + region.y * self.stride + region.x * self.step
-        return self._replace(offset=offset, height=region.height, width=region.width)
 
 
 def channel_planes(info: TensorInfo) -> list[Plane]:

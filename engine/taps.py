@@ -1,5 +1,6 @@
 """Resizing along one axis, as a table of what each result reads."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -100,6 +101,11 @@ class Method(StrEnum):
             return cls.PICK
         inside = min(rows.indices.min(), columns.indices.min()) > OUTSIDE
         return cls.LINEAR if most == 2 and inside and dtype == np.uint8 else cls.WEIGHTED
+
+
+def taps_between(source: Sequence[int], target: Sequence[int], policy: InterpolationPolicy) -> tuple[Taps, Taps]:
+    """For the rows and the columns, from the shape of one image to that of another."""
+    return Taps.of(source[0], target[0], policy), Taps.of(source[1], target[1], policy)
 
 
 def resized(pixels: Array, rows: Taps, columns: Taps, constant: float = 0) -> Array:

@@ -12,8 +12,9 @@ from engine.operators.activation import activated
 from engine.operators.checks import require_elements, require_one_scale
 from engine.operators.elementwise import OPERATIONS
 from engine.operators.results import rearranged
-from engine.operators.vision.pictures import require_addressable
+from engine.operators.vision.pictures import require_addressable, rounded
 from engine.primitives import Resize, Sampling
+from engine.primitives.pointwise import MOST_OPERANDS
 from engine.schedule import Schedule
 from engine.taps import Taps, resized
 from engine.views import View
@@ -62,7 +63,7 @@ class Chain(Operator[Stages]):
     descriptor = Stages
     data_types = (DataType.F32,)
     inputs = ("x0",)
-    optional_inputs = ("x1", "x2", "x3", "x4")
+    optional_inputs = tuple(f"x{index}" for index in range(1, MOST_OPERANDS))
 
     def infer(self, inputs: Infos, descriptor: Stages) -> Infos:
         return {"output": rearranged(inputs["x0"], inputs["x0"].shape)}
@@ -103,7 +104,7 @@ class Resample(Operator[Positions]):
 
     def reference(self, inputs: Mapping[str, Tensor], descriptor: Positions, outputs: Infos) -> dict[str, ArrayLike]:
         y = resized(inputs["input"].array, *descriptor.taps)
-        return {"output": y if outputs["output"].data_type.dtype.kind == "f" else np.floor(y + 0.5)}
+        return {"output": y if outputs["output"].data_type.dtype.kind == "f" else rounded(y)}
 
     def lower(self, schedule: Schedule, inputs: Values, descriptor: Positions, outputs: Values) -> None:
         x, y = schedule.packed(inputs["input"]), outputs["output"]

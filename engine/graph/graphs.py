@@ -112,6 +112,6 @@ def _model(node: GraphNode, sources: Mapping[str, Port], find_model: Callable[[s
         model = find_model(node.model or "")
     except OpserveError as error:
         raise InvalidRequestError(str(error), "model") from None
-    for name in sorted(sources.keys() ^ model.inputs.keys()):
-        raise InvalidRequestError(f"{node.model} takes {one_of(model.inputs)}", f"inputs.{shorten(name)}")
+    if odd := sources.keys() ^ model.inputs.keys():
+        raise InvalidRequestError(f"{node.model} takes {one_of(model.inputs)}", f"inputs.{shorten(min(odd))}")
     return model.placed(node.name, sources)

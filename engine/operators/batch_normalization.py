@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 
 from engine.operator import Infos, Operator, Values
 from engine.operators.activation import SQRT, activated, linear
-from engine.operators.checks import channel_axis, require_operand, require_rank
+from engine.operators.checks import channel_axis, require_per_channel, require_rank
 from engine.operators.results import exact_values, result, stored
 from engine.primitives import STANDARDIZE
 from engine.schedule import Schedule
@@ -41,9 +41,7 @@ class BatchNormalization(Operator[Descriptor]):
     def infer(self, inputs: Infos, descriptor: Descriptor) -> Infos:
         x = inputs["input"]
         require_rank("input", x, (2, 3, 4, 5))
-        for name in self.weights:
-            if name in inputs:
-                require_operand(name, inputs[name], REAL, (x.shape[channel_axis(x)],), "a value per channel")
+        require_per_channel(inputs, self.weights, REAL)
         return {"output": result(x, descriptor, x.shape)}
 
     def reference(self, inputs: Mapping[str, Tensor], descriptor: Descriptor, outputs: Infos) -> dict[str, ArrayLike]:

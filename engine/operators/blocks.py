@@ -16,6 +16,7 @@ from engine.affine import Affine
 from engine.moves import Move, Stride, byte_strides
 from engine.operator import Infos, Operator, Values
 from engine.operators.checks import require_rank, stated_layout
+from engine.operators.results import rearranged
 from engine.primitives import Copy, Value
 from engine.schedule import Schedule
 from schemas import (
@@ -23,7 +24,6 @@ from schemas import (
     DataLayout,
     DataType,
     InvalidRequestError,
-    OpserveError,
     SpaceToBatchNdDescriptor,
     Tensor,
     TensorInfo,
@@ -173,10 +173,7 @@ class _Blocks:
                 f"expected {self.channel_axis}, the channel axis, since the others move; got {x.quantization_axis}",
                 "inputs.input.quantization.axis",
             )
-        try:
-            return x.replace(shape=shape, layout=self.layout, format=None, row_stride=None, valid_region=None)
-        except OpserveError as error:
-            raise InvalidRequestError(f"the output is too large: {error.detail}", "descriptor") from None
+        return rearranged(x, shape, layout=self.layout, quantization=x.quantization)
 
     def full_shape(self, space: TensorInfo) -> list[int]:
         margins = {axis: sum(margin) for axis, _, margin in self.spatial}

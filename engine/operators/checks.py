@@ -1,9 +1,18 @@
 """Refusals that several operators share."""
 
-from collections.abc import Container, Sequence, Sized
+from collections.abc import Container, Iterable, Sequence, Sized
 from itertools import zip_longest
 
-from schemas import DataLayout, DataLayoutDimension, DataType, InvalidRequestError, TensorInfo, UnsupportedError
+from engine.operator import Infos
+from schemas import (
+    DataLayout,
+    DataLayoutDimension,
+    DataType,
+    InvalidRequestError,
+    Rectangle,
+    TensorInfo,
+    UnsupportedError,
+)
 from schemas.base import Schema
 from schemas.errors import one_of
 from schemas.layout import resolve_axis
@@ -19,13 +28,34 @@ def require_elements(name: str, info: TensorInfo) -> None:
         raise InvalidRequestError(f"expected at least one element, got {list(info.shape)}", f"inputs.{name}.shape")
 
 
+def require_data_type(name: str, info: TensorInfo, data_types: Sequence[DataType]) -> None:
+    if info.data_type not in data_types:
+        raise UnsupportedError(f"expected {one_of(data_types)}, got {info.data_type}", f"inputs.{name}.data_type")
+
+
 def require_operand(
     name: str, info: TensorInfo, data_types: Sequence[DataType], shape: tuple[int, ...], why: str
 ) -> None:
-    if info.data_type not in data_types:
-        raise UnsupportedError(f"expected {one_of(data_types)}, got {info.data_type}", f"inputs.{name}.data_type")
+    require_data_type(name, info, data_types)
     if info.shape != shape:
         raise InvalidRequestError(f"expected {list(shape)}, {why}, got {list(info.shape)}", f"inputs.{name}.shape")
+
+
+def require_per_channel(inputs: Infos, names: Iterable[str], data_types: Sequence[DataType]) -> None:
+    """Of those of `names` that came, for the channels of `input`."""
+    x = inputs["input"]
+    for name in names:
+        if name in inputs:
+            require_operand(name, inputs[name], data_types, (x.shape[channel_axis(x)],), "a value per channel")
+
+
+def require_inside(region: Rectangle, image: TensorInfo) -> None:
+    height, width = image.image_size
+    if region.x + region.width > width or region.y + region.height > height:
+        raise InvalidRequestError(
+            f"{region.width}×{region.height} at x={region.x}, y={region.y} reaches outside the {width}×{height} image",
+            "descriptor.region",
+        )
 
 
 def stated_layout(info: TensorInfo, descriptor: Schema) -> DataLayout:

@@ -8,20 +8,12 @@ from numpy.typing import ArrayLike
 
 from engine import primitives
 from engine.operator import Infos, Operator, Values
-from engine.operators.checks import axis_of, require_one_scale, require_operand
+from engine.operators.checks import axis_of, require_data_type, require_one_scale
 from engine.operators.results import rearranged
 from engine.primitives import Along, Cast
 from engine.schedule import Schedule
 from engine.views import View
-from schemas import (
-    BroadcastToDescriptor,
-    DataLayout,
-    DataType,
-    GatherDescriptor,
-    InvalidRequestError,
-    Tensor,
-    TensorInfo,
-)
+from schemas import BroadcastToDescriptor, DataType, GatherDescriptor, InvalidRequestError, Tensor, TensorInfo
 
 
 class Gather(Operator[GatherDescriptor]):
@@ -44,12 +36,12 @@ class Gather(Operator[GatherDescriptor]):
 
     def infer(self, inputs: Infos, descriptor: GatherDescriptor) -> Infos:
         x, indices, axis = inputs["input"], inputs["indices"], axis_of(inputs["input"], descriptor.axis)
-        require_operand("indices", indices, (DataType.S32, DataType.S64), indices.shape, "")
+        require_data_type("indices", indices, (DataType.S32, DataType.S64))
         require_one_scale("input", x)
         if x.shape[axis] >= 2**31:
             raise InvalidRequestError(f"expected an axis under 2^31, got {x.shape[axis]}", "inputs.input.shape")
         shape = (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
-        return {"output": rearranged(x, shape, layout=x.layout if indices.rank == 1 else DataLayout.UNKNOWN)}
+        return {"output": rearranged(x, shape)}
 
     def reference(
         self, inputs: Mapping[str, Tensor], descriptor: GatherDescriptor, outputs: Infos
@@ -86,7 +78,7 @@ class BroadcastTo(Operator[BroadcastToDescriptor]):
             old not in (1, new) for old, new in zip(x.shape[::-1], shape[::-1], strict=False)
         ):
             raise InvalidRequestError(f"{list(x.shape)} does not broadcast to {list(shape)}", "descriptor.shape")
-        return {"output": rearranged(x, shape, layout=x.layout if len(shape) == x.rank else DataLayout.UNKNOWN)}
+        return {"output": rearranged(x, shape)}
 
     def reference(
         self, inputs: Mapping[str, Tensor], descriptor: BroadcastToDescriptor, outputs: Infos

@@ -5,7 +5,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from engine.operator import Infos, Operator, Values
-from engine.operators.checks import channel_axis, require_elements, require_operand, require_rank
+from engine.operators.checks import channel_axis, require_elements, require_per_channel, require_rank
 from engine.primitives import Normalize
 from engine.schedule import Schedule
 from schemas import DataLayout, DataType, InstanceNormalizationDescriptor, Tensor, TensorInfo
@@ -39,9 +39,7 @@ class InstanceNormalization(Operator[Descriptor]):
         x = inputs["input"]
         require_rank("input", x, (3, 4, 5))
         require_elements("input", x)
-        for name in self.optional_inputs:
-            if name in inputs:
-                require_operand(name, inputs[name], FLOATS, (x.shape[channel_axis(x)],), "a value per channel")
+        require_per_channel(inputs, self.optional_inputs, FLOATS)
         return {"output": TensorInfo(data_type=x.data_type, shape=x.shape, layout=x.layout)}
 
     def reference(self, inputs: Mapping[str, Tensor], descriptor: Descriptor, outputs: Infos) -> dict[str, ArrayLike]:

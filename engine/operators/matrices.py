@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from engine.operator import Infos, Operator, Values
 from engine.operators.activation import linear
-from engine.operators.checks import broadcast_shape, require_rank
+from engine.operators.checks import broadcast_shape, require_data_type, require_rank
 from engine.operators.products import (
     Product,
     are_bytes,
@@ -38,7 +38,6 @@ from schemas import (
     UnsupportedError,
 )
 from schemas.data_type import FLOATS, REAL
-from schemas.errors import one_of
 from schemas.values import Array
 
 _RANKS = range(2, 7)
@@ -162,8 +161,7 @@ class GEMM(Operator[GEMMDescriptor]):
                 )
         shape = (*broadcast_shape("b", b.batch, a.batch), a.lines, b.lines)
         if c := inputs.get("c"):
-            if c.data_type not in bias_types(x):
-                raise UnsupportedError(f"expected {one_of(bias_types(x))}, got {c.data_type}", "inputs.c.data_type")
+            require_data_type("c", c, bias_types(x))
             if broadcast_shape("c", c.shape, shape) != shape:
                 raise InvalidRequestError(f"expected at most {list(shape)}, got {list(c.shape)}", "inputs.c.shape")
         y = product_result(x, w, descriptor, shape, layout=DataLayout.UNKNOWN)

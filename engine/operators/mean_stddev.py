@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 
 from engine.affine import Affine
 from engine.operator import Infos, Operator, Values
-from engine.operators.checks import require_elements
+from engine.operators.checks import require_elements, require_inside
 from engine.primitives import ByteStatistics, Statistics, Value, Window
 from engine.schedule import Schedule
 from schemas import DataType, Format, InvalidRequestError, MeanStdDevDescriptor, Rectangle, Tensor, TensorInfo
@@ -93,12 +93,7 @@ def _check_region(x: TensorInfo, region: Rectangle) -> None:
         raise InvalidRequestError(
             f"a region needs an image: [H, W], or a tensor with a format; got {list(x.shape)}", "descriptor.region"
         )
-    height, width = x.image_size
-    if region.x + region.width > width or region.y + region.height > height:
-        raise InvalidRequestError(
-            f"{region.width}×{region.height} at x={region.x}, y={region.y} reaches outside the {width}×{height} image",
-            "descriptor.region",
-        )
+    require_inside(region, x)
 
 
 def _area(x: TensorInfo, region: Rectangle | None) -> Rectangle:

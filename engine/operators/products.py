@@ -10,7 +10,7 @@ import numpy as np
 from engine.affine import Affine
 from engine.operator import Infos
 from engine.operators.activation import IDENTITY, activated
-from engine.operators.checks import require_elements, require_one_scale, require_operand
+from engine.operators.checks import require_data_type, require_elements, require_one_scale, require_operand
 from engine.operators.results import exact_values, plain_result, result, stored
 from engine.primitives import Convolve, Places, Scaling, Value
 from engine.schedule import Schedule
@@ -23,18 +23,15 @@ from schemas import (
     InvalidRequestError,
     Tensor,
     TensorInfo,
-    UnsupportedError,
 )
 from schemas.data_type import FLOATS, QUANTIZED, REAL
 from schemas.descriptors.shared import OutputDescriptor
-from schemas.errors import one_of
 from schemas.values import Array
 
 
 def check_factors(inputs: Infos, first: str, second: str, kernel_axis: int) -> None:
     x, w = inputs[first], inputs[second]
-    if w.data_type not in (allowed := REAL if x.data_type in FLOATS else QUANTIZED):
-        raise UnsupportedError(f"expected {one_of(allowed)}, got {w.data_type}", f"inputs.{second}.data_type")
+    require_data_type(second, w, REAL if x.data_type in FLOATS else QUANTIZED)
     require_elements(second, w)
     require_one_scale(first, x)
     require_one_scale(second, w, but_along=[kernel_axis])

@@ -11,12 +11,11 @@ from engine import primitives
 from engine.operator import Infos, Operator, Values
 from engine.operators.activation import SQRT, linear
 from engine.operators.checks import axis_of
-from engine.operators.results import exact_values, plain_result, result, stored
+from engine.operators.results import exact_values, kept_layout, plain_result, result, stored
 from engine.primitives import Along, Value
 from engine.schedule import Schedule
 from engine.views import View
 from schemas import (
-    DataLayout,
     DataType,
     ElementwiseOperation,
     InvalidRequestError,
@@ -63,8 +62,7 @@ class Reduce(Operator[ReduceDescriptor]):
             return {"output": result(x, descriptor, shape)}
         if len(axes) > 1:
             raise InvalidRequestError(f"{descriptor.operation} takes one axis, got {len(axes)}", "descriptor.axes")
-        layout = x.layout if descriptor.keep_dims else DataLayout.UNKNOWN
-        return {"output": plain_result(DataType.S32, descriptor, shape, layout=layout)}
+        return {"output": plain_result(DataType.S32, descriptor, shape, layout=kept_layout(x, shape))}
 
     def reference(
         self, inputs: Mapping[str, Tensor], descriptor: ReduceDescriptor, outputs: Infos

@@ -32,7 +32,7 @@ def result(x: TensorInfo, descriptor: OutputDescriptor, shape: Sequence[int], **
         quantization = rearranged(x, x.shape).quantization
     if position is None and data_type in FIXED_POINT:
         position = x.fixed_point_position
-    fields = {"layout": x.layout if len(shape) == x.rank else DataLayout.UNKNOWN} | fields
+    fields = {"layout": kept_layout(x, shape)} | fields
     try:
         return TensorInfo.parse(
             dict(data_type=data_type, shape=shape, quantization=quantization, fixed_point_position=position, **fields)
@@ -57,10 +57,16 @@ def rearranged(x: TensorInfo, shape: Sequence[int], channel_axis: int | None = N
     if x.quantization:
         axis = x.quantization_axis if channel_axis is None else channel_axis
         fields = {"quantization": x.quantization.model_copy(update={"axis": axis})} | fields
+    no_picture = dict.fromkeys(("format", "row_stride", "valid_region"))
     try:
-        return x.replace(**{"shape": shape, "format": None, "row_stride": None, "valid_region": None} | fields)
+        return x.replace(**{"shape": shape, "layout": kept_layout(x, shape)} | no_picture | fields)
     except OpserveError as error:
         raise _of_descriptor(error, "descriptor") from None
+
+
+def kept_layout(x: TensorInfo, shape: Sequence[int]) -> DataLayout:
+    """A layout names axes, so it holds only for a result of the same rank."""
+    return x.layout if len(shape) == x.rank else DataLayout.UNKNOWN
 
 
 def same_picture(x: TensorInfo, y: TensorInfo) -> TensorInfo:

@@ -86,9 +86,7 @@ class Reshape(Operator[ReshapeDescriptor]):
             channels = next((new for new in range(len(shape)) if (math.prod(shape[:new]), shape[new]) == place), None)
             if channels is None:
                 require_one_scale("input", x)
-        return {
-            "output": rearranged(x, shape, channels, layout=x.layout if len(shape) == x.rank else DataLayout.UNKNOWN)
-        }
+        return {"output": rearranged(x, shape, channels)}
 
     def reference(
         self, inputs: Mapping[str, Tensor], descriptor: ReshapeDescriptor, outputs: Infos

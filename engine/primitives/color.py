@@ -29,6 +29,11 @@ class Extract(Primitive):
     target: Value
     plane: Plane
 
+    @property
+    def channel(self) -> int:
+        """Which byte of a pixel it takes."""
+        return self.plane.offset % self.plane.stride
+
 
 @dataclass(frozen=True)
 class Interleave(Primitive):

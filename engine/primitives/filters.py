@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from engine.primitives.base import Primitive, Value
-from schemas import NonLinearFilterFunction
+from schemas import DataType, NonLinearFilterFunction
 from schemas.values import Array
 
 
@@ -120,6 +120,11 @@ def sobel(size: int) -> tuple[Array, Array]:
     """The matrices for x and for y."""
     across = np.outer(binomials(size), np.convolve(binomials(size - 1), [-1, 1]))
     return across, across.T
+
+
+def sobel_type(size: int) -> DataType:
+    """The narrowest that holds the gradients of bytes."""
+    return DataType.S16 if size < 7 else DataType.S32
 
 
 def _rows_bytes(image: Value, rows: int) -> int:

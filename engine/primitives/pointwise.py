@@ -7,6 +7,9 @@ from typing import NamedTuple, TypeAlias
 from engine.primitives.base import Primitive, Value
 from schemas import ActivationLayerInfo, ElementwiseOperation
 
+MOST_OPERANDS = 5
+"""Of one `Pointwise`."""
+
 STANDARDIZE = "STANDARDIZE"
 """(x − first)·second + third"""
 
@@ -48,7 +51,7 @@ class Broadcast(NamedTuple):
 class Pointwise(Primitive):
     """The first operand's real values pass through `stages`, which take the other operands in order.
 
-    Every stage rounds to F32. There are at most five operands. The target may be the first of them.
+    Every stage rounds to F32. The target may be the first operand.
     """
 
     target: Value

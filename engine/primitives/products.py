@@ -65,6 +65,11 @@ class Convolve(Primitive):
     """0 leaves it to the back end."""
 
     @property
+    def depth(self) -> int:
+        """The products in each sum."""
+        return self.rows.taps * self.columns.taps * self.channels
+
+    @property
     def suits_winograd(self) -> bool:
         windows = {(slide.taps, slide.stride, slide.dilation) for slide in (self.rows, self.columns)}
         return windows == {(3, 1, 1)} and self.groups == 1 and self.scaling is None
@@ -79,4 +84,4 @@ class Convolve(Primitive):
 
     @property
     def scratch_bytes(self) -> int:
-        return 4 * 256 * self.rows.taps * self.columns.taps * self.channels
+        return 4 * 256 * self.depth

@@ -51,7 +51,7 @@ class WinogradInfo(Schema):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if (tile := self.output_tile_size) and tile.pair not in ((2, 2), (4, 4)):
-            raise InvalidRequestError(f"expected 2×2 or 4×4, got {tile.width}×{tile.height}", "output_tile_size")
+            raise InvalidRequestError(f"expected 2×2 or 4×4, got {tile}", "output_tile_size")
         return self
 
 

@@ -21,7 +21,7 @@ def _(step: Recolor, recording: Recording) -> None:
 
 @record.register
 def _(step: Extract, recording: Recording) -> None:
-    recording.call("extract_channel", step.values, source=step.plane, channel=step.plane.offset % step.plane.stride)
+    recording.call("extract_channel", step.values, source=step.plane, channel=step.channel)
 
 
 @record.register

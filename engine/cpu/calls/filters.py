@@ -7,7 +7,7 @@ from engine.cpu.calls import record
 from engine.cpu.recording import Arguments, Recording, dtype_of
 from engine.images import Plane, outside_code
 from engine.primitives import Canny, Correlate, Magnitude, Phase, Rank, Threshold
-from engine.primitives.filters import sobel
+from engine.primitives.filters import sobel, sobel_type
 from schemas import DataType
 from schemas.values import Array
 
@@ -80,7 +80,7 @@ def _(step: Canny, recording: Recording) -> None:
 
 
 def sobel_filters(size: int) -> Arguments:
-    return _filters(sobel(size), 1, "int16" if size < 7 else "int32")
+    return _filters(sobel(size), 1, sobel_type(size).dtype.name)
 
 
 def _filters(matrices: Sequence[Array], divisor: int, dtype: str) -> Arguments:

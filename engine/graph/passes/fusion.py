@@ -10,6 +10,7 @@ from engine.graph.passes.simplify import is_f32
 from engine.operators.checks import channel_axis
 from engine.operators.sliding import to_nhwc
 from engine.primitives import Value
+from engine.primitives.pointwise import MOST_OPERANDS
 from engine.program import Node
 from schemas import ActivationLayerInfo, DataType
 from schemas.values import Array
@@ -101,7 +102,7 @@ def chain_pointwise(b: Rewriter, node: Node) -> Value | None:
         earlier = b.made_by(x, "activation", "elementwise", "chain", alone=True)
         if earlier and is_f32(earlier) and not b.is_fixed(x):
             first_operands, first_stages = _as_chain(earlier)
-            if first_operands[0].info.shape == node.output.info.shape and len(first_operands + others) <= 5:
+            if first_operands[0].info.shape == node.output.info.shape and len(first_operands + others) <= MOST_OPERANDS:
                 return b(CHAIN, *first_operands, *others, stages=first_stages + stages)
     return None
 

@@ -18,6 +18,7 @@ def simplify_moves(b: Rewriter, node: Node) -> Value | None:
             return None
     elif node.operator.name not in ("reshape", "retag"):
         return None
+    # `rewritten` gives it the result's metadata, with one retag at most.
     x = node.inputs["input"]
     earlier = b.made_by(x, "retag")
     return earlier.inputs["input"] if earlier else x

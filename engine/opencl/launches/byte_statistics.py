@@ -28,13 +28,7 @@ def _(step: ByteStatistics, recording: Recording) -> None:
     recording.launch(
         settle,
         len(step.wanted),
-        *(
-            partials,
-            parts,
-            step.wanted[0],
-            rows * width // channels,
-            affine.scales.item(),
-            affine.offsets.item() + flip,
-        ),
+        *(partials, parts, step.wanted[0], rows * width // channels),
+        *(affine.scales.item(), affine.offsets.item() + flip),
         *(step.mean, step.stddev, step.sum, step.sum_squared),
     )

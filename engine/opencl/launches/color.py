@@ -27,8 +27,7 @@ def _(step: Recolor, recording: Recording) -> None:
 
 @record.register
 def _(step: Extract, recording: Recording) -> None:
-    plane, per_row = step.plane, divide_up(step.plane.width, 8)
-    channel = plane.offset % plane.stride
+    plane, channel, per_row = step.plane, step.channel, divide_up(step.plane.width, 8)
     recording.spread(
         recording.kernel("channels", "extract_channel"),
         plane.height * per_row,

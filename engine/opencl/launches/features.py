@@ -45,15 +45,8 @@ def _(step: HogCells, recording: Recording) -> None:
     recording.spread(
         recording.kernel("hog", "hog_cells"),
         rows * columns,
-        *(
-            step.source,
-            step.target,
-            step.tiling,
-            Plane.of(step.source.info),
-            bins,
-            step.folded,
-            outside_code(step.outside),
-        ),
+        *step.values,
+        *(step.tiling, Plane.of(step.source.info), bins, step.folded, outside_code(step.outside)),
     )
 
 

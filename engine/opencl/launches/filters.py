@@ -7,7 +7,7 @@ from engine.opencl.arguments import type_code
 from engine.opencl.launches import record
 from engine.opencl.recording import Argument, Recording, divide_up, divisor, type_name
 from engine.primitives import Canny, Correlate, Magnitude, Phase, Rank, Threshold, Value
-from engine.primitives.filters import sobel
+from engine.primitives.filters import sobel, sobel_type
 from schemas import DataType
 from schemas.values import Array
 
@@ -64,10 +64,10 @@ def _(step: Canny, recording: Recording) -> None:
 
 def gradients(image: Value, size: int, outside: int | None, recording: Recording) -> list[Argument]:
     """Records Sobel's filters, and gives GRADIENTS of gradients.cl."""
-    wide, (height, width) = size == 7, image.info.shape
-    both = tuple(recording.schedule.temporary(DataType.S32 if wide else DataType.S16, (height, width)) for _ in "xy")
+    data_type, (height, width) = sobel_type(size), image.info.shape
+    both = tuple(recording.schedule.temporary(data_type, (height, width)) for _ in "xy")
     record(Correlate(image, both, sobel(size), outside), recording)
-    return [*both, wide, divisor(width), height]
+    return [*both, data_type is DataType.S32, divisor(width), height]
 
 
 def _has_whole_vectors(image: Value) -> bool:

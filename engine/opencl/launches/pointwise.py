@@ -4,9 +4,9 @@ from engine.opencl.arguments import FUNCTIONS, activation, type_code
 from engine.opencl.launches import record
 from engine.opencl.recording import Argument, Recording, divide_up, divisor
 from engine.primitives import STANDARDIZE, Broadcast, Cast, Convert, IntegerPointwise, Lookup, Pointwise
+from engine.primitives.pointwise import MOST_OPERANDS
 from schemas import DataType, ElementwiseOperation
 
-_MOST_OPERANDS = 5
 _CODES = [*FUNCTIONS, *ElementwiseOperation, STANDARDIZE]
 
 
@@ -25,7 +25,7 @@ def _(step: Pointwise, recording: Recording) -> None:
     recording.spread(
         recording.kernel("pointwise", "pointwise"),
         target.info.size,
-        *(target, *operands, *[None] * (_MOST_OPERANDS - len(operands))),
+        *(target, *operands, *[None] * (MOST_OPERANDS - len(operands))),
         *_loops(step.broadcast, recording),
         *(recording.constant(stages or [np.zeros(4, int)], DataType.S32), len(stages), len(operands), target.info.size),
     )

@@ -39,10 +39,6 @@ def _winograd_tile(step: Convolve) -> int:
     return 4 if step.method is ConvolutionMethod.AUTO and step.suits_winograd and repays else 0
 
 
-def _depth(step: Convolve) -> int:
-    return step.rows.taps * step.columns.taps * step.channels
-
-
 def _pitch(step: Convolve) -> int:
     """The room for a group's kernels in a row of packed weights."""
     return step.kernels if step.kernels < 3 else 4 * divide_up(step.kernels, 4)
@@ -53,7 +49,7 @@ def _sets(step: Convolve) -> int:
 
 
 def _packed(step: Convolve, recording: Recording) -> Value:
-    count = _sets(step) * _depth(step) * step.groups * _pitch(step)
+    count = _sets(step) * step.depth * step.groups * _pitch(step)
     packed = recording.schedule.temporary(DataType.S32, [count], step.weights)
     offsets = step.scaling.weight_offsets if step.scaling else None
     recording.spread(
@@ -62,13 +58,13 @@ def _packed(step: Convolve, recording: Recording) -> Value:
         *(step.weights, type_code(step.weights), _places(step.weight_places, step.weights_per_item)),
         *_per_kernel(offsets, DataType.S32, recording),
         *(packed, count, step.kernels),
-        *map(divisor, (_pitch(step), step.groups, _depth(step), step.columns.taps, step.channels)),
+        *map(divisor, (_pitch(step), step.groups, step.depth, step.columns.taps, step.channels)),
     )
     return packed
 
 
 def _convolve(step: Convolve, packed: Value, recording: Recording) -> None:
-    per_item = _depth(step) * step.groups * _pitch(step) if step.weights_per_item else 0
+    per_item = step.depth * step.groups * _pitch(step) if step.weights_per_item else 0
     operands = [*_windows(step), packed, per_item, *_results(step, recording)]
     lines, quads = step.items * step.rows.outputs, _pitch(step) // 4
     if not quads:
@@ -91,7 +87,7 @@ def _wants_tiles(step: Convolve, recording: Recording) -> bool:
 
 def _convolve_tiled(step: Convolve, operands: list[Argument], recording: Recording) -> bool:
     """False if the device cannot run groups of the size that it takes."""
-    sets, depth, quads = _sets(step), _depth(step), _pitch(step) // 4
+    sets, depth, quads = _sets(step), step.depth, _pitch(step) // 4
     cells = step.items * step.rows.outputs * step.columns.outputs // sets
     enough = _GROUPS_PER_UNIT * recording.device.compute_units
     for high, wide in [(2, 2)] * (step.kernels > _TILE) + [(2, 1), (1, 1)]:

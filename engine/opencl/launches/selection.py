@@ -39,12 +39,6 @@ def _(step: Gather, recording: Recording) -> None:
         recording.kernel("selection", "gather"),
         size,
         *step.values,
-        *(
-            unit,
-            divisor(step.along.inner // unit),
-            divisor(step.indices.info.size),
-            step.along.length,
-            step.filler,
-            size,
-        ),
+        *(unit, divisor(step.along.inner // unit), divisor(step.indices.info.size)),
+        *(step.along.length, step.filler, size),
     )

@@ -115,7 +115,10 @@ class ChannelExtract(Operator[ChannelExtractDescriptor]):
     def lower(self, schedule: Schedule, inputs: Values, descriptor: ChannelExtractDescriptor, outputs: Values) -> None:
         x, y = inputs["input"], outputs["output"]
         plane = _plane(x.info, descriptor.channel)
-        schedule.add(Extract(x, y, plane)) if plane.step > 1 else schedule.copy(_view(x, plane), y)
+        if plane.step > 1:
+            schedule.add(Extract(x, y, plane))
+        else:
+            schedule.copy(_view(x, plane), y)
 
 
 class ChannelCombine(Operator[ChannelCombineDescriptor]):

@@ -12,7 +12,7 @@ from engine.operators.vision.pictures import (
     GREY_FRAME,
     bordered,
     example_of,
-    inner_ranges,
+    inner_area,
     neighbours,
     require_addressable,
     require_grey,
@@ -215,8 +215,8 @@ def _factor(descriptor: HarrisCornersDescriptor) -> float:
 
 def _harris_area(x: TensorInfo, descriptor: HarrisCornersDescriptor) -> Area:
     reach = descriptor.gradient_size // 2 + descriptor.block_size // 2 + 1
-    return Area.of(*inner_ranges(x, (reach, reach), descriptor.border_mode is BorderMode.UNDEFINED))
+    return inner_area(x, reach, descriptor.border_mode is BorderMode.UNDEFINED)
 
 
 def _fast_area(x: TensorInfo, descriptor: FastCornersDescriptor) -> Area:
-    return Area.of(*inner_ranges(x, 2 * [3 + descriptor.nonmax_suppression], undefined=True))
+    return inner_area(x, 3 + descriptor.nonmax_suppression, undefined=True)

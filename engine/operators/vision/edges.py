@@ -14,7 +14,7 @@ from engine.operators.vision.pictures import (
     GREY_FRAME,
     clear_rims,
     example_of,
-    inner_ranges,
+    inner_area,
     inner_region,
     neighbours,
     picture,
@@ -25,7 +25,7 @@ from engine.operators.vision.pictures import (
     rounded,
     with_rim,
 )
-from engine.primitives import Area, Canny
+from engine.primitives import Canny
 from engine.primitives.filters import sobel
 from engine.schedule import Schedule
 from schemas import (
@@ -154,7 +154,7 @@ class CannyEdge(Operator[CannyEdgeDescriptor]):
         x = inputs["input"]
         require_grey("input", x)
         require_addressable("input", x)
-        return {"output": picture(x, region=inner_region(x, _reach(descriptor), descriptor))}
+        return {"output": picture(x, region=inner_region(x, 2 * [_reach(descriptor)], descriptor))}
 
     def reference(
         self, inputs: Mapping[str, Tensor], descriptor: CannyEdgeDescriptor, outputs: Infos
@@ -174,7 +174,7 @@ class CannyEdge(Operator[CannyEdgeDescriptor]):
 
     def lower(self, schedule: Schedule, inputs: Values, descriptor: CannyEdgeDescriptor, outputs: Values) -> None:
         x, euclidean = inputs["input"], descriptor.norm_type is MagnitudeType.L2NORM
-        area = Area.of(*inner_ranges(x.info, _reach(descriptor), descriptor.border_mode is BorderMode.UNDEFINED))
+        area = inner_area(x.info, _reach(descriptor), descriptor.border_mode is BorderMode.UNDEFINED)
         schedule.add(
             Canny(
                 x,
@@ -198,8 +198,8 @@ def _of_gradients(inputs: Infos, data_type: DataType) -> Infos:
     return {"output": TensorInfo(data_type=data_type, shape=inputs["x"].shape, valid_region=region)}
 
 
-def _reach(descriptor: CannyEdgeDescriptor) -> list[int]:
-    return 2 * [descriptor.gradient_size // 2 + 1]
+def _reach(descriptor: CannyEdgeDescriptor) -> int:
+    return descriptor.gradient_size // 2 + 1
 
 
 def _thresholds(descriptor: CannyEdgeDescriptor) -> tuple[int, int]:

@@ -7,10 +7,10 @@ from numpy.typing import ArrayLike
 from engine.operator import Infos, Operator, Values
 from engine.operators.checks import require_elements, require_one_scale, require_rank
 from engine.operators.results import rearranged
-from engine.operators.vision.pictures import GREY_FRAME, clear_rims, example_of, stored_constant, with_rim
+from engine.operators.vision.pictures import GREY_FRAME, clear_rims, example_of, stored_constant, valid_region, with_rim
 from engine.schedule import Schedule
 from engine.views import View
-from schemas import BorderMode, DataType, FillBorderDescriptor, Tensor, UnsupportedError, ValidRegion
+from schemas import BorderMode, DataType, FillBorderDescriptor, Tensor, UnsupportedError
 from schemas.image import YUV
 
 
@@ -37,7 +37,7 @@ class FillBorder(Operator[FillBorderDescriptor]):
         stored_constant(x, descriptor.constant_border_value)
         region = None
         if x.valid_region or descriptor.border_mode is BorderMode.UNDEFINED:
-            inner = x.valid_region or ValidRegion(anchor=(0, 0), shape=x.image_size)
+            inner = valid_region(x)
             region = {"anchor": (rows[0] + inner.anchor[0], columns[0] + inner.anchor[1]), "shape": inner.shape}
         shape = x.shape[0] + sum(rows), x.shape[1] + sum(columns), *x.shape[2:]
         return {"output": rearranged(x, shape, format=x.format, valid_region=region)}

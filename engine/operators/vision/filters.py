@@ -21,9 +21,9 @@ from engine.operators.vision.pictures import (
     with_rim,
 )
 from engine.primitives import Correlate, Rank, Value
-from engine.primitives.filters import binomials, sobel
+from engine.primitives.filters import binomials, sobel, sobel_type
 from engine.schedule import Schedule
-from engine.taps import Taps
+from engine.taps import taps_between
 from engine.views import View
 from schemas import (
     DataType,
@@ -99,7 +99,7 @@ class Gradient(Operator[GradientDescriptor]):
         x, size = inputs["input"], descriptor.size
         require_pixels("input", x)
         region = inner_region(x, 2 * [size // 2], descriptor)
-        return dict.fromkeys("xy", picture(x, DataType.S16 if size < 7 else DataType.S32, region))
+        return dict.fromkeys("xy", picture(x, sobel_type(size), region))
 
     def reference(
         self, inputs: Mapping[str, Tensor], descriptor: GradientDescriptor, outputs: Infos
@@ -230,7 +230,7 @@ def shrinking(source: Value, target: Value, outside: int | None) -> Correlate:
 
 
 def _kept(source: Sequence[int], target: Sequence[int]) -> tuple[Array, Array]:
-    rows, columns = (Taps.of(source[axis], target[axis], InterpolationPolicy.NEAREST_NEIGHBOR) for axis in (0, 1))
+    rows, columns = taps_between(source, target, InterpolationPolicy.NEAREST_NEIGHBOR)
     return rows.indices[:, 0], columns.indices[:, 0]
 
 

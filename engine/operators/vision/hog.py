@@ -13,7 +13,7 @@ from engine.operators.vision.filters import correlated
 from engine.operators.vision.pictures import GREY_FRAME, example_of, require_addressable, require_grey, rounded
 from engine.primitives import HogBlocks, HogCells, HogScores, Resize, Sampling, Tiling, Value
 from engine.schedule import Schedule
-from engine.taps import Taps, resized
+from engine.taps import resized, taps_between
 from schemas import (
     DataType,
     HOGDescriptor,
@@ -115,7 +115,8 @@ class HogDetect(Operator[HOGDetectDescriptor]):
         for name, size, windows in _scaled(x.shape, descriptor):
             results[name] = np.zeros(windows[:2])
             if outputs[name].size:
-                image = rounded(resized(x.array[..., None], *_taps(x.shape, size)))[..., 0]
+                taps = taps_between(x.shape, size, InterpolationPolicy.BILINEAR)
+                image = rounded(resized(x.array[..., None], *taps))[..., 0]
                 tiles = _tiles(_described(image, descriptor), windows)
                 results[name] = np.einsum("rcyxd,yxd->rc", tiles, weights[:-1].reshape(tiles.shape[2:])) + weights[-1]
         return results
@@ -128,9 +129,8 @@ class HogDetect(Operator[HOGDetectDescriptor]):
             image = x
             if size != x.info.shape:
                 image = schedule.temporary(DataType.U8, size)
-                schedule.add(
-                    Resize(x, image, Sampling(Plane.of(x.info), *_taps(x.info.shape, size)), Plane.of(image.info))
-                )
+                taps = taps_between(x.info.shape, size, InterpolationPolicy.BILINEAR)
+                schedule.add(Resize(x, image, Sampling(Plane.of(x.info), *taps), Plane.of(image.info)))
             blocks = schedule.temporary(DataType.F32, (*_tilings(size, descriptor.hog_info)[1][:2], windows.depth))
             _describe(schedule, image, blocks, descriptor)
             schedule.add(HogScores(blocks, outputs[name], inputs["weights"], windows))
@@ -203,11 +203,6 @@ def _scaled(shape: tuple[int, ...], descriptor: HOGDetectDescriptor) -> Iterator
         size = tuple(math.floor(side / scale + 0.5) for side in shape)
         blocks = _tilings(size, info)[1]
         yield f"scores{index}", size, Tiling.of((blocks.rows, blocks.columns, blocks.size), window, steps)
-
-
-def _taps(source: tuple[int, ...], target: tuple[int, ...]) -> tuple[Taps, Taps]:
-    rows, columns = (Taps.of(*sides, InterpolationPolicy.BILINEAR) for sides in zip(source, target, strict=True))
-    return rows, columns
 
 
 def _work(size: tuple[int, ...], info: HOGInfo) -> int:

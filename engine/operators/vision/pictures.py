@@ -8,7 +8,7 @@ import numpy as np
 from engine.images import Plane, channel_planes
 from engine.operator import Infos
 from engine.operators.checks import require_elements, require_rank
-from engine.primitives import Value
+from engine.primitives import Area, Value
 from engine.schedule import Schedule
 from engine.views import View
 from schemas import BorderMode, DataType, Format, InvalidRequestError, Tensor, TensorInfo, UnsupportedError, ValidRegion
@@ -26,19 +26,23 @@ def example_of(rows: Sequence[Sequence[Any]], descriptor: dict[str, Any], **fiel
     return {"inputs": {"input": {"data_type": "U8", "data": rows} | fields}, "descriptor": descriptor}
 
 
-def require_grey(name: str, x: TensorInfo) -> None:
-    if not is_grey(x):
+def require_grey_format(name: str, x: TensorInfo) -> None:
+    if not _is_grey(x):
         raise UnsupportedError(
             f"expected one channel, got {x.format}; color_convert to U8 makes grey, and so does decode=U8 for a file",
             f"inputs.{name}.format",
         )
+
+
+def require_grey(name: str, x: TensorInfo) -> None:
+    require_grey_format(name, x)
     require_rank(name, x, [2])
     require_elements(name, x)
 
 
 def require_pixels(name: str, x: TensorInfo) -> None:
     """Grey, or three or four interleaved channels."""
-    if not is_grey(x) and x.format not in RGB:
+    if not _is_grey(x) and x.format not in RGB:
         raise UnsupportedError(f"expected one channel, {one_of(RGB)}, got {x.format}", f"inputs.{name}.format")
     if x.rank != 2 and x.shape[2:] not in ((3,), (4,)):
         raise InvalidRequestError(
@@ -71,7 +75,7 @@ def require_alike(inputs: Infos, first: str, second: str) -> None:
             raise InvalidRequestError(f"expected {a}, as {first} has, got {b}", f"inputs.{second}.{field}")
 
 
-def is_grey(x: TensorInfo) -> bool:
+def _is_grey(x: TensorInfo) -> bool:
     return x.format is None or x.format in DataType.__members__
 
 
@@ -81,27 +85,36 @@ def picture(x: TensorInfo, data_type: DataType | None = None, region: ValidRegio
     return TensorInfo(data_type=data_type or x.data_type, shape=x.shape, format=format, valid_region=region)
 
 
+def valid_region(x: TensorInfo) -> ValidRegion:
+    """The whole image, unless it states less."""
+    return x.valid_region or ValidRegion(anchor=(0, 0), shape=x.image_size)
+
+
 def inner_region(x: TensorInfo, reach: Sequence[int], border: BorderDescriptor) -> ValidRegion | None:
     """The pixels whose window, `reach` rows and columns to each side, reads nothing undefined."""
     undefined = border.border_mode is BorderMode.UNDEFINED
     if not undefined and not x.valid_region:
         return None
-    rows, columns = inner_ranges(x, reach, undefined)
+    rows, columns = _inner_ranges(x, reach, undefined)
     if not rows or not columns:
-        height, width = x.valid_region.shape if x.valid_region else x.image_size
+        height, width = valid_region(x).shape
+        hint = "" if x.valid_region else "; with border_mode CONSTANT or REPLICATE any size will do"
         raise InvalidRequestError(
             f"expected at least {2 * reach[1] + 1}×{2 * reach[0] + 1} valid pixels, the size of the window, "
-            f"got {width}×{height}"
-            + "; with border_mode CONSTANT or REPLICATE any size will do"
-            * (not x.valid_region),
+            f"got {width}×{height}{hint}",
             "inputs.input.shape",
         )
     return ValidRegion(anchor=(rows.start, columns.start), shape=(len(rows), len(columns)))
 
 
-def inner_ranges(x: TensorInfo, reach: Sequence[int], undefined: bool) -> list[range]:
-    """The same as rows and columns, which may be none. With `undefined`, so is all that lies past the edge."""
-    region = x.valid_region or ValidRegion(anchor=(0, 0), shape=x.image_size)
+def inner_area(x: TensorInfo, reach: int, undefined: bool) -> Area:
+    """The same for a kernel and a square window. It may be empty."""
+    return Area.of(*_inner_ranges(x, (reach, reach), undefined))
+
+
+def _inner_ranges(x: TensorInfo, reach: Sequence[int], undefined: bool) -> list[range]:
+    """The rows and the columns. `undefined` tells whether what lies past the image's edge is."""
+    region = valid_region(x)
     return [
         range(start + by * (undefined or start > 0), start + size - by * (undefined or start + size < side))
         for start, size, side, by in zip(region.anchor, region.shape, x.image_size, reach, strict=True)

@@ -9,6 +9,7 @@ from engine import primitives
 from engine.colors import color_matrix
 from engine.images import channel_planes
 from engine.operator import Infos, Operator, Values
+from engine.operators.checks import require_inside
 from engine.operators.quantization import quantized
 from engine.operators.sliding import from_nhwc
 from engine.operators.vision.color import mixed
@@ -29,7 +30,6 @@ from schemas import (
     DataType,
     Fit,
     InterpolationPolicy,
-    InvalidRequestError,
     PreprocessDescriptor,
     Rectangle,
     RoundingPolicy,
@@ -70,13 +70,8 @@ class Preprocess(Operator[PreprocessDescriptor]):
         x = inputs["input"]
         require_frame("input", x, CONVERTIBLE)
         require_addressable("input", x)
-        (height, width), region = x.image_size, descriptor.region
-        if region and (region.x + region.width > width or region.y + region.height > height):
-            raise InvalidRequestError(
-                f"{region.width}×{region.height} at x={region.x}, y={region.y} "
-                f"reaches outside the {width}×{height} image",
-                "descriptor.region",
-            )
+        if descriptor.region:
+            require_inside(descriptor.region, x)
         if descriptor.quantization and descriptor.quantization.channels > 1:
             raise UnsupportedError(
                 "expected one scale and offset; mean and stddev may vary instead", "descriptor.quantization"

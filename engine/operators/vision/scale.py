@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from engine.images import Plane, stored_planes
 from engine.operator import Infos, Operator, Values
-from engine.operators.checks import require_elements, require_one_scale, require_rank
+from engine.operators.checks import channel_axis, require_elements, require_one_scale, require_rank
 from engine.operators.results import rearranged
 from engine.operators.sliding import from_nhwc, to_nhwc
 from engine.operators.vision.color import combine
@@ -74,7 +74,7 @@ class Scale(Operator[ScaleDescriptor]):
         if x.rank == 4:
             items, *size, channels = to_nhwc(x.shape, x.layout)
             require_addressable("input", x, size)
-            require_one_scale("input", x, but_along=[0, 3 if x.layout is DataLayout.NHWC else 1])
+            require_one_scale("input", x, but_along=[0, channel_axis(x)])
             return {"output": rearranged(x, from_nhwc((items, height, width, channels), x.layout))}
         require_addressable("input", x)
         require_one_scale("input", x, but_along=[2])

@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 
 from engine.operator import Infos, Operator, Output, Values
 from engine.operators.checks import require_elements, require_rank
-from engine.operators.vision.pictures import GREY_FRAME, example_of, is_grey, picture, require_grey
+from engine.operators.vision.pictures import GREY_FRAME, example_of, picture, require_grey, require_grey_format
 from engine.primitives import CountValues, Equalize, Extremes, Integrate, Lookup, Rebin, Value
 from engine.schedule import Schedule
 from schemas import (
@@ -123,8 +123,7 @@ class MinMaxLocation(Operator[MinMaxLocationDescriptor]):
     def infer(self, inputs: Infos, descriptor: MinMaxLocationDescriptor) -> Infos:
         """The locations are [rank, capacity] until `finish` lists them."""
         x = inputs["input"]
-        if not is_grey(x):
-            require_grey("input", x)
+        require_grey_format("input", x)
         require_rank("input", x, [2, 3])
         require_elements("input", x)
         _require_countable(x)
