@@ -2,6 +2,7 @@
 
 Its positional parameters take the inputs in order. One that is not annotated as a `Value` gets the input's values,
 which must then be known while planning. Attributes come by keyword, and may stand in for an input of their name.
+With `attributes_of`, a function takes those of another operator too, as `**keywords` to pass on.
 """
 
 import inspect
@@ -31,34 +32,34 @@ class Converter:
     hosted: bool
     only: Mapping[str, Collection[Any]]
     """For some attributes, the values that it takes. The function need not have such a parameter."""
+    lender: "Converter | None" = None
+    """The one whose attributes it takes too."""
 
     @cached_property
     def parameters(self) -> Mapping[str, inspect.Parameter]:
-        return dict(list(inspect.signature(self.function).parameters.items())[1:])
+        _builder, *own = inspect.signature(self.function).parameters.values()
+        if self.lender:
+            own += [slot for slot in self.lender.parameters.values() if slot.kind is slot.KEYWORD_ONLY]
+        return {slot.name: slot for slot in own if slot.kind is not slot.VAR_KEYWORD}
 
     def parameter(self, index: int) -> inspect.Parameter | None:
         """The one that takes an input."""
         slots = [slot for slot in self.parameters.values() if slot.kind is not slot.KEYWORD_ONLY]
-        return (
-            slots[index]
-            if index < len(slots)
-            else slots[-1]
-            if slots and slots[-1].kind is slots[-1].VAR_POSITIONAL
-            else None
-        )
+        if index < len(slots):
+            return slots[index]
+        return next((slot for slot in slots if slot.kind is slot.VAR_POSITIONAL), None)
 
     def is_pinned(self, index: int) -> bool:
         return (slot := self.parameter(index)) is not None and "Value" not in str(slot.annotation)
 
     def objections(self, inputs: Collection[int], attributes: Mapping[str, Any]) -> Iterator[str]:
         yield from (f"{index + 1} inputs" for index in inputs if not self.parameter(index))
-        for name, value in attributes.items():
-            if not (
-                all(x in self.only[name] for x in np.ravel(value).tolist())
-                if name in self.only
-                else name in self.parameters
-            ):
-                yield shorten(f"{name}={value}")
+        yield from (shorten(f"{name}={value}") for name, value in attributes.items() if not self._takes(name, value))
+
+    def _takes(self, attribute: str, value: Any) -> bool:
+        if attribute in self.only:
+            return all(x in self.only[attribute] for x in np.ravel(value).tolist())
+        return attribute in self.parameters
 
     def __call__(self, b: Builder, inputs: Values, keywords: Mapping[str, Any]) -> Values:
         """Inputs and outputs are named by their number."""
@@ -79,9 +80,14 @@ class Converter:
 
 
 class Converters(dict[str, Converter]):
-    def __call__(self, *names: str, gives: int = 1, hosted: bool = False, **only: Collection[Any]) -> Callable[[F], F]:
+    def __call__(
+        self, *names: str, gives: int = 1, hosted: bool = False, attributes_of: str = "", **only: Collection[Any]
+    ) -> Callable[[F], F]:
+        lender = self[attributes_of] if attributes_of else None
+        only = {**lender.only, **only} if lender else only
+
         def declare(function: F) -> F:
-            self.update(dict.fromkeys(names, Converter(function, gives, hosted, only)))
+            self.update(dict.fromkeys(names, Converter(function, gives, hosted, only, lender)))
             return function
 
         return declare

@@ -59,7 +59,8 @@ class ModelFile:
     def loader(self, values: Array, offset: int) -> Loader:
         """Reads `values` again from `offset`, where they lie as they are. It holds them for −1, or if few."""
         if offset < 0 or values.nbytes < _LEAST_BYTES_LEFT:
-            return (lambda held: lambda: held)(values.copy())
+            held = values.copy()  # A view would keep all of the file in memory.
+            return lambda: held
         dtype, shape, checksum = values.dtype, values.shape, zlib.crc32(values.data)
 
         def load() -> Array:

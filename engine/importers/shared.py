@@ -9,6 +9,7 @@ import numpy as np
 from engine.graph.builder import Builder
 from engine.graph.glue import RESAMPLE
 from engine.primitives import Value
+from engine.registry import OPERATORS
 from schemas import DataType, InvalidRequestError, QuantizationInfo, UnsupportedError
 from schemas.image import MAX_SIDE
 from schemas.values import Array
@@ -26,6 +27,11 @@ def affine(dtype: np.dtype, scales: Array, offsets: Array, axis: int) -> dict[st
     offset = offsets.ravel()[: 1 if (offsets == offsets.flat[0]).all() else None]
     fields = {"scale": scale, "offset": offset, "axis": axis if max(scale.size, offset.size) > 1 else None}
     return {"data_type": _AFFINE[dtype.name], "quantization": QuantizationInfo.parse(fields, "quantization")}
+
+
+def dilated(taps: Sequence[int], dilations: Sequence[int]) -> list[int]:
+    """The cells that a window spans along each axis."""
+    return [(count - 1) * dilation + 1 for count, dilation in zip(taps, dilations, strict=True)]
 
 
 def same_padding(sizes: Sequence[int], spans: Sequence[int], strides: Sequence[int], extra_first: bool = False) -> Pads:
@@ -76,10 +82,15 @@ def resampled(b: Builder, x: Value, rows: Array, columns: Array) -> Value:
     return b(RESAMPLE, x, rows=rows.clip(0, height - 1).tolist(), columns=columns.clip(0, width - 1).tolist())
 
 
-def places(count: int) -> Array:
-    """0 up to the length of a resized axis."""
+def require_side(count: int) -> None:
+    """For an axis that gets a table with an entry for each cell."""
     if not 0 < count <= MAX_SIDE:
         raise InvalidRequestError(f"expected an output of 1 to {MAX_SIDE} a side, got {count}")
+
+
+def places(count: int) -> Array:
+    """0 up to the length of a resized axis."""
+    require_side(count)
     return np.arange(count, dtype=np.float64)
 
 
@@ -104,6 +115,11 @@ def unsqueezed(b: Builder, x: Value, axes: Sequence[int]) -> Value:
     return b.reshape(x, [1 if axis in new else sizes.pop() for axis in range(rank)])
 
 
+def flattened(b: Builder, x: Value, axis: int) -> Value:
+    """A matrix, whose columns are the axes from `axis` on."""
+    return b.reshape(x, [math.prod(x.info.shape[:axis]), math.prod(x.info.shape[axis:])])
+
+
 def tiled(b: Builder, x: Value, repeats: Sequence[int]) -> Value:
     for axis, count in enumerate(repeats):
         if count != 1:
@@ -120,6 +136,11 @@ def reduced(b: Builder, x: Value, operation: str, axes: Sequence[int], keep_dims
     unique = sorted({range(x.info.rank)[axis] for axis in axes})
     y = b("reduce", x, operation=operation, axes=unique)
     return y if keep_dims else squeezed(b, y, unique)
+
+
+def top_k(b: Builder, x: Value, k: int, axis: int = -1) -> list[Value]:
+    """The values and their indices."""
+    return list(b.add(OPERATORS["top_k"], {"input": x}, {"k": k, "axis": axis}).outputs.values())
 
 
 def log_sum_exp(b: Builder, x: Value, axes: Sequence[int]) -> tuple[Value, Value]:
@@ -140,8 +161,10 @@ def corner_boxes(b: Builder, centres: Value, sizes: Value) -> Value:
     return b.concatenate([b.apply("SUB", centres, half), b.apply("ADD", centres, half)], -1)
 
 
-def rough_gelu(b: Builder, x: Value) -> Value:
-    """x·(1 + tanh(√(2/π)·(x + 0.044715·x³))) / 2"""
+def gelu(b: Builder, x: Value, approximate: bool) -> Value:
+    """The approximation is x·(1 + tanh(√(2/π)·(x + 0.044715·x³))) / 2."""
+    if not approximate:
+        return b.activate(x, "GELU")
     inner = b.apply("MUL", b.activate(b.activate(x, "SQUARE"), "LINEAR", 0.044715, 1), x)
     return b.apply("MUL", b.activate(b.apply("MUL", inner, math.sqrt(8 / math.pi)), "LOGISTIC"), x)
 

@@ -127,6 +127,16 @@ def test_these_join_the_convolution_before_them(cpu, tmp_path, pieces):
     ]
 
 
+@pytest.mark.parametrize("window", [{"pads": [1, 2, 0, 1], "dilations": [1, 2]}, {"auto_pad": "SAME_LOWER"}])
+def test_convolutions_of_bytes_take_the_attributes_of_conv(cpu, tmp_path, window):
+    m, window = Onnx(x=[1, 8, 5, 6]), window | {"group": 2, "strides": [2, 1], "kernel_shape": [3, 2]}
+    x, w = m("QuantizeLinear", "x", 0.5, middle := np.uint8(128)), (channels(4, 3, 2) + 128).astype(np.uint8)
+    sums = m("ConvInteger", x, w, middle, middle, **window)
+    stored = m("QLinearConv", x, 0.5, middle, w, 1.0, middle, 0.5, middle, **window)
+    path = m.save(tmp_path / "m.onnx", sums, stored)
+    assert_agrees(cpu.load(path), path, {"x": noise(1, 8, 5, 6)})
+
+
 def test_a_yolo_head_with_its_suppression(engine, tmp_path):
     """What follows the suppression has a size that only the data tell."""
     m = Onnx(x=[1, 8, 12, 12])

@@ -96,16 +96,15 @@ def _(b: Builder, x: Value, *, alpha: float = 1.67326319, gamma: float = 1.05070
 
 @converts("Gelu", approximate=("none", "tanh"))
 def _(b: Builder, x: Value, *, approximate: str = "none") -> Value:
-    return b.activate(x, "GELU") if approximate == "none" else shared.rough_gelu(b, x)
+    return shared.gelu(b, x, approximate == "tanh")
 
 
 @converts("Softmax", "LogSoftmax")
 def softmax(b: Builder, x: Value, *, op: str, opset: int, axis: int | None = None) -> Value:
     along = partial(b, "softmax") if op == "Softmax" else partial(shared.log_softmax, b)
-    shape, axis = x.info.shape, (1 if opset < 13 else -1) if axis is None else axis
     if opset >= 13:
-        return along(x, axis=axis)
-    return b.reshape(along(b.reshape(x, [math.prod(shape[:axis]), math.prod(shape[axis:])]), axis=1), shape)
+        return along(x, axis=-1 if axis is None else axis)
+    return b.reshape(along(shared.flattened(b, x, 1 if axis is None else axis), axis=1), x.info.shape)
 
 
 @converts(*_REDUCTIONS, "ReduceLogSumExp")

@@ -11,10 +11,10 @@ from engine.importers import shared
 from engine.importers.converters import integers
 from engine.importers.onnx import converts
 from engine.primitives import Value
-from schemas import UnsupportedError
+from schemas import DataType, UnsupportedError
 from schemas.values import Array
 
-AUTO_PADS = ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
+_AUTO_PADS = ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
 _NEAREST: dict[str, Callable[[Array], Array]] = {
     "round_prefer_floor": lambda at: np.ceil(at - 0.5),
     "round_prefer_ceil": lambda at: np.floor(at + 0.5),
@@ -52,7 +52,12 @@ def _pads(x: Value, spans: Sequence[int], strides: Sequence[int], pads: Sequence
     return list(zip(_pair(pads[: len(pads) // 2], 0), _pair(pads[len(pads) // 2 :], 0), strict=True))
 
 
-@converts("Conv", auto_pad=AUTO_PADS)
+def _sum_type(x: Value) -> DataType | None:
+    """Only ConvInteger and MatMulInteger multiply quantized values, and they give the sums themselves."""
+    return DataType.S32 if x.info.quantization else None
+
+
+@converts("Conv", auto_pad=_AUTO_PADS)
 def convolution(
     b: Builder,
     x: Value,
@@ -65,24 +70,15 @@ def convolution(
     kernel_shape: Sequence[int] = (),
     pads: Sequence[int] = (),
     strides: Sequence[int] = (),
-    sums: bool = False,
 ) -> Value:
     w, dilations, strides = _maps(b, w), _pair(dilations), _pair(strides)
-    spans = [(taps - 1) * dilation + 1 for taps, dilation in zip(w.info.shape[2:], dilations, strict=True)]
+    spans = shared.dilated(w.info.shape[2:], dilations)
     how = {"pad_stride_info": shared.sliding(strides, _pads(x, spans, strides, pads, auto_pad)), "groups": group}
-    y = b(
-        "convolution",
-        _maps(b, x),
-        w,
-        bias,
-        dilation=shared.size_2d(dilations),
-        output_data_type="S32" if sums else None,
-        **how,
-    )
+    y = b("convolution", _maps(b, x), w, bias, dilation=shared.size_2d(dilations), output_data_type=_sum_type(x), **how)
     return _like(b, y, x)
 
 
-@converts("ConvTranspose", auto_pad=AUTO_PADS, dilations=(1,))
+@converts("ConvTranspose", auto_pad=_AUTO_PADS, dilations=(1,))
 def _(
     b: Builder,
     x: Value,
@@ -142,16 +138,16 @@ def gemm(
 
 
 @converts("MatMul")
-def product(b: Builder, x: Value, w: Value, *, sums: bool = False) -> Value:
-    if x.info.rank == w.info.rank == 2 and not sums:
+def product(b: Builder, x: Value, w: Value) -> Value:
+    if x.info.rank == w.info.rank == 2 and not _sum_type(x):
         return gemm(b, x, w)
     added = [axis for axis, factor in ((-2, x), (-1, w)) if factor.info.rank == 1]
     x, w = (b.reshape(t, shape) if t.info.rank == 1 else t for t, shape in ((x, [1, -1]), (w, [-1, 1])))
-    y = b("gemm", x, w, output_data_type="S32" if sums else None)
+    y = b("gemm", x, w, output_data_type=_sum_type(x))
     return shared.squeezed(b, y, added) if added else y
 
 
-@converts("MaxPool", "AveragePool", auto_pad=AUTO_PADS, dilations=(1,), storage_order=(0, 1))
+@converts("MaxPool", "AveragePool", auto_pad=_AUTO_PADS, dilations=(1,), storage_order=(0, 1))
 def pooling(
     b: Builder,
     x: Value,
@@ -165,9 +161,8 @@ def pooling(
     strides: Sequence[int] = (),
 ) -> Value:
     taps, strides = _pair(kernel_shape), _pair(strides)
-    sliding = shared.sliding(strides, _pads(x, taps, strides, pads, auto_pad)) | {
-        "round": "CEIL" if ceil_mode else "FLOOR"
-    }
+    sliding = shared.sliding(strides, _pads(x, taps, strides, pads, auto_pad))
+    sliding["round"] = "CEIL" if ceil_mode else "FLOOR"
     how = {"pool_type": "MAX" if op == "MaxPool" else "AVG", "exclude_padding": not count_include_pad}
     return _like(b, b("pooling", _maps(b, x), pool_size=shared.size_2d(taps), pad_stride_info=sliding, **how), x)
 
@@ -205,10 +200,8 @@ def _standardized(b: Builder, x: Value, rows: int, epsilon: float) -> Value:
 def _(
     b: Builder, x: Value, gamma: Value, beta: Value | None = None, *, axis: int = -1, epsilon: float = 1e-5
 ) -> list[Value]:
-    y, axes = (
-        b.apply("MUL", _standardized(b, x, math.prod(x.info.shape[:axis]), epsilon), gamma),
-        range(x.info.rank)[axis:],
-    )
+    y = b.apply("MUL", _standardized(b, x, math.prod(x.info.shape[:axis]), epsilon), gamma)
+    axes = range(x.info.rank)[axis:]
     mean = shared.reduced(b, x, "MEAN", axes, True)
     variance = shared.reduced(b, b.activate(b.apply("SUB", x, mean), "SQUARE"), "MEAN", axes, True)
     return [b.apply("ADD", y, beta) if beta else y, mean, b.apply("POWER", b.apply("ADD", variance, epsilon), -0.5)]

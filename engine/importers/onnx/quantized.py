@@ -1,6 +1,5 @@
 """Quantized operators, as floats between `dequantize` and `quantize`. The passes make them work on the integers."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -37,7 +36,7 @@ def stored(b: Builder, x: Value, scale: Any, offset: Any = None, *, axis: int = 
     return b.retag(y, TensorInfo(data_type=DataType.of(offset.dtype), shape=x.info.shape))
 
 
-@converts("QLinearConv", auto_pad=layers.AUTO_PADS)
+@converts("QLinearConv", attributes_of="Conv")
 def _(
     b: Builder,
     x: Value,
@@ -49,46 +48,21 @@ def _(
     y_scale: Any,
     y_offset: Any,
     bias: Value | None = None,
-    *,
-    auto_pad: str = "NOTSET",
-    dilations: Sequence[int] = (),
-    group: int = 1,
-    kernel_shape: Sequence[int] = (),
-    pads: Sequence[int] = (),
-    strides: Sequence[int] = (),
+    **attributes: Any,
 ) -> Value:
     factors = real(b, x, x_scale, x_offset), real(b, w, w_scale, w_offset, axis=0)
     bias = bias and real(b, bias, x_scale * w_scale, axis=0)
-    y = layers.convolution(
-        b, *factors, bias, auto_pad=auto_pad, dilations=dilations, group=group, pads=pads, strides=strides
-    )
-    return stored(b, y, y_scale, y_offset)
+    return stored(b, layers.convolution(b, *factors, bias, **attributes), y_scale, y_offset)
 
 
-@converts("ConvInteger", auto_pad=layers.AUTO_PADS)
-def _(
-    b: Builder,
-    x: Value,
-    w: Value,
-    x_offset: Any = None,
-    w_offset: Any = None,
-    *,
-    auto_pad: str = "NOTSET",
-    dilations: Sequence[int] = (),
-    group: int = 1,
-    kernel_shape: Sequence[int] = (),
-    pads: Sequence[int] = (),
-    strides: Sequence[int] = (),
-) -> Value:
-    factors = _tagged(b, x, _ONE, x_offset, 1), _tagged(b, w, _ONE, w_offset, 0)
-    return layers.convolution(
-        b, *factors, auto_pad=auto_pad, dilations=dilations, group=group, pads=pads, strides=strides, sums=True
-    )
+@converts("ConvInteger", attributes_of="Conv")
+def _(b: Builder, x: Value, w: Value, x_offset: Any = None, w_offset: Any = None, **attributes: Any) -> Value:
+    return layers.convolution(b, _tagged(b, x, _ONE, x_offset, 1), _tagged(b, w, _ONE, w_offset, 0), **attributes)
 
 
 @converts("MatMulInteger")
 def _(b: Builder, x: Value, w: Value, x_offset: Any = None, w_offset: Any = None) -> Value:
-    return layers.product(b, _tagged(b, x, _ONE, x_offset, 0), _tagged(b, w, _ONE, w_offset, -1), sums=True)
+    return layers.product(b, _tagged(b, x, _ONE, x_offset, 0), _tagged(b, w, _ONE, w_offset, -1))
 
 
 @converts("QLinearMatMul", _MS + "QLinearAdd", _MS + "QLinearMul")

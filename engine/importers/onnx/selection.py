@@ -11,7 +11,6 @@ from engine.importers import shared
 from engine.importers.converters import integers
 from engine.importers.onnx import converts
 from engine.primitives import Value
-from engine.registry import OPERATORS
 from schemas import DataType, UnsupportedError
 from schemas.data_type import FLOATS
 
@@ -39,9 +38,7 @@ def _(b: Builder, x: Value, k: Any, *, axis: int = -1, largest: int = 1) -> list
             "elementwise", b.constant(np.invert(np.zeros((), values.info.data_type.dtype))), values, operation="SUB"
         )
 
-    values, indices = b.add(
-        OPERATORS["top_k"], {"input": turned(x)}, {"k": integers(k)[0], "axis": axis}
-    ).outputs.values()
+    values, indices = shared.top_k(b, turned(x), integers(k)[0], axis)
     return [turned(values), b.cast(indices, DataType.S64)]
 
 

@@ -1,6 +1,5 @@
 """Sizes, types, and moving elements."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -66,7 +65,7 @@ def _(b: Builder, x: Value, shape: Any, *, allowzero: int = 0) -> Value:
 
 @converts("Flatten")
 def _(b: Builder, x: Value, *, axis: int = 1) -> Value:
-    return b.reshape(x, [math.prod(x.info.shape[:axis]), math.prod(x.info.shape[axis:])])
+    return shared.flattened(b, x, axis)
 
 
 @converts("Squeeze")
@@ -129,7 +128,7 @@ def _(b: Builder, x: Value, pads: Any, value: Any = (), axes: Any = (), *, mode:
     if mode == "reflect" and (widths.max(1) < x.info.shape).all():
         return b("pad", x, pad_list=widths.tolist(), mode=mode)
     for axis in np.flatnonzero(widths.any(1)).tolist():
-        shared.places(x.info.shape[axis] + widths[axis].sum())
+        shared.require_side(x.info.shape[axis] + widths[axis].sum())
         x = b(
             "gather", x, b.constant(np.pad(np.arange(x.info.shape[axis]), widths[axis], mode), DataType.S32), axis=axis
         )

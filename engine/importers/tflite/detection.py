@@ -6,18 +6,17 @@ from engine.graph.builder import Builder
 from engine.importers import shared
 from engine.importers.tflite import converts
 from engine.primitives import Value
-from engine.registry import OPERATORS
 from schemas import DataType, UnsupportedError
 
 
-def _best(b: Builder, x: Value, count: int) -> list[Value]:
-    return list(b.add(OPERATORS["top_k"], {"input": x}, {"k": count}).outputs.values())
+def _filled_up(b: Builder, indices: Value, count: int) -> Value:
+    """`count` indices, of which the spare ones are −1."""
+    return b("pad", indices, pad_list=[(0, count - indices.info.size)], value=-1)
 
 
 def _suppressed(b: Builder, boxes: Value, scores: Value, most: int, overlap: float, least: float) -> Value:
-    """`most` indices, of which the spare ones are −1."""
     kept = b("non_max_suppression", boxes, scores, iou_threshold=overlap, score_threshold=least, max_output_size=most)
-    return b("pad", kept, pad_list=[(0, most - kept.info.size)], value=-1)
+    return _filled_up(b, kept, most)
 
 
 def _taken(b: Builder, x: Value, indices: Value, spare: float = 0) -> Value:
@@ -25,13 +24,18 @@ def _taken(b: Builder, x: Value, indices: Value, spare: float = 0) -> Value:
     return b("gather", b("pad", x, pad_list=[(0, 1)] + [(0, 0)] * (x.info.rank - 1), value=spare), indices)
 
 
+def _found(b: Builder, indices: Value) -> Value:
+    """0 for a spare index, and 1 for any other."""
+    return b.apply("MIN", b.apply("ADD", indices, 1), 1)
+
+
 def _count(b: Builder, indices: Value) -> Value:
-    return shared.reduced(b, b.apply("MIN", b.apply("ADD", indices, 1), 1), "SUM", [0], True)
+    return shared.reduced(b, _found(b, indices), "SUM", [0], True)
 
 
 @converts("TOPK_V2", gives=2)
 def _(b: Builder, x: Value, k: Any) -> list[Value]:
-    return _best(b, x, k.item())
+    return shared.top_k(b, x, k.item())
 
 
 @converts("NON_MAX_SUPPRESSION_V4", gives=2)
@@ -76,10 +80,10 @@ def _(
         by_class = [b.reshape(column, [-1]) for column in shared.split(b, scores, 1, [1] * num_classes)]
         kept = [_suppressed(b, boxes, own, each, *thresholds) for own in by_class]
         candidates = b.concatenate([_taken(b, *pair, spare=-3e38) for pair in zip(by_class, kept, strict=True)], 0)
-        order = _best(b, candidates, min(max_detections, candidates.info.size))[1]
-        order = b("pad", order, pad_list=[(0, max_detections - order.info.size)], value=-1)
+        order = shared.top_k(b, candidates, min(max_detections, candidates.info.size))[1]
+        order = _filled_up(b, order, max_detections)
         indices = _taken(b, b.concatenate(kept, 0), order, spare=-1)
-        found = b.cast(b.apply("MIN", b.apply("ADD", indices, 1), 1), DataType.F32)
+        found = b.cast(_found(b, indices), DataType.F32)
         labels = b.constant([label for label in range(num_classes) for _ in range(each)], DataType.F32)
         classes, best = (b.apply("MUL", _taken(b, x, order), found) for x in (labels, candidates))
     else:

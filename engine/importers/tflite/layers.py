@@ -14,8 +14,10 @@ from engine.primitives import Value
 from schemas.values import Array
 
 _SAME = 0
-_FUSED: dict[str, Any] = {"fused_activation_function": range(5)}
-"""The reader applies it."""
+FUSED_ACTIVATIONS = {1: "RELU", 2: "RELU_N1_TO_1", 3: "RELU6", 4: "TANH"}
+"""The operator that each code stands for. 0 is none."""
+FUSED: dict[str, Any] = {"fused_activation_function": (0, *FUSED_ACTIVATIONS)}
+"""Declares that an operator may have one. The reader applies it."""
 
 _OPERATIONS = {"ADD_N": "ADD", "MINIMUM": "MIN", "MAXIMUM": "MAX", "POW": "POWER"}
 _ACTIVATIONS: dict[str, tuple[Any, ...]] = {
@@ -36,7 +38,7 @@ def _sliding(x: Value, spans: Sequence[int], strides: Sequence[int], padding: in
     return shared.sliding(strides, pads)
 
 
-@converts("CONV_2D", "DEPTHWISE_CONV_2D", **_FUSED)
+@converts("CONV_2D", "DEPTHWISE_CONV_2D", **FUSED)
 def _(
     b: Builder,
     x: Value,
@@ -51,12 +53,12 @@ def _(
     dilation_w_factor: int,
 ) -> Value:
     w, dilations = w if op == "CONV_2D" else b.permute(w, [3, 1, 2, 0]), (dilation_h_factor, dilation_w_factor)
-    spans = [(taps - 1) * dilation + 1 for taps, dilation in zip(w.info.shape[1:3], dilations, strict=True)]
+    spans = shared.dilated(w.info.shape[1:3], dilations)
     how = {"pad_stride_info": _sliding(x, spans, (stride_h, stride_w), padding), "dilation": shared.size_2d(dilations)}
     return b("convolution", b.in_layout(x, "NHWC"), w, bias, groups=x.info.shape[3] // w.info.shape[3], **how)
 
 
-@converts("TRANSPOSE_CONV", **_FUSED)
+@converts("TRANSPOSE_CONV", **FUSED)
 def _(
     b: Builder, shape: Any, w: Value, x: Value, bias: Value | None = None, *, padding: int, stride_h: int, stride_w: int
 ) -> Value:
@@ -68,7 +70,7 @@ def _(
     return shared.deconvolved(b, b.in_layout(x, "NHWC"), w, bias, strides, pads)
 
 
-@converts("FULLY_CONNECTED", weights_format=(0,), **_FUSED)
+@converts("FULLY_CONNECTED", weights_format=(0,), **FUSED)
 def _(b: Builder, x: Value, w: Value, bias: Value | None = None, *, keep_num_dims: bool = False) -> Value:
     y = b("fully_connected", b.reshape(x, [-1, w.info.shape[1]]), w, bias)
     return b.reshape(y, [*x.info.shape[:-1], w.info.shape[0]]) if keep_num_dims else y
@@ -79,7 +81,7 @@ def _(b: Builder, x: Value, w: Value, *, adj_x: bool = False, adj_y: bool = Fals
     return b("gemm", x, w, transpose_a=adj_x, transpose_b=adj_y)
 
 
-@converts("MAX_POOL_2D", "AVERAGE_POOL_2D", "L2_POOL_2D", **_FUSED)
+@converts("MAX_POOL_2D", "AVERAGE_POOL_2D", "L2_POOL_2D", **FUSED)
 def _(
     b: Builder, x: Value, *, op: str, padding: int, stride_h: int, stride_w: int, filter_height: int, filter_width: int
 ) -> Value:
@@ -111,7 +113,7 @@ def _(b: Builder, x: Value, *, radius: int, bias: float, alpha: float, beta: flo
     return b("normalization", b.in_layout(x, "NHWC"), type="CROSS_MAP", **how)
 
 
-@converts("L2_NORMALIZATION", **_FUSED)
+@converts("L2_NORMALIZATION", **FUSED)
 def _(b: Builder, x: Value) -> Value:
     return b("l2_normalize", x)
 
@@ -126,7 +128,7 @@ def _(b: Builder, x: Value) -> Value:
     return shared.log_softmax(b, x, -1)
 
 
-@converts("ADD", "SUB", "MUL", "DIV", "PRELU", *_OPERATIONS, **_FUSED)
+@converts("ADD", "SUB", "MUL", "DIV", "PRELU", *_OPERATIONS, **FUSED)
 def _(b: Builder, *operands: Value, op: str) -> Value:
     return reduce(lambda first, second: b.apply(_OPERATIONS.get(op, op), first, second), operands)
 
@@ -137,7 +139,7 @@ def _(b: Builder, x: Value, y: Value) -> Value:
 
 
 @converts(*_ACTIVATIONS)
-def _(b: Builder, x: Value, *, op: str) -> Value:
+def activation(b: Builder, x: Value, *, op: str) -> Value:
     return b.activate(x, *_ACTIVATIONS[op])
 
 
@@ -148,7 +150,7 @@ def _(b: Builder, x: Value, *, alpha: float) -> Value:
 
 @converts("GELU")
 def _(b: Builder, x: Value, *, approximate: bool = False) -> Value:
-    return shared.rough_gelu(b, x) if approximate else b.activate(x, "GELU")
+    return shared.gelu(b, x, approximate)
 
 
 @converts("RSQRT")

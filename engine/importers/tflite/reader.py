@@ -30,7 +30,6 @@ def _names(enum: type) -> dict[int, str]:
 
 
 _OPERATORS, _OPTIONS, _TYPES = _names(tflite.BuiltinOperator), _names(tflite.BuiltinOptions), _names(tflite.TensorType)
-_FUSED: dict[int, tuple[Any, ...]] = {1: ("RELU",), 2: ("LU_BOUNDED_RELU", 1, -1), 3: ("BOUNDED_RELU", 6), 4: ("TANH",)}
 
 
 class _Stated(NamedTuple):
@@ -206,6 +205,6 @@ def _trace(
     outputs = {}
     for (name, y), fields in zip(converter(b, real, keywords).items(), results, strict=False):
         if fused := keywords.get("fused_activation_function"):
-            y = b.activate(y, *_FUSED[fused])
+            y = layers.activation(b, y, op=layers.FUSED_ACTIVATIONS[fused])
         outputs[name] = b("quantize", y, **fields) if "quantization" in fields else b.cast(y, fields["data_type"])
     return outputs

@@ -8,6 +8,7 @@ from engine.graph.builder import Builder
 from engine.importers import shared
 from engine.importers.converters import ANY_NUMBER, integers
 from engine.importers.tflite import converts
+from engine.importers.tflite.layers import FUSED
 from engine.primitives import Value
 from schemas import DataType
 
@@ -49,7 +50,7 @@ def _(b: Builder, x: Value, order: Any) -> Value:
     return b.in_layout(y, "NHWC") if y.info.layout == "NCHW" else y
 
 
-@converts("CONCATENATION", fused_activation_function=range(5))
+@converts("CONCATENATION", **FUSED)
 def _(b: Builder, *parts: Value, axis: int = 0) -> Value:
     return b.concatenate(parts, axis)
 
