@@ -91,7 +91,8 @@ class Builder:
     def slice(self, x: Value, parts: Mapping[int, slice]) -> Value:
         """By axis."""
         by_axis = {range(x.info.rank)[axis]: part for axis, part in parts.items()}
-        ranges = [range(size)[by_axis.get(axis, slice(None))] for axis, size in enumerate(x.info.shape)]
+        # An empty range may start at −1, which the operator would count from the end.
+        ranges = [range(size)[by_axis.get(axis, slice(None))] or range(0) for axis, size in enumerate(x.info.shape)]
         if ranges == list(map(range, x.info.shape)):
             return x
         starts, ends = [part.start for part in ranges], [part.stop if part.stop >= 0 else -(2**63) for part in ranges]

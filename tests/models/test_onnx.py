@@ -137,6 +137,28 @@ def test_convolutions_of_bytes_take_the_attributes_of_conv(cpu, tmp_path, window
     assert_agrees(cpu.load(path), path, {"x": noise(1, 8, 5, 6)})
 
 
+@pytest.mark.parametrize("end", [-200, 2])
+def test_a_backward_slice_from_before_the_first_element(cpu, tmp_path, end):
+    m = Onnx(x=[2, 6])
+    path, inputs = m.save(tmp_path / "m.onnx", y := m("Slice", "x", [-99], [end], [1], [-1])), {"x": noise(2, 6)}
+    np.testing.assert_array_equal(cpu.load(path).run(inputs)[y].array, run_onnx(path, inputs)[y], strict=True)
+
+
+@pytest.mark.parametrize("noop", [0, 1])
+def test_a_product_of_sizes_along_no_axes(cpu, tmp_path, noop):
+    m = Onnx(18, x=[2, 6])
+    y = m("ReduceProd", m("Shape", "x"), np.zeros(0, np.int64), noop_with_empty_axes=noop)
+    assert_agrees(cpu.load(path := m.save(tmp_path / "m.onnx", y)), path, {"x": noise(2, 6)})
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int16])
+def test_dequantizing_to_another_type_than_the_scale_has(cpu, tmp_path, dtype):
+    m = Onnx(23, x=[2, 6])
+    x = m("QuantizeLinear", "x", 0.125, dtype(0))
+    y = m("DequantizeLinear", x, np.float16(0.1), output_dtype=onnx.TensorProto.FLOAT)
+    assert_agrees(cpu.load(path := m.save(tmp_path / "m.onnx", y)), path, {"x": noise(2, 6)})
+
+
 def test_a_yolo_head_with_its_suppression(engine, tmp_path):
     """What follows the suppression has a size that only the data tell."""
     m = Onnx(x=[1, 8, 12, 12])

@@ -190,6 +190,13 @@ def test_bytes(engine, name, dtype, tmp_path):
     assert name.startswith(("ARG", "RESIZE_BI", "PADV2")) or "dequantize" not in planned(model, m.inputs)
 
 
+def test_a_backward_slice_from_before_the_first_element_is_empty(cpu, tmp_path):
+    m = TfLite()
+    y = m("STRIDED_SLICE", m.input(noise(2, 6)), [0, -99], [2, 2], [1, -1], options="StridedSlice")
+    _, expected = compare(cpu, m.save(tmp_path / "m.tflite", y), m.inputs)
+    assert expected[f"t{y}"].shape == (2, 0)
+
+
 @pytest.mark.parametrize("regular", [False, True])
 @pytest.mark.parametrize("least", [0.3, 2.2, 9.0])
 def test_ssd_post_processing(engine, regular, least, tmp_path):

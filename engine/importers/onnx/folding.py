@@ -32,8 +32,8 @@ def _range(start: Array, limit: Array, delta: Array) -> Array:
     return np.asarray(start.item() + np.arange(count) * delta.item(), start.dtype)
 
 
-def _product(x: Array, axes: Any = None, keepdims: int = 1) -> Any:
-    return x.prod(None if axes is None else tuple(axes), x.dtype, keepdims=bool(keepdims))
+def _product(x: Array, axes: Any = (), keepdims: int = 1, noop_with_empty_axes: int = 0) -> Any:
+    return x.prod(tuple(axes) if len(axes) or noop_with_empty_axes else None, x.dtype, keepdims=bool(keepdims))
 
 
 def _broadcasting(function: Callable[..., Any]) -> Callable[..., Any]:

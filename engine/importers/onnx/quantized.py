@@ -20,13 +20,14 @@ def _tagged(b: Builder, x: Value, scale: Any, offset: Any, axis: int) -> Value:
 
 
 @converts("DequantizeLinear", block_size=(0,), output_dtype=(0, 1))
-def real(b: Builder, x: Value, scale: Any, offset: Any = None, *, axis: int = 1) -> Value:
+def real(b: Builder, x: Value, scale: Any, offset: Any = None, *, axis: int = 1, output_dtype: int = 0) -> Value:
+    data_type = data_type_of(output_dtype) if output_dtype else DataType.of(scale.dtype)
     if x.info.itemsize == 1:
-        return b("dequantize", _tagged(b, x, scale, offset, axis), data_type=DataType.of(scale.dtype))
+        return b("dequantize", _tagged(b, x, scale, offset, axis), data_type=data_type)
     shape = [-1] + [1] * (x.info.rank - 1 - axis % x.info.rank) if scale.size > 1 else []
     y = b.cast(x, DataType.F32)
     y = b.apply("SUB", y, offset.reshape(shape)) if offset is not None and offset.any() else y
-    return b.cast(b.apply("MUL", y, scale.reshape(shape)), DataType.of(scale.dtype))
+    return b.cast(b.apply("MUL", y, scale.reshape(shape)), data_type)
 
 
 @converts("QuantizeLinear", block_size=(0,), output_dtype=(0, 2, 3, 5), saturate=(0, 1), precision=(0,))

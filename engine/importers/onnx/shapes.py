@@ -97,8 +97,11 @@ def _(b: Builder, x: Value, split: Any = (), *, axis: int = 0, num_outputs: int 
 
 @converts("Slice")
 def _(b: Builder, x: Value, starts: Any, ends: Any, axes: Any = (), steps: Any = ()) -> Value:
-    parts = map(slice, integers(starts), integers(ends), integers(steps) or [1] * len(starts))
-    return b.slice(x, dict(zip(integers(axes) or range(len(starts)), parts, strict=True)))
+    axes = integers(axes) or range(len(starts))
+    # Unlike in NumPy, a start before the first element means the first, even going backward.
+    starts = [max(start, -x.info.shape[axis]) for axis, start in zip(axes, integers(starts), strict=True)]
+    parts = map(slice, starts, integers(ends), integers(steps) or [1] * len(starts))
+    return b.slice(x, dict(zip(axes, parts, strict=True)))
 
 
 @converts("Gather")
