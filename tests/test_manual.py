@@ -78,3 +78,9 @@ def test_links():
 
 def test_every_operator_has_its_counterpart_in_acl():
     assert not [name for name in OPERATORS if f"`{name}`" not in PAGES[ROOT / "docs/acl.md"]]
+
+
+def test_the_names_that_the_guide_from_acl_gives_are_ours():
+    ours = "".join(PAGES[ROOT / f"docs/{page}.md"] for page in ("operators", "api", "graphs"))
+    named = set(re.findall(r"`([a-z0-9_]+)`", PAGES[ROOT / "docs/acl.md"]))
+    assert named - set(re.findall(r"\w+", ours)) <= {"configure", "half", "transpose_weights"}  # These are ACL's.
