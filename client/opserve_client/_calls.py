@@ -48,7 +48,9 @@ def run_model(
 def run_graph(
     graph: Mapping[str, Any], inputs: Mapping[str, Input], constants: Mapping[str, Input] | None, backend: str | None
 ) -> Call[Outputs]:
-    return _run("/v1/graph", {"inputs": inputs, "constants": constants or {}}, {**graph, "backend": backend})
+    options = {**graph, "backend": backend or graph.get("backend")}
+    constants = {**options.pop("constants", {}), **(constants or {})}
+    return _run("/v1/graph", {"inputs": inputs, "constants": constants}, options)
 
 
 def _run(path: str, inputs: Groups, options: dict[str, Any]) -> Call[Outputs]:
@@ -62,17 +64,15 @@ def _run(path: str, inputs: Groups, options: dict[str, Any]) -> Call[Outputs]:
 
 
 def validate(
-    operator: str, inputs: Mapping[str, Input | dict[str, Any]], descriptor: Descriptor, backend: str | None
+    operator: str, inputs: Mapping[str, Input], descriptor: Descriptor, backend: str | None
 ) -> Call[dict[str, Any]]:
-    described = {
-        name: x if isinstance(x, dict) or _is_records(x) else _as_tensor(x).metadata for name, x in inputs.items()
-    }
+    described = {name: x if _is_json(x) else _as_tensor(x).metadata for name, x in inputs.items()}
     body = _json({"inputs": described, "descriptor": descriptor, "backend": backend})
     response = yield Request("POST", f"/v1/ops/{quote(operator, safe='')}/validate", [body])
     return dict(_checked(response).json())
 
 
-def keep(given: Input) -> Call[Kept]:
+def keep(given: Tensor | ArrayLike) -> Call[Kept]:
     given = _as_tensor(given)
     tensor = Tensor(given.array.copy(), **given.metadata)  # What is sent again must be what the ref names.
     parts: list[bytes | memoryview] = []
@@ -95,7 +95,7 @@ def _with_inputs(path: str, groups: Groups, options: dict[str, Any], resend: boo
     parts: list[bytes | memoryview] = []
 
     def describe(given: Input) -> Any:
-        if isinstance(given, Mapping) or _is_records(given):
+        if _is_json(given):
             return given
         if not isinstance(given, Kept):
             return _place(_as_tensor(given), parts)
@@ -105,8 +105,11 @@ def _with_inputs(path: str, groups: Groups, options: dict[str, Any], resend: boo
     return _framed(path, {**described, **options, "encoding": "binary"}, parts)
 
 
-def _is_records(given: object) -> bool:
-    return isinstance(given, (list, tuple)) and all(isinstance(x, Mapping) or hasattr(x, "model_dump") for x in given)
+def _is_json(given: object) -> bool:
+    """Whether an input is sent as it is: a dict of tensor fields, or a list of records."""
+    if isinstance(given, (list, tuple)):
+        return all(isinstance(x, Mapping) or hasattr(x, "model_dump") for x in given)
+    return isinstance(given, Mapping)
 
 
 def _as_tensor(given: Any) -> Tensor:

@@ -11,11 +11,12 @@ from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Generic, TypeVar
 
 import httpx
+from numpy.typing import ArrayLike
 
 from opserve_client import _calls
 from opserve_client._calls import Call, Descriptor, Input, Request
 from opserve_client._errors import TransportError
-from opserve_client._tensor import Kept, Outputs
+from opserve_client._tensor import Kept, Outputs, Tensor
 
 T = TypeVar("T")
 Http = TypeVar("Http", httpx.Client, httpx.AsyncClient)
@@ -60,7 +61,7 @@ class _Base(Generic[Http]):
         client, transport = self._kinds
         self._http: Http = client(
             base_url=url,
-            headers={"Authorization": f"Bearer {api_key}".encode()} if api_key else {},
+            headers={"Authorization": f"Bearer {api_key.strip()}".encode()} if api_key else {},
             timeout=timeout,
             transport=transport(uds=uds and os.fspath(uds), verify=verify),
         )
@@ -103,12 +104,7 @@ class Client(_Base[httpx.Client]):
         return self._perform(_calls.run(operator, inputs, descriptor, backend))
 
     def validate(
-        self,
-        operator: str,
-        inputs: Mapping[str, Input | dict[str, Any]],
-        descriptor: Descriptor = None,
-        *,
-        backend: str | None = None,
+        self, operator: str, inputs: Mapping[str, Input], descriptor: Descriptor = None, *, backend: str | None = None
     ) -> dict[str, Any]:
         """The outputs' metadata and the back end that would run. A dict stands for an input's metadata."""
         return self._perform(_calls.validate(operator, inputs, descriptor, backend))
@@ -132,13 +128,13 @@ class Client(_Base[httpx.Client]):
         constants: Mapping[str, Input] | None = None,
         backend: str | None = None,
     ) -> Outputs:
-        """`graph` has `nodes` and `outputs`."""
+        """`graph` has `nodes` and `outputs`. The keywords go before any `constants` and `backend` of its own."""
         return self._perform(_calls.run_graph(graph, inputs, constants, backend))
 
     def models(self) -> list[dict[str, Any]]:
         return self._perform(_calls.listing("/v1/models", "models"))
 
-    def keep(self, tensor: Input) -> Kept:
+    def keep(self, tensor: Tensor | ArrayLike) -> Kept:
         """Leave a tensor on the server, to be used as an input from then on."""
         return self._perform(_calls.keep(tensor))
 
@@ -194,12 +190,7 @@ class AsyncClient(_Base[httpx.AsyncClient]):
         return await self._perform(_calls.run(operator, inputs, descriptor, backend))
 
     async def validate(
-        self,
-        operator: str,
-        inputs: Mapping[str, Input | dict[str, Any]],
-        descriptor: Descriptor = None,
-        *,
-        backend: str | None = None,
+        self, operator: str, inputs: Mapping[str, Input], descriptor: Descriptor = None, *, backend: str | None = None
     ) -> dict[str, Any]:
         return await self._perform(_calls.validate(operator, inputs, descriptor, backend))
 
@@ -226,7 +217,7 @@ class AsyncClient(_Base[httpx.AsyncClient]):
     async def models(self) -> list[dict[str, Any]]:
         return await self._perform(_calls.listing("/v1/models", "models"))
 
-    async def keep(self, tensor: Input) -> Kept:
+    async def keep(self, tensor: Tensor | ArrayLike) -> Kept:
         return await self._perform(_calls.keep(tensor))
 
     async def drop(self, kept: Kept) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from opserve_client._errors import InvalidRequestError, UnsupportedError
 
@@ -52,6 +52,10 @@ class Tensor:
     def shape(self) -> tuple[int, ...]:
         return tuple(self.metadata["shape"])
 
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        """The stored values, so that NumPy's functions take a tensor."""
+        return np.array(self.array, dtype) if copy else np.asarray(self.array, dtype)
+
     def __getattr__(self, name: str) -> Any:
         if name not in ("data_type", "layout", *_OPTIONAL):
             raise AttributeError(name)
@@ -70,7 +74,7 @@ class Kept:
 
 
 class Outputs(dict[str, Any]):
-    """Outputs by name, each a Tensor or a text, and what computed them."""
+    """Outputs by name, each a Tensor, a list of records or a text, and what computed them."""
 
     backend: str
     device: str

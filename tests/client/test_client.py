@@ -78,6 +78,37 @@ def test_a_large_tensor_arrives_whole(client):
     np.testing.assert_array_equal(client.run("batch_to_space_nd", {"input": x})["output"].array, x)
 
 
+def test_numpy_takes_a_tensor():
+    tensor = Tensor(X, layout="NCHW")
+    assert np.asarray(tensor) is tensor.array
+    assert not np.shares_memory(np.array(tensor), X)
+    assert np.argmax(tensor) == X.argmax()
+
+
+def test_a_graph_keeps_its_own_constants_and_back_end(client):
+    graph = {
+        "constants": {"a": {"data_type": "F32", "data": [10]}},
+        "nodes": [
+            {
+                "name": "n",
+                "operator": "elementwise",
+                "inputs": {"a": "a", "b": "b"},
+                "descriptor": {"operation": "ADD"},
+            },
+            {"name": "m", "operator": "gemm", "inputs": {"a": "x", "b": "n.output"}},
+        ],
+        "outputs": {"y": "m.output"},
+        "backend": "reference",
+    }
+    out = client.run_graph(graph, {"x": GAMMA[None]}, constants={"b": GAMMA[:, None]})
+    assert (out["y"].array.item(), out.backend) == (74, "reference")
+    assert client.run_graph(graph, {"x": GAMMA[None]}, constants={"b": GAMMA[:, None]}, backend="cpu").backend == "cpu"
+
+
+def test_a_key_may_end_as_its_line_in_a_file_does(connect, server):
+    assert connect(server.url, api_key="key\n").backends()
+
+
 def test_validate_and_listings(client):
     described = client.validate("dequantize", {"input": {"data_type": "QS8", "shape": [9], "fixed_point_position": 1}})
     assert described["outputs"] == {"output": {"data_type": "F32", "shape": [9]}}
