@@ -138,6 +138,8 @@ async function attempt(action) {
 }
 
 async function use(chosen) {
+  // A file that is still named there could not be chosen again.
+  if (chosen !== picture && chosen !== $("file").files[0]) $("file").value = "";
   picture = chosen instanceof File ? await opened(chosen) : chosen;
   await (tasks ? refresh() : start());
 }

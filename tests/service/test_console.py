@@ -65,6 +65,7 @@ def enter(control, text):
 def console(page):
     page.goto("/")
     expect(page.get_by_role("alert")).to_contain_text("API key")
+    expect(page.locator("#request")).to_be_hidden()
     enter(page.get_by_label("API key"), KEY)
     return settled(page)
 
@@ -109,6 +110,12 @@ def test_the_form_changes_the_result_and_marks_a_wrong_field(console):
     enter(width, "<b>wide</b>")
     expect(console.get_by_role("alert")).to_contain_text("width")
     expect(width).to_have_attribute("aria-invalid", "true")
+
+
+def test_a_built_in_picture_takes_the_place_of_the_chosen_file(console):
+    drop(console, photo("coffee.png"))
+    console.get_by_title("chessboard").click()
+    expect(console.locator("#file")).to_have_value("")
 
 
 def test_a_face_gets_its_box_and_a_bare_network_takes_a_picture(console, tmp_path):
