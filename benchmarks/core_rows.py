@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from onnx.helper import make_node
 
-from benchmarks.peers import Contenders, onnx_runtimes
-from benchmarks.work import Row, Work, rng, size
+from benchmarks.peers import onnx_runtimes
+from benchmarks.work import PERMUTATIONS, Contenders, Row, Work, channels_last, rng, size
 from schemas import Tensor
 
 
@@ -18,10 +18,9 @@ def instance_normalization(shape: tuple[int, ...], layout: str, dtype: Any) -> W
     x = rng.standard_normal(shape).astype(dtype)
     constants = {"gamma": np.ones(shape[1], dtype), "beta": np.zeros(shape[1], dtype)}
     nodes = [make_node("InstanceNormalization", ["x", "gamma", "beta"], ["y"], epsilon=1e-5)]
-    there, back = (0, 1, 2, 3), (0, 1, 2, 3)
+    there, back = PERMUTATIONS[layout]
     if layout == "NHWC":
-        there, back = (0, 3, 1, 2), (0, 2, 3, 1)
-        x = np.ascontiguousarray(x.transpose(back))
+        x = channels_last(x)
         nodes = [
             make_node("Transpose", ["x"], ["planar"], perm=there),
             make_node("InstanceNormalization", ["planar", "gamma", "beta"], ["normal"], epsilon=1e-5),

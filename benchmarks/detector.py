@@ -1,6 +1,5 @@
 """Frames a second through the example's face detector, over loopback. Needs wrk, and examples/get_face_model.py."""
 
-import json
 import statistics
 
 import cv2
@@ -8,20 +7,19 @@ import httpx
 import numpy as np
 from skimage import data
 
-from benchmarks.http.__main__ import JSON_LENGTH, requests_per_second
-from benchmarks.servers import opserve
-from benchmarks.timing import cpu_name, print_header, print_row
+from benchmarks.servers import Request, binary_body, opserve, requests_per_second
+from benchmarks.tables import print_header, print_row
+from benchmarks.timing import cpu_name
 
 
-def as_nv12(bgr: np.ndarray) -> tuple[str, dict[str, str], bytes]:
+def as_nv12(bgr: np.ndarray) -> Request:
     height, planes = len(bgr), cv2.cvtColor(bgr, cv2.COLOR_BGR2YUV_I420)
     values = planes[:height].tobytes() + planes[height:].reshape(2, -1).T.tobytes()
     frame = {"data_type": "U8", "format": "NV12", "shape": planes.shape, "binary_data_size": len(values)}
-    text = json.dumps({"inputs": {"frame": frame}, "encoding": "json"}).encode()
-    return "/v1/models/faces", {JSON_LENGTH: str(len(text))}, text + values
+    return "/v1/models/faces", *binary_body({"inputs": {"frame": frame}, "encoding": "json"}, values)
 
 
-def as_jpeg(bgr: np.ndarray) -> tuple[str, dict[str, str], bytes]:
+def as_jpeg(bgr: np.ndarray) -> Request:
     form = httpx.Request("POST", "/", files={"image": cv2.imencode(".jpg", bgr)[1].tobytes()})
     return "/v1/vision/detection", {"Content-Type": form.headers["Content-Type"]}, form.read()
 

@@ -1,6 +1,5 @@
 """Races the OpenCL back end against PyTorch CUDA on one card: on the device, from host to host, and over HTTP."""
 
-import argparse
 import statistics
 from collections.abc import Callable
 from typing import Any
@@ -9,14 +8,18 @@ import numpy as np
 import torch
 
 from benchmarks.device_timing import REPEATS, opencl_micros
-from benchmarks.gpu_rows import Row, rows
+from benchmarks.gpu_rows import Work, rows
 from benchmarks.servers import opserve
-from benchmarks.timing import cpu_name, interleaved, print_header, print_row
+from benchmarks.tables import is_chosen, print_header, print_row, ratio_cells, row_parser
+from benchmarks.timing import cpu_name, interleaved
+from benchmarks.work import Row
 from engine import Engine
 from engine.registry import find_operator
 from opserve_client import Client
 from opserve_client import Tensor as ClientTensor
 from schemas import Tensor
+
+LIMITS = "--max-body-bytes=1GiB", "--max-output-bytes=1GiB", "--max-bytes-in-flight=4GiB", f"--max-work={10**12}"
 
 
 def cuda_micros(call: Callable[[], Any]) -> float:
@@ -33,7 +36,7 @@ def cuda_micros(call: Callable[[], Any]) -> float:
     return statistics.median(totals)
 
 
-def race(row: Row, engine: Engine, client: Client | None) -> None:
+def race(row: Row[Work], engine: Engine, client: Client | None) -> None:
     work = row.prepare()
     inputs = {find_operator(work.operator).inputs[0]: work.x}
     plans = {
@@ -55,10 +58,9 @@ def race(row: Row, engine: Engine, client: Client | None) -> None:
     constants = {name: Tensor(array) for name, array in work.constants.items()}
     ours, launches = opencl_micros(engine, work.operator, inputs, work.descriptor, **constants)
     ratio = micros[fastest] / ours
-    target = "" if row.target is None else f"{row.target}×" + (" (missed)" if ratio < row.target else "")
     rate = sum(tensor.info.nbytes for tensor in (work.x, *outputs)) / ours / 1e6
     cells = [f"{ours:.0f} ({' + '.join(f'{launch:.0f}' for launch in launches)})", f"{rate:.2f}"]
-    cells += [f"{fastest} {micros[fastest]:.0f}", f"{ratio:.2f}×", target]
+    cells += [f"{fastest} {micros[fastest]:.0f}", *ratio_cells(ratio, row.target)]
     if client:
         sent = {name: ClientTensor(x.storage, **x.info.to_json()) for name, x in inputs.items()}
         sent |= {name: client.keep(array) for name, array in work.constants.items()}
@@ -73,8 +75,7 @@ def race(row: Row, engine: Engine, client: Client | None) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("words", nargs="*", help="run only the rows whose name has all of these")
+    parser = row_parser(__doc__)
     parser.add_argument("--whole", action="store_true", help="also time whole requests")
     options = parser.parse_args()
 
@@ -86,18 +87,9 @@ def main() -> None:
     print(f"{cpu_name()}, {engine.threads} threads\n")
     titles = ["work", "opserve µs (launches)", "TB/s", "fastest of PyTorch's µs", "ratio", "target"]
     print_header(*titles, *["opencl ms", "PyTorch ms", "cpu ms", "over HTTP ms"] * options.whole)
-    with opserve(
-        "--max-body-bytes",
-        "1GiB",
-        "--max-output-bytes",
-        "1GiB",
-        "--max-bytes-in-flight",
-        "4GiB",
-        "--max-work",
-        str(10**12),
-    ) as server:
+    with opserve(*LIMITS) as server:
         for row in rows():
-            if all(word in row.name for word in options.words):
+            if is_chosen(row.name, options):
                 race(row, engine, Client(server.url) if options.whole else None)
 
 

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch.nn import functional
 
+from benchmarks.work import PERMUTATIONS, Row, rng, size, sliding
 from schemas import Tensor
 
-rng = np.random.default_rng(0)
 BATCH = 64
 
 
@@ -26,19 +26,12 @@ class Work:
     constants: dict[str, np.ndarray] = field(default_factory=dict)
 
 
-@dataclass
-class Row:
-    name: str
-    target: float | None
-    prepare: Callable[[], Work]
-
-
 def noise(shape: tuple[int, ...], dtype: Any = np.float32) -> np.ndarray:
     return rng.integers(0, 256, shape, np.uint8) if dtype is np.uint8 else rng.random(shape, np.float32).astype(dtype)
 
 
 def instance_normalization(shape: tuple[int, ...], layout: str, dtype: Any) -> Work:
-    there, back = ((0, 3, 1, 2), (0, 2, 3, 1)) if layout == "NHWC" else ((0, 1, 2, 3),) * 2
+    there, back = PERMUTATIONS[layout]
     peers = {
         "instance_norm": lambda t: functional.instance_norm(t.permute(there)).permute(back).contiguous(),
         "group_norm": lambda t: functional.group_norm(t.permute(there), shape[1]).permute(back).contiguous(),
@@ -89,11 +82,10 @@ def convolution(channels: int, kernels: int, side: int, taps: int, stride: int) 
         ),
         "cuDNN NCHW": lambda t: functional.conv2d(planes, planar_weights, None, stride, pad).permute(0, 2, 3, 1),
     }
-    sliding = {"stride_x": stride, "stride_y": stride, "pad_x": pad, "pad_y": pad}
-    return Work("convolution", Tensor(x, layout="NHWC"), {"pad_stride_info": sliding}, peers, 1e-4, {"weights": w})
+    return Work("convolution", Tensor(x, layout="NHWC"), sliding(taps, stride), peers, 1e-4, {"weights": w})
 
 
-def rows() -> Iterator[Row]:
+def rows() -> Iterator[Row[Work]]:
     even, odd = (8, 64, 256, 256), (8, 61, 255, 259)
     for shape, layout, dtype, target in [
         (even, "NCHW", np.float32, 1.4),
@@ -102,7 +94,7 @@ def rows() -> Iterator[Row]:
         (odd, "NCHW", np.float32, None),
         (odd, "NHWC", np.float32, None),
     ]:
-        name = f"instance_normalization F{8 * dtype().itemsize} {'×'.join(map(str, shape))} {layout}"
+        name = f"instance_normalization F{8 * dtype().itemsize} {size(shape)} {layout}"
         yield Row(name, target, partial(instance_normalization, shape, layout, dtype))
     yield Row("mean_stddev U8 8192²", 8, partial(mean_stddev, np.uint8))
     yield Row("mean_stddev F32 8192²", None, partial(mean_stddev, np.float32))

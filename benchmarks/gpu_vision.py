@@ -3,20 +3,19 @@
 A batch is 4K frames stacked into one tall image, which is larger than any cache.
 """
 
-import argparse
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from benchmarks.device_timing import opencl_micros
-from benchmarks.timing import print_header, print_row
+from benchmarks.tables import is_chosen, missed, print_header, print_row, row_parser
+from benchmarks.work import hog_info, rng
 from engine import Engine
 from schemas import KeyPoint, Tensor
 
 HEIGHT, WIDTH = 2160, 3840
 EDGE = {"border_mode": "REPLICATE"}
-rng = np.random.default_rng(0)
 
 
 class Row(NamedTuple):
@@ -63,8 +62,6 @@ def frame_rows() -> Iterator[Row]:
     grey, nv12 = {"input": Tensor(patches)}, {"input": noise(HEIGHT * 3 // 2, WIDTH, format="NV12")}
     points = np.zeros((1000, len(KeyPoint.columns)), np.float32)
     points[:, :2], points[:, 5] = 16 * rng.integers(16, 120, (1000, 2)), 1
-    sizes = {"cell_size": 8, "block_size": 16, "block_stride": 8, "detection_window_size": 64}
-    hog = {name: {"width": side, "height": side} for name, side in sizes.items()} | {"num_bins": 9}
     yield Row("preprocess NV12 to 640×360 F32", nv12, {"width": 640, "height": 360, "stddev": 255})
     yield Row("scale U8 to 1920×1080", grey, {"width": 1920, "height": 1080})
     yield Row("warp_affine U8", grey, {"matrix": [[0.98, -0.17, 110.3], [0.17, 0.98, -150.6]]})
@@ -80,7 +77,7 @@ def frame_rows() -> Iterator[Row]:
         {"old_image": grey["input"], "new_image": Tensor(np.roll(patches, 2, 1)), "keypoints": Tensor(points)},
         {"num_levels": 3, "window_dimension": 21, "termination": "TERM_CRITERIA_ITERATIONS", "num_iterations": 10},
     )
-    yield Row("hog_descriptor", grey, {"hog_info": hog})
+    yield Row("hog_descriptor", grey, hog_info(64, 64))
 
 
 def measure(row: Row, engine: Engine) -> tuple[float, float]:
@@ -100,8 +97,7 @@ def measure(row: Row, engine: Engine) -> tuple[float, float]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("words", nargs="*", help="run only the rows whose name has all of these")
+    parser = row_parser(__doc__)
     parser.add_argument("--frames", type=int, default=16, help="in a batch")
     options = parser.parse_args()
 
@@ -111,12 +107,10 @@ def main() -> None:
     print_header("work", "µs per frame", "share of the copy rate", "target")
     for rows, frames in (batch_rows(options.frames), options.frames), (frame_rows(), 1):
         for row in rows:
-            if all(word in row.name for word in options.words):
+            if is_chosen(row.name, options):
                 micros, rate = measure(row, engine)
                 share = rate / copy_rate
-                verdict = (
-                    [f"{share:.2f}", f"{row.target}" + " (missed)" * (share < row.target)] if row.target else ["", ""]
-                )
+                verdict = [f"{share:.2f}", f"{row.target}{missed(share, row.target)}"] if row.target else ["", ""]
                 print_row(row.name, f"{micros / frames:.1f}", *verdict)
 
 

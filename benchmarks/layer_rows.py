@@ -9,8 +9,8 @@ import torch
 from onnx.helper import make_node
 from torch.nn import functional
 
-from benchmarks.peers import on_maps, onnx_runtimes
-from benchmarks.work import Row, Work, channels_last, noise, rng, size
+from benchmarks.peers import on_maps, onnx_runtimes, onnx_window
+from benchmarks.work import PERMUTATIONS, Row, Work, channels_last, noise, rng, size, sliding
 from schemas import Tensor
 
 MAPS = (1, 64, 112, 112)
@@ -24,9 +24,9 @@ def _on_maps(
     operator: str, descriptor: Any, shape: Any, layout: str, node: Any, function: Function, **constants: Any
 ) -> Work:
     x = noise(*shape)
-    peers, there, back = on_maps([node], x, layout, constants), (0, 1, 2, 3), (0, 1, 2, 3)
+    peers, (there, back) = on_maps([node], x, layout, constants), PERMUTATIONS[layout]
     if layout == "NHWC":
-        x, there, back = channels_last(x), (0, 3, 1, 2), (0, 2, 3, 1)
+        x = channels_last(x)
     t = torch.from_numpy(x).permute(there)
     peers["PyTorch"] = lambda: function(t).permute(back)
     limit = "read" if operator == "pooling" else "copy"
@@ -34,14 +34,12 @@ def _on_maps(
 
 
 def pooling(kind: str, taps: int, stride: int, layout: str) -> Work:
-    pad = (taps - 1) // 2
-    window = {"kernel_shape": [taps] * 2, "strides": [stride] * 2, "pads": [pad] * 4}
+    pad, window = (taps - 1) // 2, onnx_window(taps, stride)
     if kind == "MAX":
         node, pool = make_node("MaxPool", ["x"], ["y"], **window), functional.max_pool2d
     else:
         node, pool = make_node("AveragePool", ["x"], ["y"], count_include_pad=1, **window), functional.avg_pool2d
-    sliding = {"stride_x": stride, "stride_y": stride, "pad_x": pad, "pad_y": pad}
-    descriptor = {"pool_type": kind, "pool_size": {"width": taps, "height": taps}, "pad_stride_info": sliding}
+    descriptor = {"pool_type": kind, "pool_size": {"width": taps, "height": taps}} | sliding(taps, stride)
     return _on_maps("pooling", descriptor, MAPS, layout, node, lambda t: pool(t, taps, stride, pad))
 
 

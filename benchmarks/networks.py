@@ -1,7 +1,5 @@
 """Races whole networks against ONNX Runtime, OpenVINO and LiteRT, at a batch of 1: in time, and in memory."""
 
-import argparse
-import os
 import statistics
 import subprocess
 import sys
@@ -11,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.timing import cpu_name, interleaved, print_header, print_row
-
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+from benchmarks.runtimes import onnx_session, openvino_call
+from benchmarks.tables import is_chosen, missed, print_header, print_row, row_parser
+from benchmarks.timing import cpu_name, interleaved
 
 MEAN, LEAST = 1, 0.8
 CLASSIFIER = "ch_ppocr_mobile_v2.0_cls_mobile"
@@ -37,25 +35,14 @@ def opserve(path: Path, threads: int) -> Run:
 
 
 def onnx_runtime(path: Path, threads: int) -> Run:
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = threads, 3
-    session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    session = onnx_session(path, threads)
     name = session.get_inputs()[0].name
     return lambda x: session.run(None, {name: x})[0]
 
 
 def open_vino(path: Path, threads: int, shape: tuple[int, ...]) -> Run:
-    """With the shape fixed, which it needs to be at its best."""
-    import openvino
-
-    core = openvino.Core()
-    model = core.read_model(path)
-    model.reshape(shape)
-    settings = {"INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": "f32", "ENABLE_CPU_PINNING": False}
-    request = core.compile_model(model, "CPU", settings).create_infer_request()
-    return lambda x: request.infer([x], share_inputs=True, share_outputs=True)[0]
+    call = openvino_call(path, threads, shape)
+    return lambda x: call([x])
 
 
 def lite_rt(path: Path, threads: int) -> Run:
@@ -94,7 +81,7 @@ def race(file: str, threads: int, rounds: int) -> float:
     own = seconds.pop("opserve")
     ratio = min(seconds.values()) / own
     rivals = ", ".join(f"{name} {1000 * time:.2f}" for name, time in seconds.items())
-    print_row(file, f"{1000 * own:.2f}", rivals, f"{ratio:.2f}×" + " (missed)" * (ratio < LEAST))
+    print_row(file, f"{1000 * own:.2f}", rivals, f"{ratio:.2f}×{missed(ratio, LEAST)}")
     return ratio
 
 
@@ -112,19 +99,18 @@ def print_footprint(runtime: str, path: str, *shape: str) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("words", nargs="*", help="run only the files whose name has all of these")
+    parser = row_parser(__doc__)
     parser.add_argument("--threads", type=int, nargs="*", default=[1, 2])
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--memory", action="store_true", help="also measure whole processes")
     options = parser.parse_args()
-    files = [file for file in FILES if all(word in file for word in options.words)]
+    files = [file for file in FILES if is_chosen(file, options)]
 
     for threads in options.threads:
         print(f"\n{cpu_name()}, {threads} thread(s)\n")
         print_header("network", "opserve ms", "peers ms", "ratio")
         mean = statistics.geometric_mean(race(file, threads, options.rounds) for file in files)
-        print_row("geometric mean", "", "", f"{mean:.2f}×" + " (missed)" * (mean < MEAN))
+        print_row("geometric mean", "", "", f"{mean:.2f}×{missed(mean, MEAN)}")
     if options.memory:
         print()
         print_header("network", "opserve MiB (peak)", "ONNX Runtime MiB (peak)")

@@ -1,20 +1,16 @@
-"""The peers, each set up as its own documentation advises for latency."""
+"""The peers of the CPU race, on a few ONNX nodes."""
 
 import copy
-import os
-from collections.abc import Callable
+from importlib.metadata import version
 from typing import Any
-
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 import cv2
 import numpy as np
-import onnxruntime
-import openvino
 import torch
 from onnx import helper, numpy_helper
 
-Contenders = dict[str, Callable[[], Any]]
+from benchmarks.runtimes import onnx_session, openvino_call
+from benchmarks.work import PERMUTATIONS, Contenders, channels_last
 
 
 def use_threads(threads: int) -> None:
@@ -25,7 +21,7 @@ def use_threads(threads: int) -> None:
 
 def versions() -> str:
     return (
-        f"ONNX Runtime {onnxruntime.__version__}, OpenVINO {openvino.__version__.split('-')[0]}, "
+        f"ONNX Runtime {version('onnxruntime')}, OpenVINO {version('openvino')}, "
         f"PyTorch {torch.__version__}, OpenCV {cv2.__version__}"
     )
 
@@ -46,19 +42,14 @@ def onnx_runtimes(
         [numpy_helper.from_array(np.asarray(value), name) for name, value in constants.items()],
     )
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 20)], ir_version=9).SerializeToString()
-    threads = torch.get_num_threads()
+    threads, arrays = torch.get_num_threads(), list(inputs.values())
+    session, call = onnx_session(model, threads), openvino_call(model, threads)
+    return {"ONNX Runtime": lambda: session.run(None, inputs)[0], "OpenVINO": lambda: call(arrays)}
 
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    options.log_severity_level = 3
-    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
-    contenders: Contenders = {"ONNX Runtime": lambda: session.run(None, inputs)[0]}
-
-    core, arrays = openvino.Core(), list(inputs.values())
-    settings = {"INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": "f32", "ENABLE_CPU_PINNING": False}
-    request = core.compile_model(core.read_model(model), "CPU", settings).create_infer_request()
-    return contenders | {"OpenVINO": lambda: request.infer(arrays, share_inputs=True, share_outputs=True)[0]}
+def onnx_window(taps: int, stride: int) -> dict[str, list[int]]:
+    """The attributes that mean the same as `work.sliding`."""
+    return {"kernel_shape": [taps] * 2, "strides": [stride] * 2, "pads": [(taps - 1) // 2] * 4}
 
 
 def on_maps(nodes: list[Any], planes: np.ndarray, layout: str, constants: dict[str, Any]) -> Contenders:
@@ -66,12 +57,12 @@ def on_maps(nodes: list[Any], planes: np.ndarray, layout: str, constants: dict[s
     own = onnx_runtimes(nodes, planes, planes.dtype, constants)
     if layout == "NCHW":
         return own
-    inner = copy.deepcopy(nodes)
+    inner, (there, back) = copy.deepcopy(nodes), PERMUTATIONS[layout]
     inner[0].input[0], inner[-1].output[0] = "planes", "results"
     nodes = [
-        helper.make_node("Transpose", ["x"], ["planes"], perm=(0, 3, 1, 2)),
+        helper.make_node("Transpose", ["x"], ["planes"], perm=there),
         *inner,
-        helper.make_node("Transpose", ["results"], ["y"], perm=(0, 2, 3, 1)),
+        helper.make_node("Transpose", ["results"], ["y"], perm=back),
     ]
-    wrapped = onnx_runtimes(nodes, np.ascontiguousarray(planes.transpose(0, 2, 3, 1)), planes.dtype, constants)
-    return wrapped | {f"{name} NCHW": lambda call=call: call().transpose(0, 2, 3, 1) for name, call in own.items()}
+    wrapped = onnx_runtimes(nodes, channels_last(planes), planes.dtype, constants)
+    return wrapped | {f"{name} NCHW": lambda call=call: call().transpose(back) for name, call in own.items()}

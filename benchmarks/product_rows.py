@@ -9,8 +9,8 @@ import torch
 from onnx.helper import make_node
 from torch.nn import functional
 
-from benchmarks.peers import on_maps, onnx_runtimes
-from benchmarks.work import Row, Work, channels_last, noise, rng, size
+from benchmarks.peers import on_maps, onnx_runtimes, onnx_window
+from benchmarks.work import PERMUTATIONS, Row, Work, channels_last, noise, rng, size, sliding
 from schemas import Tensor
 
 SCALE, OFFSET = np.float32(0.02), np.uint8(128)
@@ -58,7 +58,7 @@ def convolution(
     channels: int, kernels: int, side: int, taps: int, stride: int, groups: int, data_type: str, layout: str
 ) -> Work:
     pad, shape = taps // 2, (kernels, channels // groups, taps, taps)
-    window = {"strides": [stride] * 2, "pads": [pad] * 4, "group": groups, "kernel_shape": [taps] * 2}
+    window = onnx_window(taps, stride) | {"group": groups}
     arranged = channels_last if layout == "NHWC" else np.asarray
     if data_type == "F32":
         x, bias = noise(1, channels, side, side), noise(kernels)
@@ -66,8 +66,8 @@ def convolution(
         peers = on_maps([make_node("Conv", ["x", "w", "b"], ["y"], **window)], x, layout, {"w": w, "b": bias})
         form = torch.channels_last if layout == "NHWC" else torch.contiguous_format
         operands = [*(torch.from_numpy(t).contiguous(memory_format=form) for t in (x, w)), torch.from_numpy(bias)]
-        order = (0, 2, 3, 1) if layout == "NHWC" else (0, 1, 2, 3)
-        peers["PyTorch"] = lambda: functional.conv2d(*operands, stride, pad, 1, groups).permute(order)
+        _, back = PERMUTATIONS[layout]
+        peers["PyTorch"] = lambda: functional.conv2d(*operands, stride, pad, 1, groups).permute(back)
         ours, weights, tolerance = Tensor(arranged(x), layout=layout), Tensor(arranged(w)), 1e-4
     else:
         x, bias = rng.integers(0, 256, (1, channels, side, side), np.uint8), rng.integers(-999, 999, kernels, np.int32)
@@ -75,8 +75,7 @@ def convolution(
         nodes, constants = _between_bytes("Conv", w, scales, 0, bias, **window)
         peers = on_maps(nodes, x, layout, constants)
         ours, weights, tolerance = Tensor(arranged(x), layout=layout, **BYTES), Tensor(arranged(w), **metadata), 1
-    sliding = {"stride_x": stride, "stride_y": stride, "pad_x": pad, "pad_y": pad}
-    descriptor, products = {"pad_stride_info": sliding, "groups": groups}, w.size * ((side - 1) // stride + 1) ** 2
+    descriptor, products = sliding(taps, stride) | {"groups": groups}, w.size * ((side - 1) // stride + 1) ** 2
     return Work(
         "convolution", ours, descriptor, peers, products, tolerance, constants={"weights": weights, "bias": bias}
     )

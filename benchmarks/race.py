@@ -1,6 +1,5 @@
 """Races the CPU back end against its peers, and prints ratios, targets and memory limits."""
 
-import argparse
 import ctypes
 import statistics
 import warnings
@@ -10,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from benchmarks import core_rows, layer_rows, peers, product_rows, vision_rows
-from benchmarks.timing import cpu_name, interleaved, print_header, print_row
-from benchmarks.work import Row
+from benchmarks.tables import is_chosen, print_header, print_row, ratio_cells, row_parser
+from benchmarks.timing import cpu_name, interleaved
+from benchmarks.work import Row, Work
 from engine import Engine
 from engine.registry import find_operator
 
@@ -44,7 +44,7 @@ def as_array(result: Any) -> np.ndarray:
     return np.asarray(result.int_repr() if getattr(result, "is_quantized", False) else result, np.float64).ravel()
 
 
-def race(row: Row, engine: Engine, rounds: int, verbose: bool) -> float:
+def race(row: Row[Work], engine: Engine, rounds: int, verbose: bool) -> float:
     work = row.prepare()
     inputs = {find_operator(work.operator).inputs[0]: work.x, **work.others}
     plan = engine.configure(work.operator, inputs, work.descriptor, constants=work.constants)
@@ -61,19 +61,17 @@ def race(row: Row, engine: Engine, rounds: int, verbose: bool) -> float:
     micros = {name: f"{1e6 * time:.0f}" for name, time in seconds.items()}
     fastest = min(work.peers, key=seconds.__getitem__)
     ratio = seconds[fastest] / seconds["opserve"]
-    target = "" if row.target is None else f"{row.target}×" + (" (missed)" if ratio < row.target else "")
     rivals = ", ".join(f"{name} {micros[name]}" for name in (work.peers if verbose else [fastest]))
     if isinstance(work.limit, str):
         limit = f"{work.limit} {micros['limit']}"
     else:
         limit = f"{2 * work.limit / seconds['opserve'] / 1e9:.0f}"
-    print_row(row.name, micros["opserve"], rivals, f"{ratio:.2f}×", target, limit)
+    print_row(row.name, micros["opserve"], rivals, *ratio_cells(ratio, row.target), limit)
     return ratio
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("words", nargs="*", help="run only the rows whose name has all of these")
+    parser = row_parser(__doc__)
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--all-peers", action="store_true", help="show every peer, not only the fastest")
@@ -86,7 +84,7 @@ def main() -> None:
         engine = Engine("cpu", threads)
         print(f"\n{cpu_name()}, {engine.backends()[0].device}, {threads} thread(s); {peers.versions()}\n")
         for table, last_title, target in TABLES:
-            if rows := [row for row in table() if all(word in row.name for word in options.words)]:
+            if rows := [row for row in table() if is_chosen(row.name, options)]:
                 print_header("work", "opserve µs", "fastest peer µs", "ratio", "target", last_title)
                 mean = statistics.geometric_mean(race(row, engine, options.rounds, options.all_peers) for row in rows)
                 if target:

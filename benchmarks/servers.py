@@ -1,6 +1,8 @@
-"""Starts a server on a free loopback port, and ends it."""
+"""Starts a server on a free loopback port, sends it load, and ends it."""
 
+import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -11,8 +13,14 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import httpx
+
+JSON_LENGTH = "Inference-Header-Content-Length"
+
+Request = tuple[str, dict[str, str], bytes]
+"""The path, headers and body of a POST."""
 
 
 @dataclass
@@ -57,6 +65,26 @@ def opserve(*flags: str) -> AbstractContextManager[Server]:
     return serving(
         lambda port: [sys.executable, "-P", "-m", "service", "serve", "--port", str(port), *flags], "/health/ready"
     )
+
+
+def binary_body(request: dict[str, Any], values: bytes) -> tuple[dict[str, str], bytes]:
+    """The headers and the body."""
+    text = json.dumps(request).encode()
+    return {JSON_LENGTH: str(len(text))}, text + values
+
+
+def requests_per_second(url: str, headers: dict[str, str], body: bytes, connections: int, seconds: int) -> float:
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "body").write_bytes(body)
+        Path(folder, "post.lua").write_text(f'wrk.method = "POST"; wrk.body = io.open("{folder}/body"):read("*a")')
+        command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}", "--timeout=60", "-s", f"{folder}/post.lua", url]
+        report = subprocess.check_output(
+            [*command, *(f"-H{name}: {value}" for name, value in headers.items())], text=True
+        )
+    if "Non-2xx" in report or "Socket errors" in report:
+        raise SystemExit(report)
+    httpx.post(url, headers=headers, content=body, timeout=60, trust_env=False)  # Waits out what wrk abandoned.
+    return float(re.findall(r"Requests/sec:\s*(\S+)", report)[0])
 
 
 def _answers(http: httpx.Client, url: str) -> bool:

@@ -14,27 +14,27 @@ from contextlib import closing
 import numpy as np
 from PIL import Image
 
-from benchmarks.servers import Server, opserve
-from benchmarks.timing import cpu_name, print_header, print_row
+from benchmarks.servers import Request, Server, binary_body, opserve
+from benchmarks.tables import print_header, print_row
+from benchmarks.timing import cpu_name
 
-Request = tuple[str, bytes, dict[str, str]]
 rng = np.random.default_rng(0)
 
 
 def binary(operator: str, x: np.ndarray, data_type: str, descriptor: dict | None = None, **fields: object) -> Request:
     tensor = {"data_type": data_type, "shape": x.shape, "binary_data_size": x.nbytes, **fields}
-    text = json.dumps({"inputs": {"input": tensor}, "descriptor": descriptor}).encode()
-    return f"/v1/ops/{operator}", text + x.tobytes(), {"Inference-Header-Content-Length": str(len(text))}
+    return f"/v1/ops/{operator}", *binary_body({"inputs": {"input": tensor}, "descriptor": descriptor}, x.tobytes())
 
 
 def digits(operator: str, count: int, data_type: str) -> Request:
     """The JSON that grows most when it is parsed."""
     start = json.dumps({"inputs": {"input": {"data_type": data_type, "shape": [1, 1, count], "data": []}}})[:-4]
-    return f"/v1/ops/{operator}", start.encode() + b"1,2," * (count // 2 - 1) + b"3,4]}}}", {}
+    return f"/v1/ops/{operator}", {}, start.encode() + b"1,2," * (count // 2 - 1) + b"3,4]}}}"
 
 
 def post(connection: http.client.HTTPConnection, request: Request) -> int:
-    connection.request("POST", *request)
+    path, headers, body = request
+    connection.request("POST", path, body, headers)
     response = connection.getresponse()
     while response.read(1 << 20):
         pass
@@ -82,8 +82,8 @@ def mixed_requests() -> Iterator[Request]:
         yield digits("batch_to_space_nd", 2 * (n // 20 + 1), "S16")
         yield digits("dequantize", 2 * n, "F32")
         Image.fromarray(rng.integers(0, 256, (n % 97 + 1, n % 89 + 1, 3), "u1")).save(file := io.BytesIO(), "JPEG")
-        yield "/v1/ops/mean_stddev", file.getvalue(), {}
-        yield f"/v1/ops/unknown{n}", rng.bytes(n), {}
+        yield "/v1/ops/mean_stddev", {}, file.getvalue()
+        yield f"/v1/ops/unknown{n}", {}, rng.bytes(n)
 
 
 def soak(count: int) -> None:

@@ -33,13 +33,3 @@ def _sample(call: Callable[[], object], seconds: float) -> list[float]:
 def cpu_name() -> str:
     lines = Path("/proc/cpuinfo").read_text().splitlines()
     return next((line.split(":")[1].strip() for line in lines if line.startswith("model name")), platform.machine())
-
-
-def print_row(*cells: object) -> None:
-    """A row of a Markdown table, ready for the docs."""
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
-
-
-def print_header(*titles: str) -> None:
-    print_row(*titles)
-    print("|" + "---|" * len(titles))

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from benchmarks.frames import grey_mosaic, mosaic
-from benchmarks.work import Row, Work, rng
+from benchmarks.work import Row, Work, hog_info, rng
 from schemas import KeyPoint, Tensor
 
 MEAN, LEAST = 1.2, 0.8
@@ -209,17 +209,11 @@ def optical_flow() -> Work:
     )
 
 
-def _hog_info(width: int, height: int) -> dict[str, Any]:
-    sizes = {"cell_size": (8, 8), "block_size": (16, 16), "block_stride": (8, 8)}
-    sizes["detection_window_size"] = width, height
-    return {"hog_info": {name: {"width": w, "height": h} for name, (w, h) in sizes.items()} | {"num_bins": 9}}
-
-
 def hog_descriptor() -> Work:
     """OpenCV also weighs pixels by their place, which is more work. Only the sizes can be compared."""
     hog = cv2.HOGDescriptor(SIZE, (16, 16), (8, 8), (8, 8), 9)
     how = {"result": lambda outputs: outputs["output"].info.size}
-    return against("hog_descriptor", "U8", _hog_info(64, 128), lambda x: hog.compute(x).size, **how)
+    return against("hog_descriptor", "U8", hog_info(64, 128), lambda x: hog.compute(x).size, **how)
 
 
 def hog_detect() -> Work:
@@ -227,7 +221,7 @@ def hog_detect() -> Work:
     hog, weights = cv2.HOGDescriptor(), cv2.HOGDescriptor.getDefaultPeopleDetector().ravel()
     hog.setSVMDetector(weights)
     how = {"constants": {"weights": weights}, "result": lambda outputs: len(outputs["windows"])}
-    descriptor = _hog_info(64, 128) | {"threshold": 9}
+    descriptor = hog_info(64, 128) | {"threshold": 9}
     return against("hog_detect", "U8", descriptor, lambda x: len(hog.detect(x, 9, (8, 8))[0]), **how)
 
 

@@ -1,19 +1,26 @@
-"""What a row of the CPU race consists of."""
+"""What a row of a race consists of, and the parts that several rows are made from."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from benchmarks.peers import Contenders
 from schemas import Tensor
+
+Contenders = dict[str, Callable[[], Any]]
+W = TypeVar("W")
+
+PERMUTATIONS = {"NCHW": ((0, 1, 2, 3), (0, 1, 2, 3)), "NHWC": ((0, 3, 1, 2), (0, 2, 3, 1))}
+"""From each layout to NCHW, and back."""
 
 rng = np.random.default_rng(0)
 
 
 @dataclass
 class Work:
+    """For the CPU race."""
+
     operator: str
     x: Tensor
     descriptor: dict[str, Any]
@@ -34,10 +41,10 @@ class Work:
 
 
 @dataclass
-class Row:
+class Row(Generic[W]):
     name: str
     target: float | None
-    prepare: Callable[[], Work]
+    prepare: Callable[[], W]
 
 
 def size(shape: Sequence[int]) -> str:
@@ -50,3 +57,16 @@ def noise(*shape: int) -> np.ndarray:
 
 def channels_last(x: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(x.transpose(0, 2, 3, 1))
+
+
+def sliding(taps: int, stride: int) -> dict[str, Any]:
+    """The part of a descriptor that pads a window of `taps` as networks do."""
+    pad = (taps - 1) // 2
+    return {"pad_stride_info": {"stride_x": stride, "stride_y": stride, "pad_x": pad, "pad_y": pad}}
+
+
+def hog_info(width: int, height: int) -> dict[str, Any]:
+    """The part of a descriptor that gives OpenCV's usual cells and blocks, in a window of this size."""
+    sizes = {"cell_size": (8, 8), "block_size": (16, 16), "block_stride": (8, 8)}
+    sizes["detection_window_size"] = width, height
+    return {"hog_info": {name: {"width": w, "height": h} for name, (w, h) in sizes.items()} | {"num_bins": 9}}

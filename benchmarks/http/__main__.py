@@ -1,23 +1,18 @@
 """Races the server against Triton, MLServer, KServe and plain FastAPI on instance normalization. Needs wrk."""
 
-import argparse
 import json
-import re
 import statistics
-import subprocess
-import tempfile
 from contextlib import ExitStack
-from pathlib import Path
 from typing import NamedTuple
 
 import httpx
 import numpy as np
 
 from benchmarks.http import rivals
-from benchmarks.servers import opserve
-from benchmarks.timing import cpu_name, print_header, print_row
+from benchmarks.servers import JSON_LENGTH, Request, binary_body, opserve, requests_per_second
+from benchmarks.tables import is_chosen, print_header, print_row, ratio_cells, row_parser
+from benchmarks.timing import cpu_name
 
-JSON_LENGTH = "Inference-Header-Content-Length"
 SMALL, LARGE = (1, 8, 16, 16), (1, 64, 128, 128)
 PEERS = {"Triton": rivals.triton, "FastAPI": rivals.fastapi, "MLServer": rivals.mlserver, "KServe": rivals.kserve}
 
@@ -42,18 +37,18 @@ ROWS = [
 ]
 
 
-def request_for(name: str, x: np.ndarray, binary: bool) -> tuple[str, dict[str, str], bytes]:
+def request_for(name: str, x: np.ndarray, binary: bool) -> Request:
     values = {"binary_data_size": x.nbytes} if binary else {"data": x.ravel().tolist()}
     if name == "opserve":
         path, tensor = "/v1/ops/instance_normalization", {"data_type": "F32", "shape": x.shape, **values}
-        text = json.dumps({"inputs": {"input": tensor}, "descriptor": {"epsilon": 1e-5}}).encode()
+        request = {"inputs": {"input": tensor}, "descriptor": {"epsilon": 1e-5}}
     else:
         path, tensor = "/v2/models/m/infer", {"name": "x", "datatype": "FP32", "shape": x.shape}
         tensor |= {"parameters": values} if binary else values
-        text = json.dumps({"inputs": [tensor], "parameters": {"binary_data_output": True} if binary else {}}).encode()
+        request = {"inputs": [tensor], "parameters": {"binary_data_output": True} if binary else {}}
     if binary:
-        return path, {JSON_LENGTH: str(len(text))}, text + x.tobytes()
-    return path, {"Content-Type": "application/json"}, text
+        return path, *binary_body(request, x.tobytes())
+    return path, {"Content-Type": "application/json"}, json.dumps(request).encode()
 
 
 def values_in(response: httpx.Response) -> np.ndarray:
@@ -61,20 +56,6 @@ def values_in(response: httpx.Response) -> np.ndarray:
         return np.frombuffer(response.content[int(response.headers[JSON_LENGTH]) :], np.float32)
     outputs = response.json()["outputs"]
     return np.array(outputs[0 if isinstance(outputs, list) else "output"]["data"])
-
-
-def requests_per_second(url: str, headers: dict[str, str], body: bytes, connections: int, seconds: int) -> float:
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "body").write_bytes(body)
-        Path(folder, "post.lua").write_text(f'wrk.method = "POST"; wrk.body = io.open("{folder}/body"):read("*a")')
-        command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}", "--timeout=60", "-s", f"{folder}/post.lua", url]
-        report = subprocess.check_output(
-            [*command, *(f"-H{name}: {value}" for name, value in headers.items())], text=True
-        )
-    if "Non-2xx" in report or "Socket errors" in report:
-        raise SystemExit(report)
-    httpx.post(url, headers=headers, content=body, timeout=60, trust_env=False)  # Waits out what wrk abandoned.
-    return float(re.findall(r"Requests/sec:\s*(\S+)", report)[0])
 
 
 def race(row: Row, urls: dict[str, str], rounds: int) -> None:
@@ -91,15 +72,13 @@ def race(row: Row, urls: dict[str, str], rounds: int) -> None:
             rates[name].append(requests_per_second(urls[name] + path, headers, body, row.connections, seconds))
     ours, *theirs = medians = [statistics.median(rate) for rate in rates.values()]
     ratio = ours / max(theirs)
-    target = "" if row.target is None else f"{row.target}×" + (" (missed)" if ratio < row.target else "")
     shown = [f"{rate:,.{1 if rate < 100 else 0}f}" for rate in medians]
     beside = ", ".join(f"{name} {rate}" for name, rate in zip(row.peers, shown[1:], strict=True))
-    print_row(row.name, row.connections, shown[0], beside, f"{ratio:.2f}×", target)
+    print_row(row.name, row.connections, shown[0], beside, *ratio_cells(ratio, row.target))
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("words", nargs="*", help="run only the rows whose name has all of these")
+    parser = row_parser(__doc__)
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
 
@@ -115,7 +94,7 @@ def main() -> None:
         print()
         print_header("each way", "connections", "opserve, requests/s", "peers", "ratio", "target")
         for row in ROWS:
-            if all(word in row.name for word in options.words):
+            if is_chosen(row.name, options):
                 race(row, urls, options.rounds)
 
 

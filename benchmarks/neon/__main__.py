@@ -1,6 +1,5 @@
 """Counts the NEON instructions of each operator under qemu, beside the Arm Compute Library. These are not times."""
 
-import argparse
 import os
 import re
 import statistics
@@ -9,7 +8,7 @@ from pathlib import Path
 
 from benchmarks.frames import grey_mosaic
 from benchmarks.neon.rows import ROWS, VISION_ROWS
-from benchmarks.timing import print_header, print_row
+from benchmarks.tables import is_chosen, print_header, print_row, row_parser
 
 HERE = Path(__file__).parent
 ARM64 = HERE.parent.parent / "scripts/arm64"
@@ -51,15 +50,14 @@ def compare(names: list[str], cpus: list[str]) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("words", nargs="*", help="count only the rows whose name has all of these")
+    parser = row_parser(__doc__)
     parser.add_argument("--cpu", nargs="+", default=["cortex-a53", "cortex-a76"])
     options = parser.parse_args()
 
     build()
     # No vision kernel uses what a later core adds.
     for rows, cpus in (ROWS, options.cpu), (VISION_ROWS, options.cpu[:1]):
-        if names := [name for name in rows if all(word in name for word in options.words)]:
+        if names := [name for name in rows if is_chosen(name, options)]:
             compare(names, cpus)
 
 

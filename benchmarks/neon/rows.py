@@ -1,4 +1,7 @@
-"""The work to count. Run on aarch64, it does the rows that its arguments name between the counter's marks."""
+"""The work to count. Run on aarch64, it does the rows that its arguments name between the counter's marks.
+
+There it is a script, and can import nothing else of `benchmarks`.
+"""
 
 import ctypes
 import os
