@@ -1,6 +1,8 @@
 """Memory for tensors."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,6 +21,11 @@ def allocate(shape: tuple[int, ...], dtype: np.dtype[Any] = _BYTE) -> Array:
     if nbytes < _LEAST_POOLED_BYTES:
         return np.empty(shape, dtype)
     return np.ndarray(shape, dtype, memoryview(_native.Block(nbytes)))
+
+
+def allocator(shape: tuple[int, ...], dtype: np.dtype[Any] = _BYTE) -> Callable[[], Array]:
+    """`allocate` for a size that comes again and again."""
+    return partial(np.empty if math.prod(shape) * dtype.itemsize < _LEAST_POOLED_BYTES else allocate, shape, dtype)
 
 
 def give_back() -> None:

@@ -7,7 +7,7 @@ from engine.backend import BackendStatus, Executable
 from engine.cpu.calls import record
 from engine.cpu.cores import usable_cores
 from engine.cpu.recording import Call, Recording
-from engine.memory import allocate
+from engine.memory import allocator
 from engine.program import Program
 from engine.schedule import Schedule
 from schemas import InvalidRequestError
@@ -70,14 +70,14 @@ class _NativePlan:
             buffers = [(places[value][0], places[value][1] + start) for value, start in starts]
             self._plan.append(library, call.kernel, buffers, call.arguments)
         self._pool = pool
-        self._outputs = [(value.info.shape, value.info.data_type.dtype) for value in schedule.outputs]
+        self._outputs = [allocator(value.info.shape, value.info.data_type.dtype) for value in schedule.outputs]
+        self._arena = allocator((offsets[-1],)) if offsets[-1] else bytes
         self._constants = list(schedule.constants.values())
         self._sizes = [*(value.info.nbytes for value in lasting), offsets[-1]]
 
     def __call__(self, inputs: list[Array]) -> list[Array]:
-        outputs = [allocate(shape, dtype) for shape, dtype in self._outputs]
-        arena = allocate((self._sizes[-1],)) if self._sizes[-1] else b""
-        self._plan.run(self._pool, [*inputs, *outputs, *self._constants, arena], self._sizes)
+        outputs = [allocate() for allocate in self._outputs]
+        self._plan.run(self._pool, [*inputs, *outputs, *self._constants, self._arena()], self._sizes)
         return outputs
 
 

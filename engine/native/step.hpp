@@ -47,6 +47,14 @@ class Workers {
     for_each(divide_up(count, grain), [&](size_t task) { body(task * grain, std::min(count, (task + 1) * grain)); });
   }
 
+  // The same with body(begin, end, scratch). `grain` is at least 1.
+  template <class Body>
+  void for_ranges_with_scratch(size_t count, size_t grain, size_t bytes, const Body& body) {
+    for_each_with_scratch(divide_up(count, grain), bytes, [&](size_t task, char* scratch) {
+      body(task * grain, std::min(count, (task + 1) * grain), scratch);
+    });
+  }
+
   // The bytes for a task whose results do not depend on its size. Between the layers of a network the threads are
   // awake and each has its part of the data in its cache, so far less work is worth sharing.
   size_t task_bytes() const { return are_awake() ? kTaskBytes / 8 : kTaskBytes; }
@@ -62,7 +70,7 @@ class Workers {
 class Step {
  public:
   virtual ~Step() = default;
-  // Buffers may be unaligned, and have no spare bytes at either end.
+  // Inputs may be unaligned; results and temporaries are aligned to their element. None has spare bytes.
   virtual void run(void* const* buffers, Workers& workers) const = 0;
   // The size of what it writes, for a step whose result has a form that only this library knows.
   virtual size_t result_bytes() const { return 0; }

@@ -17,18 +17,20 @@ def noise(shape, dtype=np.float32, mean=0):
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
 @pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
 @pytest.mark.parametrize(("items", "channels", "pixels"), [(1, 2, 150_001), (3, 20, 4099), (1, 301, 1025), (40, 7, 49)])
-def test_instance_normalization(items, channels, pixels, layout, dtype):
+@pytest.mark.parametrize("mean", [0.9, 7.5, 500])  # F32 and F16 skip the centring up to 1 and 8 deviations.
+def test_instance_normalization(items, channels, pixels, layout, dtype, mean):
     shape = (items, pixels, channels) if layout == "NHWC" else (items, channels, pixels)
-    inputs = {"input": Tensor(noise(shape, dtype, mean=500), layout=layout), "gamma": noise(channels)}
+    inputs = {"input": Tensor(noise(shape, dtype, mean=mean), layout=layout), "gamma": noise(channels)}
     check("instance_normalization", inputs, offset=1)
 
 
 @pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
 @pytest.mark.parametrize("trend", ["outlier first", "step", "ramp"])
-def test_variance_survives_a_mean_that_moves(trend, layout):
+@pytest.mark.parametrize("start", [0, 1e5])
+def test_variance_survives_a_mean_that_moves(start, trend, layout):
     position = np.arange(40_000)
     drift = {"outlier first": 1e4 * (position == 0), "step": 1e4 * (position > 300), "ramp": position}[trend]
-    x = (noise((1, 3, len(position)), mean=1e5) + drift).astype(np.float32)
+    x = (noise((1, 3, len(position)), mean=start) + drift).astype(np.float32)
     check("instance_normalization", {"input": Tensor(x.swapaxes(1, 2) if layout == "NHWC" else x, layout=layout)})
     check("mean_stddev", {"input": x})
 

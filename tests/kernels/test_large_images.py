@@ -89,6 +89,14 @@ def test_extremes_that_keep_moving_or_never_do(dtype):
         check("min_max_location", {"input": image}, {"max_locations": 500})
 
 
+@pytest.mark.parametrize("dtype", [np.uint8, np.int16, np.float32])
+def test_extremes_at_the_ends_of_the_type(dtype):
+    ends = (-np.inf, np.inf) if dtype is np.float32 else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    for values in ends, (*ends, 9), (ends[0], 9), (9, ends[1]), ends[:1], ends[1:], (8, 9):
+        image = np.random.default_rng(0).choice(np.array(values, dtype), (601, 701))
+        check("min_max_location", {"input": image}, {"max_locations": 9})
+
+
 def test_a_window_of_flow_may_be_wide():
     old = patches(120, 140)
     inputs = {"old_image": old, "new_image": np.roll(old, 1, 1), "keypoints": np.float32([[70, 60.5, 0, 0, 0, 1, 0]])}

@@ -5,7 +5,7 @@ from engine.primitives import CountValues, Equalize, Extremes, Integrate, Rebin
 from schemas import DataType
 
 _BAND_PIXELS = 256 << 10
-_PIECE_BYTES = 63 * 256  # It stays in the L1 cache, and a byte holds the count of each lane.
+_PIECE_BYTES = 63 * 256  # A byte holds the count of each lane.
 
 
 @record.register

@@ -14,8 +14,8 @@ class Activation {
   // `out` may be `in`.
   void operator()(const float* in, float* out, size_t count) const { loop_(in, out, count, a_, b_); }
 
-  // The least and greatest result of a clamp. For any other function they are infinite.
   bool is_clamp() const { return is_clamp_; }
+  // The least and greatest result of a clamp. For any other function they are infinite.
   float low() const { return is_clamp_ ? a_ : -kInfinity; }
   float high() const { return is_clamp_ ? b_ : kInfinity; }
 

@@ -37,7 +37,7 @@ Totals<K> sum_bytes(const uint8_t* image, const Window& window, size_t begin, si
   window.for_each_span(begin, end, [&](size_t at, size_t count) {
     const uint8_t* from = image + at;
     for (; count >= kSets * kGroup; count -= kSets * kGroup, from += kSets * kGroup) {
-      prefetch_span<kSets * kGroup>(from, kPrefetchBytes);
+      prefetch_span<kSets * kGroup>(from, stream_ahead());
       for (int set = 0; set < kSets; ++set) take(set, from + set * kGroup);
     }
     for (; count >= kGroup; count -= kGroup, from += kGroup) take(0, from);

@@ -47,18 +47,13 @@ void cast(const void* source, void* target, size_t count, bool wrap) {
     cast<uint8_t, To>(between, target, count, true);
   } else if constexpr (std::is_same_v<From, Half>) {
     constexpr bool kDone = std::is_same_v<To, float>;
-    for_each_quad(in, kDone ? static_cast<float*>(target) : between, count, [](const Half* from, float* to, size_t) {
-      for (size_t i = 0; i < kQuad; i += kLanes) store(to + i, load_f32(from + i));
-    });
+    widen_halves(in, kDone ? static_cast<float*>(target) : between, count);
     if constexpr (!kDone) cast<float, To>(between, target, count, false);
   } else if constexpr (std::is_same_v<To, Half>) {
     constexpr bool kReady = std::is_same_v<From, float>;
     if constexpr (!kReady)
       each(between, [](From x) { return std::is_same_v<From, double> ? rounded_to_odd(x) : float(x); });
-    for_each_quad(kReady ? static_cast<const float*>(source) : between, out, count,
-                  [](const float* from, Half* to, size_t) {
-                    for (size_t i = 0; i < kQuad; i += kLanes) store_f32(to + i, load<F32>(from + i));
-                  });
+    round_to_halves(kReady ? static_cast<const float*>(source) : between, out, count);
   } else if constexpr (std::is_same_v<To, Flag>) {
     each(out, [](From x) { return uint8_t(x != 0); });
   } else if constexpr (std::is_same_v<From, float> &&

@@ -19,9 +19,7 @@ class Convert final : public Step {
     workers.for_ranges(size_, workers.task_bytes() / sizeof(float), [&](size_t begin, size_t end) {
       if (!writer_) return reader_->read(in, ranges, begin, end - begin, static_cast<float*>(out) + begin);
       if (!reader_) return writer_->write(out, ranges, begin, end - begin, static_cast<const float*>(in) + begin);
-      alignas(64) float real[kTile];
-      for_each_run(begin, end - begin, kTile, [&](size_t, size_t at, size_t count) {
-        reader_->read(in, ranges, at, count, real);
+      reader_->for_each_tile(in, ranges, begin, end - begin, [&](const float* real, size_t at, size_t count) {
         writer_->write(out, ranges, at, count, real);
       });
     });

@@ -6,8 +6,6 @@
 namespace opserve {
 namespace {
 
-constexpr float kInfinity = std::numeric_limits<float>::infinity();
-
 struct Extremes {
   float min = kInfinity, max = -kInfinity;
 
@@ -26,7 +24,7 @@ Extremes extremes_of(const float* values, size_t count) {
   };
   size_t at = 0;
   for (; at + kQuad <= count; at += kQuad) {
-    prefetch_span<kQuad * sizeof(float)>(values + at, kPrefetchBytes);
+    prefetch_span<kQuad * sizeof(float)>(values + at, stream_ahead());
     for (int i = 0; i < 4; ++i) take(i, load<F32>(values + at + i * kLanes));
   }
   for (; at < count; at += kLanes)
@@ -59,11 +57,8 @@ class FindRanges final : public Step {
   Extremes measure(const void* tensor, size_t at, size_t count) const {
     if (!reader_) return extremes_of(static_cast<const float*>(tensor) + at, count);
     Extremes found;
-    alignas(64) float real[kTile];
-    for_each_run(at, count, kTile, [&](size_t, size_t first, size_t length) {
-      reader_->read(tensor, nullptr, first, length, real);
-      found.merge(extremes_of(real, length));
-    });
+    reader_->for_each_tile(tensor, nullptr, at, count,
+                           [&](const float* real, size_t, size_t length) { found.merge(extremes_of(real, length)); });
     return found;
   }
 

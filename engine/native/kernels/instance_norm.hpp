@@ -28,11 +28,12 @@ class InstanceNorm : public Step {
     return !(spread > 1e-30 && spread < 1e30);
   }
 
+  template <class T>
   Normalization normalization(const Moments& moments, void* const* buffers, size_t channel) const {
     const double gamma = load<float>(static_cast<const float*>(buffers[1]) + channel * gamma_step_);
     const double beta = load<float>(static_cast<const float*>(buffers[2]) + channel * beta_step_);
     const double scale = gamma / std::sqrt(moments.variance() + epsilon_);
-    const float center = pivot_near<float>(moments.mean);
+    const float center = is_near_zero<T>(moments) ? 0 : pivot_near<float>(moments.mean);
     return {center, static_cast<float>(scale), static_cast<float>(beta - (moments.mean - center) * scale)};
   }
 

@@ -44,8 +44,8 @@ OPSERVE_INLINE void for_each_strip(size_t width, const Body& body) {
   for (; c < width; c += kStep) body(std::min(c, width - kStep), std::integral_constant<int, 1>{});
 }
 
-// Sums d and d² down each column, where d is the distance from the column's pivot.
-template <class Real, class T>
+// Sums d and d² down each column, where d is the distance from the column's pivot. Unless kCentered, all are 0.
+template <bool kCentered, class Real, class T>
 void sum_columns(const T* in, size_t rows, size_t stride, size_t width, const Real* pivots, Real* sums, Real* squares) {
   using V = Vec<Real>;
   constexpr size_t kStep = kLanesOf<Real>;
@@ -54,9 +54,9 @@ void sum_columns(const T* in, size_t rows, size_t stride, size_t width, const Re
     for (int i = 0; i < vectors; ++i) center[i] = load<V>(pivots + c + i * kStep);
     for (size_t row = 0; row < rows; ++row) {
       const T* from = in + row * stride + c;
-      prefetch_span<vectors() * kStep * sizeof(T)>(from, 16 * stride * sizeof(T));
+      prefetch_span<vectors() * kStep * sizeof(T)>(from, stream_ahead(16 * stride * sizeof(T)));
       for (int i = 0; i < vectors; ++i) {
-        const V distance = read(from + i * kStep) - center[i];
+        const V distance = read(from + i * kStep) - (kCentered ? center[i] : V{});
         sum[i] += distance;
         square[i] = multiply_add(distance, distance, square[i]);
       }
@@ -73,22 +73,27 @@ void sum_columns(const T* in, size_t rows, size_t stride, size_t width, const Re
 
 template <class Real, class T>
 Columns measure_columns(const T* in, size_t rows, size_t stride, size_t width) {
-  constexpr size_t kFirstBlock = 16, kBlock = 64;
+  constexpr size_t kFirstBlock = 16, kBlock = std::is_same_v<T, Half> ? 256 : 64;
   alignas(64) Real pivots[kPanel] = {}, sums[kPanel], squares[kPanel];
   Columns columns{width, 0, {}, {}};
 
   size_t length = std::min(rows, kFirstBlock);
-  sum_columns(in, length, stride, width, pivots, sums, squares);
+  sum_columns<false>(in, length, stride, width, pivots, sums, squares);
   for (size_t c = 0; c < width; ++c) pivots[c] = sums[c] / length;
 
-  for (size_t row = 0; row < rows; row += length, length = std::min(rows - row, kBlock)) {
-    sum_columns(in + row * stride, length, stride, width, pivots, sums, squares);
+  bool centered = true;
+  for (size_t row = 0; row < rows; row += length, length = std::min({rows - row, kBlock, 4 * row})) {
+    (centered ? sum_columns<true, Real, T> : sum_columns<false, Real, T>)(in + row * stride, length, stride, width,
+                                                                          pivots, sums, squares);
     const double reciprocal = 1.0 / length;
     columns.merge(length, [&](size_t c) {
       const double shift = sums[c] * reciprocal;
       return std::pair(pivots[c] + shift, squares[c] - sums[c] * shift);
     });
-    for (size_t c = 0; c < width; ++c) pivots[c] = columns.mean[c];
+    size_t near_zero = 0;
+    for (size_t c = 0; c < width; ++c) near_zero += is_near_zero<T>(columns.column(c));
+    centered = near_zero < width;
+    for (size_t c = 0; c < width; ++c) pivots[c] = centered ? columns.mean[c] : 0;
   }
   return columns;
 }
@@ -97,7 +102,7 @@ struct ColumnNormalizations {
   alignas(64) float center[kPanel], scale[kPanel], shift[kPanel];
 };
 
-template <class T>
+template <bool kCentered, class T>
 void normalize_rows(const T* in, T* out, size_t rows, size_t stride, size_t width, const ColumnNormalizations& by) {
   if (width < kLanes) {
     const F32 center = load_first<float>(by.center, width, F32{}), scale = load_first<float>(by.scale, width, F32{}),
@@ -119,10 +124,11 @@ void normalize_rows(const T* in, T* out, size_t rows, size_t stride, size_t widt
         shift[i] = load<F32>(by.shift + c + i * kLanes);
       }
       for (size_t at = first * stride + c; at < end; at += stride) {
-        prefetch_span<vectors() * kLanes * sizeof(T)>(in + at, kRows * stride * sizeof(T));
-        prefetch_span<vectors() * kLanes * sizeof(T), true>(out + at, kRows * stride * sizeof(T));
+        prefetch_span<vectors() * kLanes * sizeof(T)>(in + at, stream_ahead(kRows * stride * sizeof(T)));
+        prefetch_span<vectors() * kLanes * sizeof(T), true>(out + at, stream_ahead(kRows * stride * sizeof(T)));
         for (int i = 0; i < vectors; ++i) {
-          results[i] = multiply_add(load_f32(in + at + i * kLanes) - center[i], scale[i], shift[i]);
+          results[i] =
+              multiply_add(load_f32(in + at + i * kLanes) - (kCentered ? center[i] : F32{}), scale[i], shift[i]);
         }
         for (int i = 0; i < vectors; ++i) store_f32(out + at + i * kLanes, results[i]);
       }
@@ -169,15 +175,17 @@ class ChannelsLast final : public InstanceNorm {
     }
     ColumnNormalizations by;
     for (size_t channel = 0; channel < channels; ++channel) {
-      const auto [center, scale, shift] = normalization(moments[channel], buffers, first_channel + channel);
+      const auto [center, scale, shift] = normalization<T>(moments[channel], buffers, first_channel + channel);
       for (size_t c = channel; c < width; c += channels)
         by.center[c] = center, by.scale[c] = scale, by.shift[c] = shift;
     }
+    const bool centered = std::any_of(by.center, by.center + channels, [](float center) { return center != 0; });
+    const auto normalize = centered ? normalize_rows<true, T> : normalize_rows<false, T>;
     workers.for_ranges(rows_, grain_, [&](size_t begin, size_t end) {
-      normalize_rows(in + begin * stride_, out + begin * stride_, end - begin, stride_, width, by);
+      normalize(in + begin * stride_, out + begin * stride_, end - begin, stride_, width, by);
     });
     if (const size_t left = pixels_ % fold_) {
-      normalize_rows(in + rows_ * stride_, out + rows_ * stride_, 1, stride_, left * channels, by);
+      normalize(in + rows_ * stride_, out + rows_ * stride_, 1, stride_, left * channels, by);
     }
   }
 

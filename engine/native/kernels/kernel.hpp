@@ -47,7 +47,16 @@ StepPointer make_step(const Arguments& arguments) {
   return std::make_unique<T>(arguments);
 }
 
-// How far ahead of a stream to prefetch. The hardware's own prefetch stops at every 4 KiB page.
-constexpr size_t kPrefetchBytes = 2048;
+// Whether to prefetch along a stream. Most cores' own prefetch stops at every 4 KiB page. AMD's runs on, and a second
+// stream of hints costs it a fifth of its speed or more.
+#ifdef __x86_64__
+inline const bool kHintsStreams = (__builtin_cpu_init(), !__builtin_cpu_is("amd"));
+#else
+constexpr bool kHintsStreams = true;
+#endif
+
+// A distance to prefetch at. A hint for the line in use is harmless, so loops need no second form.
+OPSERVE_INLINE size_t stream_ahead(size_t bytes) { return kHintsStreams ? bytes : 0; }
+OPSERVE_INLINE size_t stream_ahead() { return stream_ahead(2048); }
 
 }  // namespace opserve

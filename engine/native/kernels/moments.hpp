@@ -38,6 +38,12 @@ OPSERVE_INLINE Real pivot_near(double mean) {
   return std::abs(mean) <= std::numeric_limits<Real>::max() ? static_cast<Real>(mean) : 0;
 }
 
+// Whether zero can stand in for a mean, which saves a subtraction for each value. F16 has digits to spare in F32.
+template <class T>
+OPSERVE_INLINE bool is_near_zero(const Moments& moments) {
+  return moments.mean * moments.mean * moments.count < (std::is_same_v<T, Half> ? 64 : 1) * moments.squares;
+}
+
 template <class Real, class T>
 OPSERVE_INLINE Moments block_moments(const T* values, size_t count, Real pivot) {
   using V = Vec<Real>;
@@ -51,7 +57,7 @@ OPSERVE_INLINE Moments block_moments(const T* values, size_t count, Real pivot) 
   };
   size_t at = 0;
   for (; at + 4 * kStep <= count; at += 4 * kStep) {
-    prefetch_span<4 * kStep * sizeof(T)>(values + at, kPrefetchBytes);
+    prefetch_span<4 * kStep * sizeof(T)>(values + at, stream_ahead());
     for (int i = 0; i < 4; ++i) take(i, load_as<Real>(values + at + i * kStep));
   }
   for (; at + kStep <= count; at += kStep) take(0, load_as<Real>(values + at));
@@ -77,8 +83,9 @@ void accumulate(Moments& moments, const T* values, size_t count) {
   }
   while (count) {
     // A block may not outweigh what came before by much, or its distance from the pivot would swamp its variance.
-    const size_t length = std::min({count, kBlock, divide_up(4 * static_cast<size_t>(moments.count), kQuad) * kQuad});
-    moments.merge(block_moments(values, length, pivot_near<Real>(moments.mean)));
+    const size_t length = std::min({count, kBlock, round_up(4 * static_cast<size_t>(moments.count), kQuad)});
+    moments.merge(is_near_zero<T>(moments) ? block_moments<Real>(values, length, 0)
+                                           : block_moments(values, length, pivot_near<Real>(moments.mean)));
     values += length;
     count -= length;
   }

@@ -23,11 +23,23 @@ OPSERVE_INLINE void for_each_quad(const In* in, Out* out, size_t count, const Bo
   const size_t last = count - kQuad;
 #pragma GCC unroll 2
   for (size_t i = 0; i < last; i += kQuad) {
-    prefetch_span<kQuad * sizeof(In)>(in + i, kPrefetchBytes);
-    prefetch_span<kQuad * sizeof(Out), true>(out + i, kPrefetchBytes);
+    prefetch_span<kQuad * sizeof(In)>(in + i, stream_ahead());
+    prefetch_span<kQuad * sizeof(Out), true>(out + i, stream_ahead());
     body(in + i, out + i, i);
   }
   body(in + last, out + last, last);
+}
+
+OPSERVE_INLINE void widen_halves(const Half* in, float* out, size_t count) {
+  for_each_quad(in, out, count, [](const Half* from, float* to, size_t) {
+    for (size_t i = 0; i < kQuad; i += kLanes) store(to + i, load_f32(from + i));
+  });
+}
+
+OPSERVE_INLINE void round_to_halves(const float* in, Half* out, size_t count) {
+  for_each_quad(in, out, count, [](const float* from, Half* to, size_t) {
+    for (size_t i = 0; i < kQuad; i += kLanes) store_f32(to + i, load<F32>(from + i));
+  });
 }
 
 // out[i] = f(in[i]...), by vectors. `out` may be one of the inputs.
@@ -35,8 +47,8 @@ template <class F, class... Floats>
 OPSERVE_INLINE void map_floats(float* out, size_t count, const F& f, const Floats*... in) {
   float* const quads_end = out + count / kQuad * kQuad;
   for (; out != quads_end; out += kQuad, ((in += kQuad), ...)) {
-    (prefetch_span<kQuad * sizeof(float)>(in, kPrefetchBytes), ...);
-    prefetch_span<kQuad * sizeof(float), true>(out, kPrefetchBytes);
+    (prefetch_span<kQuad * sizeof(float)>(in, stream_ahead()), ...);
+    prefetch_span<kQuad * sizeof(float), true>(out, stream_ahead());
     const auto results = quad([&](int i) OPSERVE_LAMBDA { return f(load<F32>(in + i * kLanes)...); });
     for (int i = 0; i < 4; ++i) store(out + i * kLanes, results[i]);
   }

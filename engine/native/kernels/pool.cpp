@@ -83,14 +83,14 @@ class Pool final : public Step {
     const size_t width = columns_.size * channels_, lines = items_ * rows_.outputs;
     const size_t grain = divide_up(workers.task_bytes(), width * sizeof(T) * std::min(rows_.taps, rows_.size));
     const size_t batch = std::clamp<size_t>(kBatchBytes / (width * sizeof(T)), 1, grain);
-    workers.for_each_with_scratch(
-        divide_up(lines, grain), (2 * batch * width + 4 * kLanesOf<T>)*sizeof(T), [&](size_t task, char* scratch) {
-          for (size_t first = task * grain, end = std::min(lines, first + grain); first < end; first += batch) {
-            pool_lines(static_cast<const T*>(buffers[0]),
-                       static_cast<T*>(buffers[1]) + first * columns_.outputs * channels_, first,
-                       std::min(batch, end - first), reinterpret_cast<T*>(scratch));
-          }
-        });
+    const size_t scratch_bytes = (2 * batch * width + 4 * kLanesOf<T>)*sizeof(T);
+    workers.for_ranges_with_scratch(lines, grain, scratch_bytes, [&](size_t begin, size_t end, char* scratch) {
+      for (size_t first = begin; first < end; first += batch) {
+        pool_lines(static_cast<const T*>(buffers[0]),
+                   static_cast<T*>(buffers[1]) + first * columns_.outputs * channels_, first,
+                   std::min(batch, end - first), reinterpret_cast<T*>(scratch));
+      }
+    });
   }
 
  private:

@@ -5,9 +5,7 @@ namespace {
 
 class HalfReader final : public Reader {
   void read(const void* tensor, const float*, size_t at, size_t count, float* real) const override {
-    for_each_quad(static_cast<const Half*>(tensor) + at, real, count, [](const Half* from, float* to, size_t) {
-      for (size_t i = 0; i < kQuad; i += kLanes) store(to + i, load_f32(from + i));
-    });
+    widen_halves(static_cast<const Half*>(tensor) + at, real, count);
   }
 };
 

@@ -12,6 +12,16 @@ class Reader {
  public:
   virtual ~Reader() = default;
   virtual void read(const void* tensor, const float* ranges, size_t at, size_t count, float* real) const = 0;
+
+  // Calls body(real values, first element, how many) for each tile of [at, at + count).
+  template <class Body>
+  void for_each_tile(const void* tensor, const float* ranges, size_t at, size_t count, const Body& body) const {
+    alignas(64) float real[kTile];
+    for_each_run(at, count, kTile, [&](size_t, size_t first, size_t length) {
+      read(tensor, ranges, first, length, real);
+      body(real, first, length);
+    });
+  }
 };
 
 class Writer {

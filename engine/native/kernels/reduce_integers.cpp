@@ -1,6 +1,7 @@
 // Exact sums and extremes of integers along an axis. The loops are plain ones that the compiler turns into vectors.
 // Buffers: source, target.
 #include "kernels/along.hpp"
+#include "kernels/ranked.hpp"
 
 namespace opserve {
 namespace {
@@ -24,13 +25,10 @@ class ReduceIntegers final : public Step {
     const auto same = [](auto x) { return x; };
     const auto clamped = [](int64_t sum) { return T(std::clamp<int64_t>(sum, Limits::min(), Limits::max())); };
     const auto add = [](int64_t sum, T x, size_t) { return sum + x; };
-    // An extreme and its index are one number: the value above, and the index counted down below.
     const auto find = [](int64_t sign) {
-      return [=](int64_t best, T x, size_t at) {
-        return std::max(best, sign * x * (int64_t{1} << 31) + int64_t(INT32_MAX - at));
-      };
+      return [=](int64_t best, T x, size_t at) { return std::max(best, ranked(sign * x, at)); };
     };
-    const auto index = [](int64_t best) { return int32_t(INT32_MAX - (best & INT32_MAX)); };
+    const auto index = [](int64_t best) { return index_of(best); };
 
     if (operation_ == "SUM") return fold(buffers, workers, int64_t{0}, add, clamped);
     if (operation_ == "MEAN") {

@@ -1,5 +1,6 @@
 // The greatest values of each row, and the best boxes that do not overlap.
 #include "kernels/kernel.hpp"
+#include "kernels/ranked.hpp"
 
 namespace opserve {
 namespace {
@@ -15,10 +16,6 @@ OPSERVE_INLINE Integers ordinal(Integers bits) {
   }
 }
 
-// A value and its index as one number, so that the greater value wins, and then the lower index.
-int64_t ranked(int32_t ordinal, size_t index) { return ordinal * (int64_t{1} << 31) + (INT32_MAX - index); }
-int32_t index_of(int64_t ranked) { return INT32_MAX - (ranked & INT32_MAX); }
-
 // Buffers: source, values, indices.
 template <class T>
 class TopK final : public Step {
@@ -31,18 +28,18 @@ class TopK final : public Step {
 
   void run(void* const* buffers, Workers& workers) const override {
     const size_t grain = divide_up(kTaskBytes / 16, length_);
-    workers.for_each_with_scratch(
-        divide_up(rows_, grain), (room_ + kLanes) * sizeof(int64_t), [&](size_t task, char* scratch) {
-          for (size_t row = task * grain; row < std::min(rows_, (task + 1) * grain); ++row) {
-            const Bits* in = static_cast<const Bits*>(buffers[0]) + row * length_;
-            int64_t* best = reinterpret_cast<int64_t*>(scratch);
-            select(in, best);
-            for (size_t i = 0; i < k_; ++i) {
-              store(static_cast<Bits*>(buffers[1]) + row * k_ + i, load<Bits>(in + index_of(best[i])));
-              store(static_cast<int32_t*>(buffers[2]) + row * k_ + i, index_of(best[i]));
-            }
-          }
-        });
+    const size_t scratch_bytes = (room_ + kLanes) * sizeof(int64_t);
+    workers.for_ranges_with_scratch(rows_, grain, scratch_bytes, [&](size_t begin, size_t end, char* scratch) {
+      for (size_t row = begin; row < end; ++row) {
+        const Bits* in = static_cast<const Bits*>(buffers[0]) + row * length_;
+        int64_t* best = reinterpret_cast<int64_t*>(scratch);
+        select(in, best);
+        for (size_t i = 0; i < k_; ++i) {
+          store(static_cast<Bits*>(buffers[1]) + row * k_ + i, load<Bits>(in + index_of(best[i])));
+          store(static_cast<int32_t*>(buffers[2]) + row * k_ + i, index_of(best[i]));
+        }
+      }
+    });
   }
 
  private:

@@ -29,9 +29,7 @@ class Statistics final : public Step {
  private:
   void measure(Moments& moments, const void* tensor, size_t at, size_t count) const {
     if (!reader_) return accumulate<double>(moments, static_cast<const T*>(tensor) + at, count);
-    alignas(64) float real[kTile];
-    for_each_run(at, count, kTile, [&](size_t, size_t first, size_t length) {
-      reader_->read(tensor, nullptr, first, length, real);
+    reader_->for_each_tile(tensor, nullptr, at, count, [&](const float* real, size_t, size_t length) {
       accumulate<double>(moments, real, length);
     });
   }

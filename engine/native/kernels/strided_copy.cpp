@@ -22,13 +22,12 @@ OPSERVE_INLINE void move_short(const char* from, char* to, size_t run) {
 }
 
 OPSERVE_INLINE void move_long(const char* from, char* to, size_t run) {
-  constexpr size_t kLine = 64;
-  for (size_t at = 0; at + kLine < run; at += kLine) {
-    prefetch_span<kLine>(from + at, kPrefetchBytes);
-    prefetch_span<kLine, true>(to + at, kPrefetchBytes);
-    std::memcpy(to + at, from + at, kLine);
+  for (size_t at = 0; at + kCacheLine < run; at += kCacheLine) {
+    prefetch_span<kCacheLine>(from + at, stream_ahead());
+    prefetch_span<kCacheLine, true>(to + at, stream_ahead());
+    std::memcpy(to + at, from + at, kCacheLine);
   }
-  std::memcpy(to + run - kLine, from + run - kLine, kLine);
+  std::memcpy(to + run - kCacheLine, from + run - kCacheLine, kCacheLine);
 }
 
 template <auto kMove>
@@ -63,8 +62,8 @@ void weave_rows(const char* source, char* target, Axis rows, Axis columns, size_
     const char* from = source + row * kSourceStep;
     char* to = target + row * kTargetStep;
     for (int k = 0; k < K; ++k) {
-      prefetch_span<1>(from, kPrefetchBytes + k * (kSplit ? N * sizeof(T) : stream));
-      prefetch_span<1, true>(to, kPrefetchBytes + k * (kSplit ? stream : N * sizeof(T)));
+      prefetch_span<1>(from, stream_ahead() + k * (kSplit ? N * sizeof(T) : stream));
+      prefetch_span<1, true>(to, stream_ahead() + k * (kSplit ? stream : N * sizeof(T)));
     }
     weave<T, K, N, kSplit>(from, to, stream);
   };

@@ -5,9 +5,7 @@ namespace {
 
 class HalfWriter final : public Writer {
   void write(void* tensor, const float*, size_t at, size_t count, const float* real) const override {
-    for_each_quad(real, static_cast<Half*>(tensor) + at, count, [](const float* from, Half* to, size_t) {
-      for (size_t i = 0; i < kQuad; i += kLanes) store_f32(to + i, load<F32>(from + i));
-    });
+    round_to_halves(real, static_cast<Half*>(tensor) + at, count);
   }
 };
 

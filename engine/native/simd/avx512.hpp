@@ -30,23 +30,23 @@ OPSERVE_INLINE void store_part(float* to, size_t count, F32 value) {
 // The table is 128 pairs of entries, which two permutations of 16-bit lanes cover.
 class ByteTable {
  public:
-  explicit ByteTable(const uint8_t* entries) : parts_(load<Quad<Words>>(entries)) {}
+  explicit ByteTable(const uint8_t* entries) : parts_(load<Quad<UWords>>(entries)) {}
 
   OPSERVE_INLINE Bytes operator()(Bytes bytes) const {
-    const auto words = bits_as<Words>(bytes);
+    const auto words = bits_as<UWords>(bytes);
     return bits_as<Bytes>((entry(words & 0xFF) & 0xFF) | entry(words >> 8) << 8);
   }
 
  private:
-  using Words = Vec<uint16_t>;
+  using UWords = Vec<uint16_t>;
 
-  OPSERVE_INLINE Words entry(Words index) const {
-    const Words low = __builtin_shuffle(parts_[0], parts_[1], index >> 1),
-                high = __builtin_shuffle(parts_[2], parts_[3], index >> 1);
+  OPSERVE_INLINE UWords entry(UWords index) const {
+    const UWords low = __builtin_shuffle(parts_[0], parts_[1], index >> 1),
+                 high = __builtin_shuffle(parts_[2], parts_[3], index >> 1);
     return (index < 128 ? low : high) >> ((index & 1) << 3);
   }
 
-  Quad<Words> parts_;
+  Quad<UWords> parts_;
 };
 
 template <Rounding kRounding>

@@ -110,7 +110,7 @@ constexpr int32_t narrow_weight(int32_t weight) { return weight & 0xFFFF; }
 
 // Of 8-bit integers, or unsigned 16-bit ones. GCC 12 would convert a vector lane by lane.
 template <class T>
-OPSERVE_INLINE I32 load_widened(const char* from) {
+OPSERVE_INLINE I32 load_i32(const char* from) {
 #if defined(__AVX512BW__)
   if constexpr (sizeof(T) == 2) return I32(_mm512_cvtepu16_epi32(load<__m256i>(from)));
   const auto bytes = load<__m128i>(from);
@@ -202,8 +202,8 @@ struct LaneMultiplier : Lanes<Stored, int16_t, int32_t> {
     sums.high = vmlal_high_s16(sums.high, cells, weights);
   }
 #else
-  static OPSERVE_INLINE I32 load_cells(const char* from, int offset) { return load_widened<Stored>(from) - offset; }
-  static OPSERVE_INLINE I32 load_weights(const char* from) { return load_widened<uint16_t>(from); }
+  static OPSERVE_INLINE I32 load_cells(const char* from, int offset) { return load_i32<Stored>(from) - offset; }
+  static OPSERVE_INLINE I32 load_weights(const char* from) { return load_i32<uint16_t>(from); }
   static OPSERVE_INLINE void add(I32& sums, I32 cells, I32 weights) { sums = multiply_add(cells, weights, sums); }
 #endif
 };

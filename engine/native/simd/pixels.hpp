@@ -7,7 +7,7 @@
 //   narrow_alternating(even, odd)      the same for Words that hold every other byte each
 //   multiply_rounded(a, b)             (a·b + 2^14) >> 15, of Words that are not both −2^15
 //   multiply_high(a, b)                a·b >> 16, of UWords
-//   add_saturated, subtract_saturated  of Bytes
+//   subtract_saturated(a, b)           of Bytes
 //   WideSums                           sums of products of Words, in 32 bits
 //   load_pixels<K>, store_pixels<K>    K vectors of interleaved bytes, as one vector per channel in order
 //   pick(so_far, row, starts, lanes)   fills each 16 lanes from the 16 bytes at a start; kNoLane leaves a 0 as it is

@@ -20,7 +20,6 @@ OPSERVE_INLINE Words multiply_rounded(Words a, Words b) { return vqrdmulhq_s16(a
 OPSERVE_INLINE UWords multiply_high(UWords a, UWords b) {
   return vuzp2q_u16(vmull_u16(vget_low_u16(a), vget_low_u16(b)), vmull_high_u16(a, b));
 }
-OPSERVE_INLINE Bytes add_saturated(Bytes a, Bytes b) { return vqaddq_u8(a, b); }
 OPSERVE_INLINE Bytes subtract_saturated(Bytes a, Bytes b) { return vqsubq_u8(a, b); }
 
 class WideSums {

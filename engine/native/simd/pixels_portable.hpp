@@ -42,7 +42,6 @@ OPSERVE_INLINE Words multiply_rounded(Words a, Words b) {
   const auto high = lane_by_lane<UWords>([&](size_t i) { return a[i] * b[i] >> 16; });
   return Words(high + high + (((UWords(a) * UWords(b) >> 14) + 1) >> 1));
 }
-OPSERVE_INLINE Bytes add_saturated(Bytes a, Bytes b) { return a + lesser(b, ~a); }
 OPSERVE_INLINE Bytes subtract_saturated(Bytes a, Bytes b) { return greater(a, b) - b; }
 
 class WideSums {

@@ -34,7 +34,6 @@ OPSERVE_INLINE Bytes narrow_alternating(Words even, Words odd) {
 
 OPSERVE_INLINE Words multiply_rounded(Words a, Words b) { return OPSERVE_X86(mulhrs_epi16)(a, b); }
 OPSERVE_INLINE UWords multiply_high(UWords a, UWords b) { return OPSERVE_X86(mulhi_epu16)(a, b); }
-OPSERVE_INLINE Bytes add_saturated(Bytes a, Bytes b) { return OPSERVE_X86(adds_epu8)(a, b); }
 OPSERVE_INLINE Bytes subtract_saturated(Bytes a, Bytes b) { return OPSERVE_X86(subs_epu8)(a, b); }
 
 // Unpacking takes the first or the second half of each block. This undoes that.

@@ -95,17 +95,23 @@ inline void store_first(T* to, size_t count, F32 value) {
   std::memcpy(static_cast<void*>(to), padded, count * sizeof(T));
 }
 
-template <class T, size_t N = kLanesOf<T>>
-OPSERVE_INLINE T sum_lanes(Vec<T, N> value) {
+// Merges halves until one lane is left. `merge` takes vectors of any length, and scalars.
+template <class T, size_t N = kLanesOf<T>, class Merge>
+OPSERVE_INLINE T merge_lanes(Vec<T, N> value, const Merge& merge) {
   if constexpr (N == 2) {
-    return value[0] + value[1];
+    return merge(value[0], value[1]);
   } else {
     const auto halves = bits_as<std::array<Vec<T, N / 2>, 2>>(value);
-    return sum_lanes<T, N / 2>(halves[0] + halves[1]);
+    return merge_lanes<T, N / 2>(merge(halves[0], halves[1]), merge);
   }
 }
 
-// Merges the lanes by a function of two vectors.
+template <class T>
+OPSERVE_INLINE T sum_lanes(Vec<T> value) {
+  return merge_lanes<T>(value, [](auto a, auto b) OPSERVE_LAMBDA { return a + b; });
+}
+
+// Merges the lanes by a function that takes only whole vectors.
 template <size_t kReach = kLanes / 2, class Merge>
 OPSERVE_INLINE float fold_lanes(F32 value, const Merge& merge) {
   value = merge(value, __builtin_shuffle(value, kLaneIndex ^ int(kReach)));

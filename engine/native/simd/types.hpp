@@ -45,7 +45,7 @@ struct Half {
 
 enum class Rounding { kNearestEven, kNearestAway, kTowardZero };
 
-// Tensors may be unaligned, so all access to them goes through these two.
+// Inputs may be unaligned, and so may any vector within a tensor. These two take any address.
 template <class V>
 OPSERVE_INLINE V load(const void* from) {
   V value;

@@ -14,8 +14,6 @@ enum { SUM, SUM_SQUARE, MEAN, MIN, MAX, ARG_MIN, ARG_MAX };
 // Sums are made of short ones, which keeps their rounding small.
 #define TERMS_PER_SUM 64
 
-float add(float a, float b) { return a + b; }
-
 __kernel void reduce_floats(__global const float* source, __global float* target, uint operation, ALONG) {
   __local float shared[MOST_GROUP];
   FIND_LINE;
@@ -26,14 +24,14 @@ __kernel void reduce_floats(__global const float* source, __global float* target
     for (uint i = start; i < min(count, start + TERMS_PER_SUM * lanes); i += lanes) {
       const float x = source[first + i * inner.x];
       if (operation >= MIN) {
-        total = greater(total, sign * x);
+        total = maximum(total, sign * x);
       } else {
         part += operation == SUM_SQUARE ? x * x : x;
       }
     }
     total += part;
   }
-#define MERGE(a, b) (operation >= MIN ? greater(a, b) : a + b)
+#define MERGE(a, b) (operation >= MIN ? maximum(a, b) : a + b)
   REDUCE(shared, total, MERGE, lane, lanes, 1);
 #undef MERGE
   if (count && !lane) target[line] = operation == MEAN ? divide(total, length) : sign * total;
@@ -84,7 +82,7 @@ __kernel void softmax(__global const float* source, __global float* target, floa
     for (uint i = start; i < min(count, start + TERMS_PER_SUM * lanes); i += lanes) part += POWER_AT(i);
     sum += part;
   }
-  REDUCE(shared, sum, add, lane, lanes, 1);
+  REDUCE(shared, sum, PLUS, lane, lanes, 1);
   const float share = divide(1, sum);
   for (uint i = lane; i < count; i += lanes) target[first + i * inner.x] = POWER_AT(i) * share;
 }

@@ -7,8 +7,6 @@
 #define PIECE (16 * VECTORS)
 #define PIECES_AT_ONCE (CHANNELS == 3 ? 2 : 4)
 
-ulong2 add(ulong2 a, ulong2 b) { return a + b; }
-
 // `sums` has a (sum, sum of squares) for each channel.
 void take_byte(uint2* sums, int position, uint byte) { sums[position % CHANNELS] += (uint2)(byte, mul24(byte, byte)); }
 
@@ -57,7 +55,7 @@ __kernel void sum_bytes(__global const uchar* restrict image, uint first, uint r
 
   UNROLLED for (int c = 0; c < CHANNELS; ++c) {
     ulong2 total = convert_ulong2(sums[c]);
-    REDUCE_GROUP(shared, total, add);
+    REDUCE_GROUP(shared, total, PLUS);
     if (group_index() < parts && !local_index()) partials[c * parts + group_index()] = total;
   }
 }
@@ -72,7 +70,7 @@ __kernel void settle_sums(__global const ulong2* partials, uint parts, uint firs
   for (uint part = local_index(); part < parts; part += group_size()) {
     total += partials[(first_channel + output) * parts + part];
   }
-  REDUCE_GROUP(shared, total, add);
+  REDUCE_GROUP(shared, total, PLUS);
   if (local_index()) return;
 
   // Sum the squares around the whole number nearest the mean: that is exact, and leaves little to cancel.

@@ -1,5 +1,5 @@
 // Canny's edges. Candidates that touch are joined into trees, so no launch waits for an edge to spread.
-// Pixel i is node i + 1, a parent is never above its child, and the tree of node 0 holds the edges.
+// Pixel i is node i + 1, no parent has a greater number than its child, and the tree of node 0 holds the edges.
 #include "gradients.cl"
 
 #define NONE -1

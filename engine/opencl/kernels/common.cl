@@ -58,4 +58,5 @@ float divide(float x, float y) {
     mine = shared[local_index() - (lane) * (step)];                 \
   } while (0)
 
+#define PLUS(a, b) ((a) + (b))  // A `merge` for any type.
 #define REDUCE_GROUP(shared, mine, merge) REDUCE(shared, mine, merge, local_index(), group_size(), 1)

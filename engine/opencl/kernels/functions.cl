@@ -1,4 +1,4 @@
-// The activations. Each takes the steps of its namesake in native/kernels/, so that both give the same bits.
+// The activations. Each takes the steps of its namesake in native/kernels/, and gives the bits of its `portable` form.
 #include "common.cl"
 
 enum {
@@ -25,8 +25,8 @@ enum {
 // These pass NaN on.
 float at_least(float x, float low) { return x < low ? low : x; }
 float bounded(float x, float low, float high) { return x > high ? high : at_least(x, low); }
-float greater(float a, float b) { return a > b || isnan(a) ? a : b; }
-float lesser(float a, float b) { return a < b || isnan(a) ? a : b; }
+float maximum(float a, float b) { return a > b || isnan(a) ? a : b; }
+float minimum(float a, float b) { return a < b || isnan(a) ? a : b; }
 
 // eˣ = result.x·(1 + result.y), for x from −88 to 89.
 float2 exponential(float x) {

@@ -49,8 +49,6 @@ __kernel void hog_blocks(__global const float* restrict cells, __global float* r
   for (int i = 0; i < count; ++i) target[block * count + i] = CAPPED(i) * second;
 }
 
-float add(float a, float b) { return a + b; }
-
 // A group for each window.
 __kernel void hog_scores(__global const float* restrict blocks, __global float* restrict target,
                          __global const float* restrict weights, Tiling windows) {
@@ -61,6 +59,6 @@ __kernel void hog_scores(__global const float* restrict blocks, __global float* 
   for (int i = local_index(); wanted && i < count; i += group_size()) {
     sum += blocks[place_in(windows, window, i)] * weights[i];
   }
-  REDUCE_GROUP(shared, sum, add);
+  REDUCE_GROUP(shared, sum, PLUS);
   if (wanted && !local_index()) target[window] = sum + weights[count];
 }

@@ -31,9 +31,9 @@ float combine(float a, float b, int operation) {
     case DIV:
       return divide(a, b);
     case MIN:
-      return lesser(a, b);
+      return minimum(a, b);
     case MAX:
-      return greater(a, b);
+      return maximum(a, b);
     case POWER:
       return pow(a, b);
     case ABS_DIFF:

@@ -3,7 +3,7 @@
 #include "slide.cl"
 #include "stored.cl"
 
-enum { SUM, SUM_SQUARE, MAX = 4 };
+enum { SUM, SUM_SQUARE, MEAN, MIN, MAX };  // In the order of ReductionOperation.
 
 // The cells of a window that are inside the input, from x up to y. Oclgrind misreads an integer vector's scalar bounds.
 int2 inside(Slide slide, int output) {
@@ -27,7 +27,7 @@ __kernel void pool(__global const uchar* source, __global uchar* target, uint ty
       const uint cell = ((at.s0 * rows.SIZE + y) * columns.SIZE + x) * extent_z.x + at.s3;
       const float value = type == F32 ? ((__global const float*)source)[cell] : (int)load_bits(source, type, cell);
       if (operation == MAX) {
-        total = greater(total, value);
+        total = maximum(total, value);
       } else {
         line += operation == SUM ? value : value * value;
       }
@@ -59,7 +59,7 @@ __kernel void pool_regions(__global const float* source, __global const int* reg
   float best = ys.x < ys.y && xs.x < xs.y ? -INFINITY : 0;
   for (int y = ys.x; y < ys.y; ++y) {
     for (int x = xs.x; x < xs.y; ++x)
-      best = greater(best, source[((item * height + y) * width + x) * extent_z.x + at.s3]);
+      best = maximum(best, source[((item * height + y) * width + x) * extent_z.x + at.s3]);
   }
   target[index] = best;
 }

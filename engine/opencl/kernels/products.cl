@@ -43,12 +43,6 @@ int place_of(Places places, int item, int row, int column, int channel) {
 #define FOUR_CELLS(at) (*(__global const float4*)(source + (at)))
 #endif
 
-// An output cell's number, as (item, row, column).
-int3 cell_of(uint index, Divisor height, Divisor width) {
-  const uint line = quotient(index, width), item = quotient(line, height);
-  return (int3)(item, line - item * height.x, index - line * width.x);
-}
-
 bool is_inside(int y, int x, Slide rows, Slide columns) { return (uint)y < rows.SIZE && (uint)x < columns.SIZE; }
 
 // What turns a sum into a result. There are no `factors` for sums that are real already, or that stay integers.

@@ -12,10 +12,16 @@ typedef int8 Slide;
 
 int start_of(Slide slide, int output) { return output * slide.STRIDE - slide.BEFORE; }
 
+// An output cell's number, as (item, row, column).
+int3 cell_of(uint index, Divisor height, Divisor width) {
+  const uint line = quotient(index, width), item = quotient(line, height);
+  return (int3)(item, line - item * height.x, index - line * width.x);
+}
+
 // An index as (item, row, column, channel), by the sizes of the last three.
 #define EXTENTS Divisor extent_y, Divisor extent_x, Divisor extent_z
 #define UNRAVEL(index) unravel(index, extent_y, extent_x, extent_z)
 uint4 unravel(uint index, EXTENTS) {
-  const uint pixel = quotient(index, extent_z), line = quotient(pixel, extent_x), item = quotient(line, extent_y);
-  return (uint4)(item, line - item * extent_y.x, pixel - line * extent_x.x, index - pixel * extent_z.x);
+  const uint pixel = quotient(index, extent_z);
+  return (uint4)(as_uint3(cell_of(pixel, extent_y, extent_x)), index - pixel * extent_z.x);
 }

@@ -7,8 +7,6 @@ typedef struct {
   float x, y, strength, scale, orientation, tracking_status, error;
 } KeyPoint;
 
-float4 add(float4 a, float4 b) { return a + b; }
-
 bool fits(Plane plane, float2 middle, float reach) {
   return middle.x >= reach && middle.x < plane.width - 1 - reach && middle.y >= reach &&
          middle.y < plane.height - 1 - reach;
@@ -56,7 +54,7 @@ __kernel void track(__global const uchar* old_image, Plane old_plane, __global c
     if (i < KEPT) kept[i] = pixel;
     sums += pixel.xyxw * pixel.xyyw;
   }
-  REDUCE_GROUP(shared, sums, add);
+  REDUCE_GROUP(shared, sums, PLUS);
   const float a = sums.x, b = sums.y, c = sums.z, determinant = fma(a, b, -c * c) + fma(-c, c, c * c);
   // The determinant over the greater eigenvalue is the smaller one, with nothing left to cancel.
   tracked = tracked && 2 * determinant / (a + b + hypot(a - b, 2 * c)) >= 0.1024f * size;
@@ -69,7 +67,7 @@ __kernel void track(__global const uchar* old_image, Plane old_plane, __global c
       const float4 pixel = i < KEPT ? kept[i] : DESCRIBED(i);
       sums += pixel * (pixel.z - sampled(new_image, new_plane, outside, guess, OFFSET(i)));
     }
-    REDUCE_GROUP(shared, sums, add);
+    REDUCE_GROUP(shared, sums, PLUS);
     const float2 step = (float2)(b * sums.x - c * sums.y, a * sums.y - c * sums.x) / determinant;
     const bool done = !tracked || turn == iterations || step.x * step.x + step.y * step.y <= epsilon;
     const bool swings = all(fabs(step + last) < 0.01f);

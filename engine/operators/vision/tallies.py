@@ -152,9 +152,9 @@ class MinMaxLocation(Operator[MinMaxLocationDescriptor]):
 
     def finish(self, outputs: Mapping[str, Tensor], descriptor: MinMaxLocationDescriptor) -> Mapping[str, Output]:
         results: dict[str, Output] = dict(outputs)
-        for side in _SIDES:
-            columns = outputs[f"{side}_locations"].array[:, : outputs[f"{side}_count"].array.item()]
-            results[f"{side}_locations"] = Records(**dict(zip("xyz", columns, strict=False)))
+        for count, locations in ("min_count", "min_locations"), ("max_count", "max_locations"):
+            found = outputs[locations].array[:, : outputs[count].storage.item()]
+            results[locations] = Records(x=found[0], y=found[1], **{"z": found[2]} if len(found) > 2 else {})
         return results
 
     def describe(self, outputs: Infos) -> dict[str, Any]:

@@ -9,6 +9,7 @@ namespace opserve {
 
 // How many kernels' sums are finished together: enough to fill a vector with 8-bit results.
 constexpr ptrdiff_t kStrip = 64;
+constexpr ptrdiff_t kStripBytes = 4 * kStrip;  // Of their 32-bit sums.
 
 // In bytes.
 struct Places {
@@ -81,7 +82,7 @@ struct Cut {
 struct Room {
   size_t bytes = 0;
 
-  // Vectors may run past a piece's end.
+  // The offset of a new piece. Vectors may run four cache lines past its end.
   size_t take(size_t count) { return std::exchange(bytes, bytes + round_up(count, kCacheLine) + 4 * kCacheLine); }
 };
 

@@ -27,7 +27,7 @@ class Depthwise : public Step {
         blocks_(shape_, reader_.cell_bytes * channels_.size, most_windows(), kBandBytes, kAtOnce),
         band_(reader_, shape_.source, shape_.rows, shape_.columns, blocks_.rows.size, blocks_.columns.size,
               channels_.size),
-        sums_at_(room_.take(blocks_.columns.size * 4 * kStrip)),
+        sums_at_(room_.take(blocks_.columns.size * kStripBytes)),
         spare_at_(room_.take(band_.spare_bytes())),
         band_at_(room_.take(band_.bytes())) {}
 
@@ -110,7 +110,7 @@ class Depthwise : public Step {
     row.channels = channels.count, row.across = cells.across;
     row.row_step = cells.down.dilation * cells.steps.row, row.cell_step = cells.steps.column;
     row.weight_step = round_up(channels.count, M::kChannels) * sizeof(typename M::Weight);
-    row.sum_step = are_results ? shape_.target.column : 4 * kStrip;
+    row.sum_step = are_results ? shape_.target.column : kStripBytes;
     row.offset = reader_.offset, row.clamps = results_.clamps(), row.low = results_.low(), row.high = results_.high();
     for (ptrdiff_t y = 0; y < cells.down.outputs; ++y, target += shape_.target.row) {
       const Inside taps(cells.down.start(y), cells.down.dilation, cells.down.taps, cells.down.size);

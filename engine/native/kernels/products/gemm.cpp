@@ -28,7 +28,7 @@ class Gemm : public Step {
         in_place_(reads_in_place()) {
     const ptrdiff_t blocks = shape_.items * shape_.groups * blocks_.count();
     kernels_ = Cut(shape_.kernels, divide_up(shape_.kernels, divide_up(wanted_tasks(), blocks)), kStrip);
-    sums_at_ = room_.take(blocks_.rows.size * blocks_.columns.size * 4 * kStrip);
+    sums_at_ = room_.take(blocks_.rows.size * blocks_.columns.size * kStripBytes);
     totals_at_ = room_.take(panels_.has_offsets ? kMostWindows * kVectorBytes : 0);
     spare_at_ = room_.take(in_place_ ? 0 : band_.spare_bytes());
     band_at_ = room_.take(in_place_ ? 0 : band_.bytes());
@@ -58,6 +58,7 @@ class Gemm : public Step {
  private:
   using Sum = typename M::Scalar;
   static constexpr ptrdiff_t kPassCellBytes = kPassBytes / kPanel;
+  static_assert(kMostWindows % kRowsOf<M> == 0, "a block is rounded up to whole rows of a tile");
 
   struct Block {
     Block(void* const* buffers, char* scratch, const std::vector<Run>& runs)
@@ -191,7 +192,7 @@ class Gemm : public Step {
                          places.at(block.item, block.down.first, block.across.first, kernels.first);
     char* const sums = block.scratch + sums_at_;
     const bool are_results = results_.are_sums(own.count);
-    const Steps strips{block.across.count * 4 * kStrip, 4 * kStrip};
+    const Steps strips{block.across.count * kStripBytes, kStripBytes};
     block.lay_out(block.sums, are_results ? target : sums, are_results ? Steps{places.row, places.column} : strips);
 
     for (ptrdiff_t done = 0; done < own.count; done += kPanel) {

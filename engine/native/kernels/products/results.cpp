@@ -1,11 +1,6 @@
 #include "kernels/products/results.hpp"
 
 namespace opserve {
-namespace {
-
-constexpr ptrdiff_t kStripBytes = 4 * kStrip;
-
-}  // namespace
 
 Results::Results(const Arguments& arguments)
     : activation_(arguments, "activation", arguments.has("factors")),

@@ -13,6 +13,7 @@ namespace {
 constexpr ptrdiff_t kMostTiles = 30;             // Of one task.
 constexpr ptrdiff_t kCachedWeights = 640 << 10;  // More than this come from far away, so a task takes more tiles.
 constexpr ptrdiff_t kEnoughTasks = 8;
+static_assert(kMostTiles % kTileRows == 0, "a task is rounded up to whole rows of a tile");
 
 template <int kTile>
 class Winograd : public Step {
@@ -77,7 +78,7 @@ class Winograd : public Step {
   }
 
  private:
-  static constexpr ptrdiff_t kSide = kTile + 2, kPoints = kSide * kSide, kStripBytes = 4 * kStrip;
+  static constexpr ptrdiff_t kSide = kTile + 2, kPoints = kSide * kSide;
 
   // Those of a task's tiles that lie in one row.
   struct Piece {
@@ -165,8 +166,9 @@ class Winograd : public Step {
   ptrdiff_t across_, per_item_;  // Tiles.
   Cut tiles_, kernels_;
   Band band_;
+  ptrdiff_t tile_bytes_;
   // From one point's matrix to the next. The odd line keeps a tile's points out of each other's cache sets.
-  ptrdiff_t tile_bytes_, cells_pitch_, products_pitch_;
+  ptrdiff_t cells_pitch_, products_pitch_;
   Room room_;
   size_t cells_at_, products_at_, sums_at_, spare_at_, band_at_;
 };

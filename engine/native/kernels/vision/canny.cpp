@@ -20,9 +20,9 @@ class Canny final : public Step {
         upper_(std::min<double>(arguments.real("upper"), std::numeric_limits<M>::max())) {}
 
   void run(void* const* buffers, Workers& workers) const override {
-    const size_t height = source_.height, width = source_.width, band = band_rows(2 * width, 32);
+    const size_t height = source_.height, width = source_.width;
     void* const marks = buffers[2];
-    for_bands(workers, height, 2 * width, 32, [&](Scratch& scratch, size_t begin, size_t end) {
+    const size_t band = for_bands(workers, height, 2 * width, 32, [&](Scratch& scratch, size_t begin, size_t end) {
       Gradients<G> gradients(filters_, source_, buffers[0], outside_, scratch);
       const RowRing<G, 2> gx(width, 0, scratch), gy(width, 0, scratch);
       const RowRing<M, 3> sizes(width, 1, scratch);

@@ -1,6 +1,8 @@
-// The least and the greatest value, how often each comes, and where first. A sweep of a piece counts the extremes found
-// so far, and is repeated from the cache if it finds better ones. Only pieces with a wanted location are read later.
+// The least and the greatest value, how often each comes, and where first. One sweep finds the range of each piece.
+// Only pieces that may hold an extreme are then counted, and only those with a wanted location are searched.
 // Buffers: source; the value, count and locations of the least, and of the greatest; 16 bytes for each piece.
+#include <atomic>
+
 #include "kernels/vision/rows.hpp"
 
 namespace opserve {
@@ -17,82 +19,104 @@ class Extremes final : public Step {
 
   void run(void* const* buffers, Workers& workers) const override {
     const auto* values = static_cast<const T*>(buffers[0]);
-    auto* pieces = static_cast<Pair<Found>*>(buffers[7]);
-    const size_t count = divide_up(size_, piece_);
-    workers.for_ranges(count, 2 * kTaskBytes / sizeof(T) / piece_, [&](size_t begin, size_t end) {
-      Pair<T> best = kNone;
+    auto* pieces = static_cast<Piece*>(buffers[7]);
+    const size_t count = divide_up(size_, piece_), grain = 2 * kTaskBytes / sizeof(T) / piece_;
+    std::atomic<bool> is_full = false;  // Nothing can beat the ends of the type, and many frames hold both.
+    workers.for_ranges(count, grain, [&](size_t begin, size_t end) {
+      Pair<T> so_far = kNone;
       for (size_t i = begin; i < end; ++i) {
-        while (!sweep(values + i * piece_, length_of(i), best, pieces[i])) continue;
+        pieces[i] = {is_full ? kFull : range_of(values + i * piece_, length_of(i)), {}};
+        if ((so_far = joined(so_far, pieces[i].range)) == kFull) is_full.store(true, std::memory_order_relaxed);
+      }
+    });
+    Pair<T> ends = kNone;
+    for (size_t i = 0; i < count; ++i) ends = joined(ends, pieces[i].range);
+    workers.for_ranges(count, grain, [&](size_t begin, size_t end) {
+      for (size_t i = begin; i < end; ++i) {
+        if (pieces[i].range[0] == ends[0] || pieces[i].range[1] == ends[1])
+          pieces[i].counts = counts_of(values + i * piece_, length_of(i), ends);
       }
     });
     for (size_t side : {0, 1}) {
-      Found all{kNone[side], 0};
-      for (size_t i = 0; i < count; ++i) {
-        const Found& found = pieces[i][side];
-        if (side ? found.value > all.value : found.value < all.value) all = {found.value, 0};
-        if (found.value == all.value) all.count += found.count;
+      uint32_t found = 0;
+      for (size_t i = 0, listed = 0; i < count; found += pieces[i++].counts[side]) {
+        if (pieces[i].counts[side] && listed < capacity_)
+          list(values, i, ends[side], listed, static_cast<uint32_t*>(buffers[3 + 3 * side]));
       }
       // Adding 0 turns −0 into 0.
-      store<T>(buffers[1 + 3 * side], all.count ? all.value + T{} : std::numeric_limits<T>::quiet_NaN());
-      store(buffers[2 + 3 * side], all.count);
-      for (size_t i = 0, listed = 0; i < count && listed < capacity_; ++i) {
-        if (pieces[i][side].value == all.value && pieces[i][side].count)
-          list(values, i, all.value, listed, static_cast<uint32_t*>(buffers[3 + 3 * side]));
-      }
+      store<T>(buffers[1 + 3 * side], found ? ends[side] + T{} : Limits::quiet_NaN());
+      store(buffers[2 + 3 * side], found);
     }
   }
 
  private:
   using V = Vec<T>;
+  using Count = std::conditional_t<sizeof(T) == 1, uint8_t, std::conditional_t<sizeof(T) == 2, uint16_t, uint32_t>>;
+  using Counts = Vec<Count>;
   using Limits = std::numeric_limits<T>;
   static constexpr size_t kCount = kLanesOf<T>, kMostTurns = 63;  // A byte can count four vectors that often.
   static constexpr Pair<T> kNone = {Limits::has_infinity ? Limits::infinity() : Limits::max(),
                                     Limits::has_infinity ? T(-Limits::infinity()) : Limits::min()};
+  static constexpr Pair<T> kFull = {kNone[1], kNone[0]};
 
-  struct Found {
-    T value;
-    uint32_t count;
+  struct Piece {
+    Pair<T> range;
+    Pair<uint32_t> counts;
   };
+
+  static Pair<T> joined(Pair<T> a, Pair<T> b) { return {lesser(b[0], a[0]), greater(b[1], a[1])}; }
 
   size_t length_of(size_t piece) const { return std::min(piece_, size_ - piece * piece_); }
 
-  // Counts `best`, or else improves it and returns false. NaN loses every comparison.
-  static bool sweep(const T* values, size_t length, Pair<T>& best, Pair<Found>& found) {
-    using Count = std::conditional_t<sizeof(T) == 1, uint8_t, std::conditional_t<sizeof(T) == 2, uint16_t, uint32_t>>;
-    const V least = splat(best[0]), greatest = splat(best[1]);
-    Pair<V> lows = {least, least}, highs = {greatest, greatest};
-    found = {Found{best[0], 0}, Found{best[1], 0}};
+  // NaN loses every comparison.
+  static Pair<T> range_of(const T* values, size_t length) {
+    Pair<V> lows = {splat(kNone[0]), splat(kNone[0])}, highs = {splat(kNone[1]), splat(kNone[1])};
     size_t at = 0;
-    while (at + 4 * kCount <= length) {
-      Pair<Vec<Count>> of_least{}, of_greatest{};
-      for (const size_t last = std::min(length - 4 * kCount, at + kMostTurns * 4 * kCount - 1); at <= last;
-           at += 4 * kCount) {
-        prefetch_span<4 * kVectorBytes>(values + at, kPrefetchBytes);
-        const auto x = quad([&](int i) { return load<V>(values + at + i * kCount); });
-        unrolled<4>([&](auto i) OPSERVE_LAMBDA {
-          of_least[i % 2] = x[i] == least ? of_least[i % 2] + 1 : of_least[i % 2];
-          of_greatest[i % 2] = x[i] == greatest ? of_greatest[i % 2] + 1 : of_greatest[i % 2];
-          lows[i % 2] = lesser(x[i], lows[i % 2]), highs[i % 2] = greater(x[i], highs[i % 2]);
-        });
-      }
-      for (size_t side : {0, 1}) {
-        const auto& counts = side ? of_greatest : of_least;
-        for (Count lane : bits_as<std::array<Count, kCount>>(counts[0] + counts[1])) {
-          found[side].count += lane;
-        }
-      }
+    for (; at + 4 * kCount <= length; at += 4 * kCount) {
+      prefetch_span<4 * kVectorBytes>(values + at, stream_ahead());
+      unrolled<4>([&](auto i) OPSERVE_LAMBDA {
+        const V x = load<V>(values + at + i * kCount);
+        lows[i % 2] = lesser(x, lows[i % 2]), highs[i % 2] = greater(x, highs[i % 2]);
+      });
     }
-    const auto take = [&](T a, T b) { best = {lesser(a, best[0]), greater(b, best[1])}; };
-    const V low = lesser(lows[0], lows[1]), high = greater(highs[0], highs[1]);
-    if (any(I32((low != least) | (high != greatest)))) {
-      for (size_t lane = 0; lane < kCount; ++lane) take(low[lane], high[lane]);
+    Pair<T> range = {merge_lanes<T>(lesser(lows[0], lows[1]), [](auto a, auto b) { return lesser(a, b); }),
+                     merge_lanes<T>(greater(highs[0], highs[1]), [](auto a, auto b) { return greater(a, b); })};
+    for (; at < length; ++at) range = joined(range, {load<T>(values + at), load<T>(values + at)});
+    return range;
+  }
+
+  // No value lies outside `ends`.
+  static Pair<uint32_t> counts_of(const T* values, size_t length, Pair<T> ends) {
+    constexpr bool kWhole = std::is_integral_v<T>;
+    if (kWhole && ends[0] == ends[1]) return {uint32_t(length), uint32_t(length)};
+    // Comparing is slow on some cores. An integer that is clamped to one step within an end is that step, or the end,
+    // so the sum of many tells how many were the end. It may wrap around.
+    const V low = splat<T>(ends[0] + kWhole), high = splat<T>(ends[1] - kWhole);
+    Pair<uint32_t> counts{};
+    size_t at = 0;
+    while (const size_t turns = std::min(kMostTurns, (length - at) / (4 * kCount))) {
+      Counts of_least = Counts(low) * Count(4 * turns * kWhole),
+             of_greatest = Counts(high) * Count(-4 * turns * kWhole);
+      for (const size_t end = at + turns * 4 * kCount; at < end; at += 4 * kCount) {
+        prefetch_span<4 * kVectorBytes>(values + at, stream_ahead());
+        const auto x = quad([&](int i) { return load<V>(values + at + i * kCount); });
+        const auto sum = [&](const auto& f) OPSERVE_LAMBDA { return (f(x[0]) + f(x[1])) + (f(x[2]) + f(x[3])); };
+        of_least -= sum([&](V x) OPSERVE_LAMBDA { return kWhole ? Counts(lesser(x, low)) : Counts(x == low); });
+        of_greatest += sum([&](V x) OPSERVE_LAMBDA { return kWhole ? Counts(greater(x, high)) : -Counts(x == high); });
+      }
+      counts[0] += total(of_least), counts[1] += total(of_greatest);
     }
     for (; at < length; ++at) {
-      const T x = load<T>(values + at);
-      take(x, x);
-      for (Found& side : found) side.count += x == side.value;
+      for (size_t side : {0, 1}) counts[side] += load<T>(values + at) == ends[side];
     }
-    return best[0] == found[0].value && best[1] == found[1].value;
+    return counts;
+  }
+
+  static OPSERVE_INLINE uint32_t total(Counts counts) {
+    auto sums = U32(counts);
+    if constexpr (sizeof(T) == 1) sums = (sums & 0x00FF00FF) + (sums >> 8 & 0x00FF00FF);
+    if constexpr (sizeof(T) <= 2) sums = (sums & 0xFFFF) + (sums >> 16);
+    return sum_lanes<uint32_t>(sums);
   }
 
   // `columns` has a row of `capacity` for each axis, innermost first.
@@ -106,12 +130,12 @@ class Extremes final : public Step {
     };
     size_t at = piece * piece_;
     const size_t end = at + length_of(piece);
-    for (; at + kCount <= end; at += kCount) {
+    for (; at + kCount <= end && listed < capacity_; at += kCount) {
       for_each_set(load<V>(values + at) == value, [&](size_t byte) {
         if (byte % sizeof(T) == 0) add(at + byte / sizeof(T));
       });
     }
-    for (; at < end; ++at) {
+    for (; at < end && listed < capacity_; ++at) {
       if (load<T>(values + at) == value) add(at);
     }
   }

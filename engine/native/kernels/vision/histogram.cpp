@@ -22,7 +22,7 @@ class CountValues final : public Step {
       for (size_t y = begin; y < end; ++y) {
         const uint8_t *at = source_.row(buffers[0], y), *const stop = at + source_.width;
         for (size_t turns = source_.width / 16; turns; --turns, at += 16) {
-          prefetch_span<1>(at, kPrefetchBytes);
+          prefetch_span<1>(at, stream_ahead());
           const auto words = load<Quad<uint32_t>>(at);
           unrolled<16>([&](auto i) OPSERVE_LAMBDA { ++tables[i % 8][uint8_t(words[i / 4] >> i % 4 * 8)]; });
         }

@@ -69,7 +69,7 @@ class Integral final : public Step {
       });
     };
     for (size_t x = 0; x < whole; x += kQuad) {
-      prefetch_span<4 * kQuad, true>(out + x, kPrefetchBytes);
+      prefetch_span<4 * kQuad, true>(out + x, stream_ahead());
       turn(row + x, columns + x, out + x);
     }
     if (whole == width) return;

@@ -41,6 +41,7 @@ void median_by_sorting(Cells cells, size_t, size_t length, uint8_t* out) {
 }
 
 // The median is the greatest value that at most count / 2 cells lie below, and is found from its top bit down.
+// Cells are counted in bytes, so there may be at most 255.
 void median_by_bits(Cells cells, size_t count, size_t length, uint8_t* out) {
   fill_row(out, length, [=](size_t at) OPSERVE_LAMBDA {
     Quad<Bytes> found{};

@@ -61,17 +61,18 @@ class Scratch {
 // How many rows of `bytes` each make one task: a multiple of `least`.
 constexpr size_t band_rows(size_t bytes, size_t least) { return round_up(divide_up(2 * kTaskBytes, bytes), least); }
 
-// Shares out calls of body(scratch, begin, end) over `rows` rows, in such bands.
+// Shares out calls of body(scratch, begin, end) over `rows` rows, in such bands, and returns the rows of one.
 // It is first called with no rows, to learn how much it takes from the scratch.
 template <class Body>
-void for_bands(Workers& workers, size_t rows, size_t bytes, size_t least, const Body& body) {
+size_t for_bands(Workers& workers, size_t rows, size_t bytes, size_t least, const Body& body) {
   const size_t band = band_rows(bytes, least);
   Scratch counter;
   body(counter, 0, 0);
-  workers.for_each_with_scratch(divide_up(rows, band), counter.used(), [&](size_t task, char* memory) {
+  workers.for_ranges_with_scratch(rows, band, counter.used(), [&](size_t begin, size_t end, char* memory) {
     Scratch scratch(memory);
-    body(scratch, task * band, std::min(rows, (task + 1) * band));
+    body(scratch, begin, end);
   });
+  return band;
 }
 
 // A row of which each turn of a loop reads or writes kCount elements.
@@ -81,7 +82,7 @@ struct Stream {
   T* at;
 
   OPSERVE_INLINE T* next() {
-    if constexpr (kFar) prefetch_span<sizeof(Turn), !std::is_const_v<T>>(at, kPrefetchBytes);
+    if constexpr (kFar) prefetch_span<sizeof(Turn), !std::is_const_v<T>>(at, stream_ahead());
     return std::exchange(at, at + kCount);
   }
   Stream after(size_t pixels, size_t per_turn) const { return {at + pixels * kCount / per_turn}; }
@@ -136,7 +137,7 @@ __attribute__((noinline)) void fill_turns(T* out, size_t at, size_t end, const F
   const F f = given;
   using Result = decltype(f(at));
   for (; at != end; at += sizeof(Result) / sizeof(T), out += sizeof(Result) / sizeof(T)) {
-    prefetch_span<sizeof(Result), true>(out, kPrefetchBytes);
+    prefetch_span<sizeof(Result), true>(out, stream_ahead());
     const Result result = f(at);
     if constexpr (sizeof(Result) <= kVectorBytes) {
       store(out, result);
