@@ -70,14 +70,17 @@ INLINE uint4 as_words(int8 sums, Divisor by) {
 WINDOW_KERNEL(correlate_uchar, WEIGHTS, put(target + at, as_bytes(SUMS, divisor)))
 WINDOW_KERNEL(correlate_short, WEIGHTS, ((__global uint4*)target)[at >> 3] = as_words(SUMS, divisor))
 
-// Ranks of the full box. The compiler finds what neighbouring windows share.
+// Ranks of the full box. Windows go in twos, across and down, and each takes first the pair that both have. So the
+// compiler orders that pair once.
 
 int8 least(int8 a, int8 b, int8 c) { return min(min(a, b), c); }
 int8 most(int8 a, int8 b, int8 c) { return max(max(a, b), c); }
-int8 median(int8 a, int8 b, int8 c) { return a + b + c - least(a, b, c) - most(a, b, c); }
+int8 median(int8 a, int8 b, int8 c) { return max(min(a, b), min(max(a, b), c)); }
 
-#define ALONG(f, row) f(row.left, row.middle, row.right)
-#define OVER(down, along) down(ALONG(along, above), ALONG(along, level), ALONG(along, below))
+#define BY_PIXEL(even, odd) select(even, odd, -((int8)(0, 1, 2, 3, 4, 5, 6, 7) / CHANNELS & 1))
+#define ALONG(f, row) f(BY_PIXEL(row.middle, row.left), BY_PIXEL(row.right, row.middle), BY_PIXEL(row.left, row.right))
+#define DOWN(down, along, a, b, c) down(ALONG(along, a), ALONG(along, b), ALONG(along, c))
+#define OVER(down, along) (i & 1 ? DOWN(down, along, above, level, below) : DOWN(down, along, level, below, above))
 
 WINDOW_KERNEL(rank_min, , put(target + at, OVER(least, least)))
 WINDOW_KERNEL(rank_max, , put(target + at, OVER(most, most)))
