@@ -4,7 +4,7 @@ from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from schemas.data_type import DataType
 from schemas.errors import InvalidRequestError
@@ -91,6 +91,10 @@ class Tensor:
     @property
     def valid_region(self) -> ValidRegion | None:
         return self.info.valid_region
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        """The stored values, so that NumPy's functions take a tensor."""
+        return np.array(self.array, dtype) if copy else np.asarray(self.array, dtype)
 
     def __repr__(self) -> str:
         return f"Tensor({', '.join(f'{name}={value}' for name, value in self.info.to_json().items())})"

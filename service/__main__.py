@@ -1,3 +1,11 @@
-from service.cli import app
+from service.loading import uncollected
 
-app(prog_name="opserve")
+
+def main() -> None:
+    with uncollected():
+        from service.cli import app
+    app(prog_name="opserve")
+
+
+if __name__ == "__main__":
+    main()

@@ -17,6 +17,7 @@ from engine.cache import Cache
 from engine.registry import OPERATORS
 from schemas import OpserveError
 from schemas.errors import quote
+from schemas.options import BackendName
 from service.access import Access
 from service.admission import Admission
 from service.errors import UnknownRouteError, WrongMethodError
@@ -51,6 +52,7 @@ def create_app(settings: Settings | None = None, stopping: Callable[[], bool] = 
     }
     metrics = Metrics(admission, caches)
     trouble: str | None = "the server is warming up"
+    ending = False
 
     def warm_up() -> None:
         nonlocal trouble
@@ -62,15 +64,18 @@ def create_app(settings: Settings | None = None, stopping: Callable[[], bool] = 
             log(logging.ERROR, trouble)
         else:
             trouble = None
-            log(logging.INFO, "ready")
+            if not ending:  # As it is at once, if the port is taken.
+                log(logging.INFO, "ready")
 
     def not_ready() -> str | None:
         return "the server is stopping" if stopping() else trouble
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        nonlocal ending
         warming = asyncio.get_running_loop().run_in_executor(admission.executor, warm_up)
         yield
+        ending = True
         await warming
         admission.executor.shutdown()
 
@@ -107,8 +112,9 @@ def create_app(settings: Settings | None = None, stopping: Callable[[], bool] = 
 
 
 def _run_examples(jobs: Jobs) -> None:
-    """Builds every schema and loads every kernel, so that no request pays for it."""
-    for operator in OPERATORS.values():
+    """OpenCL compiles its programs now, so that no request waits for that. On the CPU, one run proves the back end."""
+    compiles = jobs.engine.backend is BackendName.OPENCL
+    for operator in OPERATORS.values() if compiles else [OPERATORS["activation"]]:
         body = Body(memoryview(orjson.dumps(operator.example)))
         jobs.run_operator(operator, None, body).run(body, Account())
 

@@ -17,6 +17,7 @@ from pydantic import ByteSize
 
 from schemas import InvalidRequestError, OpserveError
 from schemas.errors import quote
+from service.loading import uncollected
 from service.settings import Settings
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -70,7 +71,8 @@ _ENGINE_SETTINGS = ("backend", "threads", "isa", "opencl_device", "cache_dir")
 @_with_settings(*Settings.model_fields)
 def serve(**flags: Any) -> None:
     """Serve the operators over HTTP."""
-    from service import server
+    with uncollected():
+        from service import server
 
     with _plain_errors():
         server.serve(Settings.load(**flags))

@@ -8,6 +8,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from engine import Engine
 from schemas import InvalidRequestError
+from schemas.docstrings import describe_fields
 from schemas.options import BackendName
 from schemas.tensor_info import MAX_RANK
 from service.errors import TooLargeError
@@ -21,9 +22,7 @@ def _mebibytes(count: int) -> ByteSize:
 
 
 class Settings(BaseSettings):
-    model_config = SettingsConfigDict(
-        env_prefix="OPSERVE_", env_ignore_empty=True, frozen=True, use_attribute_docstrings=True
-    )
+    model_config = SettingsConfigDict(env_prefix="OPSERVE_", env_ignore_empty=True, frozen=True)
 
     host: str = "127.0.0.1"
     """The address to listen on."""
@@ -125,3 +124,6 @@ class Settings(BaseSettings):
         if self.tls_key and not self.tls_cert:
             raise InvalidRequestError("a private key needs its certificate", "tls_cert")
         return self
+
+
+describe_fields(Settings)

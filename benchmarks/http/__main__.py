@@ -1,15 +1,20 @@
 """Races the server against Triton, MLServer, KServe and plain FastAPI on instance normalization. Needs wrk."""
 
+import compileall
 import json
 import statistics
-from contextlib import ExitStack
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
 from typing import NamedTuple
 
 import httpx
 import numpy as np
 
+import engine
+import schemas
+import service
 from benchmarks.http import rivals
-from benchmarks.servers import JSON_LENGTH, Request, binary_body, opserve, requests_per_second
+from benchmarks.servers import JSON_LENGTH, Request, Server, binary_body, opserve, requests_per_second
 from benchmarks.tables import is_chosen, print_header, print_row, ratio_cells, row_parser
 from benchmarks.timing import cpu_name
 
@@ -77,20 +82,29 @@ def race(row: Row, urls: dict[str, str], rounds: int) -> None:
     print_row(row.name, row.connections, shown[0], beside, *ratio_cells(ratio, row.target))
 
 
+def seconds_to_ready(start: Callable[[], AbstractContextManager[Server]]) -> float:
+    with start() as server:
+        return server.seconds_to_ready
+
+
 def main() -> None:
     parser = row_parser(__doc__)
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
 
     rivals.write_model()
+    for package in engine, schemas, service:  # As installing does, for the peers too.
+        compileall.compile_dir(package.__path__[0], quiet=1)
+    servers = {"opserve": lambda: opserve("--threads", "1"), **PEERS}
     print(f"{cpu_name()}\n")
     print_header("server", "seconds to ready", "idle MiB")
+    starts = [[seconds_to_ready(start) for start in servers.values()] for _ in range(options.rounds)]
     with ExitStack() as stack:
         urls = {}
-        for name, start in {"opserve": lambda: opserve("--threads", "1"), **PEERS}.items():
+        for (name, start), seconds in zip(servers.items(), zip(*starts, strict=True), strict=True):
             server = stack.enter_context(start())
             urls[name] = server.url
-            print_row(name, f"{server.seconds_to_ready:.2f}", f"{server.memory():.0f}")
+            print_row(name, f"{statistics.median(seconds):.2f}", f"{server.memory():.0f}")
         print()
         print_header("each way", "connections", "opserve, requests/s", "peers", "ratio", "target")
         for row in ROWS:

@@ -45,9 +45,12 @@ function trial(path, method, operation) {
 function route(path, method, operation) {
   const body = Object.values(operation.requestBody?.content ?? {})[0];
   const reply = operation.responses[200]?.content["application/json"];
+  const query = (operation.parameters ?? []).filter((parameter) => parameter.in === "query")
+    .map(({ name, schema, description }) => [name, { ...schema, description }]);
   const part = (title, content) => (content ? [element("h2", {}, title), ...described(resolved(content.schema))] : []);
   return folded([element("b", {}, method), " ", element("code", {}, path)], () => [
     element("p", {}, ...prose(operation.description ?? operation.summary)),
+    ...part("Query", query.length && { schema: { properties: Object.fromEntries(query) } }),
     ...part("Request", body),
     ...part("Reply", reply),
     trial(path, method, operation),

@@ -15,6 +15,7 @@ from schemas import DataType, Graph, TensorInfo
 from schemas.base import Schema
 from schemas.options import BackendName, Encoding
 from schemas.tensor_info import Shape
+from service.detection import DetectionOptions
 from service.errors import PROBLEM_JSON, Problem
 from service.wire.replies import JSON, FileType
 
@@ -159,12 +160,26 @@ def _body(model: type[BaseModel], example: dict[str, Any]) -> dict[str, Any]:
     return {"required": True, "content": {JSON: _schema(model) | {"example": example}} | _FILE_BODIES}
 
 
+def _query(**described: str) -> list[dict[str, Any]]:
+    return [
+        {"name": name, "in": "query", "description": text, "schema": {"type": "string"}}
+        for name, text in described.items()
+    ]
+
+
+_OPTIONS = [
+    {"name": "backend", "in": "query", **_schema(BackendName)},
+    {"name": "encoding", "in": "query", **_schema(Encoding)},
+]
+_FILE_OPTIONS = _OPTIONS + _query(decode="For a picture as the body: U8, RGB888 or RGBA8888.")
+
+
 def _operator_paths(operator: Operator[Any], request: type[BaseModel]) -> dict[str, Any]:
-    name, body = operator.name, _body(request, operator.example)
+    name, takes = operator.name, {"requestBody": _body(request, operator.example), "parameters": _FILE_OPTIONS}
     replies = {JSON: _schema(Result)} | _FILE_REPLIES
-    run = _operation(name, "operators", name, replies, description=inspect.getdoc(operator), requestBody=body)
+    run = _operation(name, "operators", name, replies, description=inspect.getdoc(operator), **takes)
     summary = f"Check the metadata for {name}, and describe its outputs"
-    validate = _operation(f"validate_{name}", "validation", summary, {JSON: _schema(Validation)}, requestBody=body)
+    validate = _operation(f"validate_{name}", "validation", summary, {JSON: _schema(Validation)}, **takes)
     return {f"/v1/ops/{name}": {"post": run}, f"/v1/ops/{name}/validate": {"post": validate}}
 
 
@@ -190,10 +205,16 @@ def _model_paths() -> dict[str, Any]:
         {"name": "relu", "operator": "activation", "inputs": {"input": "x"}, "descriptor": {"function": "RELU"}},
         {"name": "shares", "operator": "softmax", "inputs": {"input": "relu.output"}},
     ]
-    graph = {"requestBody": _body(GraphRequest, inputs | {"nodes": nodes, "outputs": {"y": "shares.output"}})}
-    named = {"parameters": [{"name": "name", "in": "path", "required": True, "schema": {"type": "string"}}]}
-    model = named | {"requestBody": _body(ModelRequest, inputs)}
-    fields = {"image": _BYTES["schema"], "api_key": {"type": "string"}, "min_confidence": {"type": "number"}}
+    graph: dict[str, Any] = {
+        "requestBody": _body(GraphRequest, inputs | {"nodes": nodes, "outputs": {"y": "shares.output"}})
+    }
+    graph["parameters"] = _OPTIONS
+    name = {"name": "name", "in": "path", "required": True, "schema": {"type": "string"}}
+    outputs = _query(outputs="For a file as the body: the tensors to give, separated by commas.")
+    model = {"requestBody": _body(ModelRequest, inputs), "parameters": [name, *_FILE_OPTIONS, *outputs]}
+    fields = {"image": _BYTES["schema"], "api_key": {"type": "string"}}
+    fields |= DetectionOptions.model_json_schema()["properties"]
+    named = {"parameters": [name]}
     form = {"multipart/form-data": {"schema": {"type": "object", "properties": fields, "required": ["image"]}}}
     picture = {"requestBody": {"required": True, "content": form}}
     result, validation, detection = (

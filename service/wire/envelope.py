@@ -156,5 +156,5 @@ def _why_malformed(text: memoryview, message: str) -> str:
     if bytes(text[:2]) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
         return "expected JSON in UTF-8, got UTF-16"
     if (at := re.search(r"byte (\d+)", message)) and re.match(b"-?(NaN|Inf)", text[int(at[1]) :]):
-        return f'{message}; JSON has no bare NaN or Infinity, so send "NaN", "Infinity" and "-Infinity" in quotes'
+        return f'{message}; JSON has no bare NaN or Infinity, so data takes "NaN", "Infinity" and "-Infinity" in quotes'
     return message if message.startswith("JSON") else f"JSON is malformed: {message.lower()}"

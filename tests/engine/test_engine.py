@@ -190,3 +190,9 @@ def test_threads_follow_the_cgroups_quota(tmp_path, monkeypatch, membership, fil
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
     assert usable_cores(tmp_path) == cores
+
+
+def test_numpy_takes_a_tensor():
+    padded = Tensor(np.uint8([[1, 2], [3, 4]]), row_stride=4)
+    assert np.asarray(padded).tolist() == [[1, 2], [3, 4]]
+    assert not np.shares_memory(np.array(x := Tensor(np.zeros(3))), x.storage)

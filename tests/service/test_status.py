@@ -70,3 +70,10 @@ def test_the_application_runs_on_any_asgi_server():
 
     assert asyncio.run(post(json=EXAMPLE)).json()["outputs"]["mean"]["data"] == [25]
     assert_refused(asyncio.run(post(content=b" " * 100_000)), 400)
+
+
+def test_the_openapi_document_describes_fields_and_parameters(http):
+    spec = http.get("/openapi.json").json()
+    assert spec["components"]["schemas"]["PadDescriptor"]["properties"]["value"]["description"].startswith("The real")
+    parameters = spec["paths"]["/v1/models/{name}"]["post"]["parameters"]
+    assert [parameter["name"] for parameter in parameters] == ["name", "backend", "encoding", "decode", "outputs"]
