@@ -59,11 +59,13 @@ class Sampler {
   static OPSERVE_INLINE I32 share(F32 position, I32 whole) { return round_down((position - to_f32(whole)) * 32767.0f); }
 
   void locate(Run& run, size_t count) const {
-    const F32 end_x = splat<float>(width_ - kBilinear - (K == 3)), end_y = splat<float>(height_ - kBilinear);
+    // As unsigned bits, negative numbers and NaN lie past any end, so one comparison tests both sides.
+    const auto end = [](int32_t size) { return U32(splat<float>(std::max(size, 0))); };
+    const U32 end_x = end(width_ - kBilinear - (K == 3)), end_y = end(height_ - kBilinear);
     const I32 stride = splat(stride_);
     for (size_t at = 0; at < count; at += kLanes) {
       const F32 x = rounding(load<F32>(run.xs + at)), y = rounding(load<F32>(run.ys + at));
-      if (!(run.inside[at / kLanes] = !any(~((x >= 0) & (x < end_x) & (y >= 0) & (y < end_y))))) continue;
+      if (!(run.inside[at / kLanes] = !any((U32(x) >= end_x) | (U32(y) >= end_y)))) continue;
       const I32 left = round_down(x), top = round_down(y);
       store(run.offsets + at, top * stride + left * int(K));
       if constexpr (kBilinear) store(run.across + at, share(x, left)), store(run.down + at, share(y, top));
