@@ -60,8 +60,8 @@ class Softmax final : public Step {
     F32 sum{};
     size_t at = 0;
     for (; at + kQuad <= count; at += kQuad) {
-      prefetch_span<kQuad * sizeof(float)>(in + at, stream_ahead(ahead * sizeof(float)));
-      prefetch_span<kQuad * sizeof(float), true>(out + at, stream_ahead(ahead * sizeof(float)));
+      prefetch_span<kQuad * sizeof(float)>(in + at, ahead * sizeof(float));
+      prefetch_span<kQuad * sizeof(float), true>(out + at, ahead * sizeof(float));
       const auto powers = quad([&](int i) OPSERVE_LAMBDA { return power(load<F32>(in + at + i * kLanes)); });
       for (int i = 0; i < 4; ++i) store(out + at + i * kLanes, powers[i]);
       sum += (powers[0] + powers[1]) + (powers[2] + powers[3]);
