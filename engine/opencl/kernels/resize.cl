@@ -15,16 +15,17 @@ typedef struct {
   int method, rows, each_row, columns, each_column;
 } Sampling;
 
+// Only a program with HALVES handles F16: arm64's llvmpipe aborts at such a conversion, even in a branch not taken.
 float load_real(__global const uchar* at, uint type) {
   if (type == F32) return *(__global const float*)at;
-  return type == F16 ? vload_half(0, (__global const half*)at) : (int)load_bits(at, type, 0);
+  return HALVES && type == F16 ? vload_half(0, (__global const half*)at) : (int)load_bits(at, type, 0);
 }
 
 // `value` is whole if the type is.
 void store_real(__global uchar* target, uint type, uint index, float value) {
   if (type == F32) {
     ((__global float*)target)[index] = value;
-  } else if (type == F16) {
+  } else if (HALVES && type == F16) {
     vstore_half_rte(value, index, (__global half*)target);
   } else {
     store_bits(target, type, index, saturate(convert_int_sat(value), type));

@@ -6,6 +6,7 @@ from engine.affine import Affine
 from engine.images import Plane, outside_code
 from engine.opencl.arguments import type_code
 from engine.opencl.launches import record
+from engine.opencl.programs import Kernel
 from engine.opencl.recording import Recording, divisor
 from engine.primitives import Area, Preprocess, Resize, Sampling, Value, Warp
 from engine.taps import Method
@@ -16,7 +17,7 @@ from schemas import DataType
 def _(step: Resize, recording: Recording) -> None:
     into, (table, (how,)) = step.into, _tabulate(step.source, [step.sampling], recording)
     recording.spread(
-        recording.kernel("resize", "resize"),
+        _resizing_kernel("resize", step.target, recording),
         step.count * into.height * into.length,
         *(step.source, step.target, type_code(step.source), table, how, into, step.constant),
         *map(divisor, (into.length, into.channels, into.height)),
@@ -30,7 +31,7 @@ def _(step: Preprocess, recording: Recording) -> None:
     table, hows = _tabulate(step.source, step.samplings, recording)
     channels, affine = len(step.matrix), Affine.of(step.stored_as)
     recording.spread(
-        recording.kernel("resize", "preprocess"),
+        _resizing_kernel("preprocess", step.target, recording),
         height * width,
         *(step.source, step.target, type_code(step.target), table),
         *(3 * hows)[:3],
@@ -54,6 +55,10 @@ def _(step: Warp, recording: Recording) -> None:
         *(step.source, step.target, Plane.of(step.source.info), map_x, map_y, matrix),
         *(step.bilinear, outside_code(step.outside), step.nowhere, divisor(width), height),
     )
+
+
+def _resizing_kernel(name: str, target: Value, recording: Recording) -> Kernel:
+    return recording.kernel("resize", name, HALVES=int(target.info.data_type is DataType.F16))
 
 
 def _tabulate(
