@@ -63,6 +63,19 @@ def size_2d(pair: Sequence[int]) -> dict[str, int]:
     return dict(zip(("height", "width"), pair, strict=True))
 
 
+def padded(b: Builder, x: Value, pads: Pads, value: float) -> Value:
+    """Exporters put −∞ around the input of a max pool. A descriptor holds finite numbers, so that is added on."""
+    if math.isfinite(value):
+        return b("pad", x, pad_list=pads, value=value)
+    y = b("pad", x, pad_list=pads)
+    for axis, (size, pad) in enumerate(zip(x.info.shape, pads, strict=True)):
+        if any(pad):
+            require_side(y.info.shape[axis])
+            rims = np.pad(np.full(size, -0.0), pad, constant_values=value)  # Adding −0 keeps the sign of a zero.
+            y = b.apply("ADD", y, rims.reshape(-1, *[1] * (x.info.rank - axis - 1)))
+    return y
+
+
 def deconvolved(
     b: Builder, x: Value, w: Value, bias: Value | None, strides: Sequence[int], pads: Pads, groups: int = 1
 ) -> Value:

@@ -137,6 +137,26 @@ def test_convolutions_of_bytes_take_the_attributes_of_conv(cpu, tmp_path, window
     assert_agrees(cpu.load(path), path, {"x": noise(1, 8, 5, 6)})
 
 
+@pytest.mark.parametrize("value", [-np.inf, np.inf])
+def test_infinite_padding_before_a_max_pool(engine, tmp_path, value):
+    m, inputs = Onnx(x=[1, 8, 5, 6]), {"x": noise(1, 8, 5, 6)}
+    padded = m("Pad", convolved(m, "x"), [0, 0, 1, 0, 0, 0, 1, 2], value)
+    path = m.save(tmp_path / "m.onnx", padded, m("MaxPool", padded, kernel_shape=[3, 3], strides=[2, 2]))
+    outputs = engine.load(path).run(inputs)
+    for name, want in run_onnx(path, inputs).items():
+        np.testing.assert_allclose(outputs[name].array, want, 0, 1e-5, err_msg=name, strict=True)
+
+
+def test_a_transposed_convolution_of_the_same_size_is_a_multiple_of_its_stride(cpu, tmp_path):
+    """As the standard says. ONNX Runtime stops after the last tap."""
+    m, inputs = Onnx(x=[1, 8, 5, 6]), {"x": noise(1, 8, 5, 6)}
+    y = m("ConvTranspose", "x", channels(4, 2, 2), strides=[3, 3], auto_pad="SAME_UPPER")
+    path = m.save(tmp_path / "m.onnx", y)
+    want = np.pad(run_onnx(path, inputs)[y], [(0, 0), (0, 0), (0, 1), (0, 1)])
+    assert want.shape == (1, 4, 15, 18)
+    np.testing.assert_allclose(cpu.load(path).run(inputs)[y].array, want, 0, 1e-5, strict=True)
+
+
 @pytest.mark.parametrize("end", [-200, 2])
 def test_a_backward_slice_from_before_the_first_element(cpu, tmp_path, end):
     m = Onnx(x=[2, 6])

@@ -131,6 +131,7 @@ EVERY_TYPE = {
 FLOATS = {
     **{name: of(name) for name in ("LOGISTIC", "TANH", "ELU", "ABS", "SQUARE", "EXP", "NEG", "LOG_SOFTMAX")},
     **{name: positive(name) for name in ("SQRT", "RSQRT", "LOG")},
+    "PADV2 infinite": of("PADV2", [[0, 0], [1, 2], [0, 1], [0, 0]], np.float32(-np.inf)),
     "POW": positive("POW", np.float32([1.5])),
     "DIV": of("DIV", noise(8), options="Div"),
     "PRELU": of("PRELU", noise(1, 1, 8)),

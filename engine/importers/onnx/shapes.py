@@ -126,7 +126,7 @@ def _(b: Builder, x: Value, pads: Any, value: Any = (), axes: Any = (), *, mode:
     cuts = {axis: slice(max(-before, 0), min(after, 0) or None) for axis, (before, after) in enumerate(widths.tolist())}
     widths = widths.clip(0)
     if mode == "constant":
-        return b.slice(b("pad", x, pad_list=widths.tolist(), value=float(np.sum(value))), cuts)
+        return b.slice(shared.padded(b, x, widths.tolist(), float(np.sum(value))), cuts)
     x = b.slice(x, cuts)
     if mode == "reflect" and (widths.max(1) < x.info.shape).all():
         return b("pad", x, pad_list=widths.tolist(), mode=mode)

@@ -127,7 +127,7 @@ def _(b: Builder, x: Value, repeats: Any) -> Value:
 
 @converts("PAD", "PADV2")
 def _(b: Builder, x: Value, pads: Any, value: Any = 0) -> Value:
-    return b("pad", x, pad_list=pads.tolist(), value=np.asarray(value).item())
+    return shared.padded(b, x, pads.tolist(), np.asarray(value).item())
 
 
 @converts("MIRROR_PAD")
