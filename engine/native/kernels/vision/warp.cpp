@@ -177,10 +177,12 @@ class Warp final : public Step {
         for (size_t left = 0; left < target_.width; left += kTileWidth) {
           const size_t count = std::min(kTileWidth, target_.width - left);
           for (size_t y = top; y < std::min(end, top + tile_height); ++y) {
+            uint8_t* const out = target_.row(buffers[1], y) + left * K;
+            prefetch_span<kTileWidth * K, true>(out, 0);  // A tile's rows are no stream that the hardware would follow.
             matrix_.empty() ? read_maps(buffers, y * target_.width + left, count, run.xs, run.ys)
                             : project(left, y, count, run.xs, run.ys);
             sampler.sample(run, count);
-            pack(run.pixels, count, target_.row(buffers[1], y) + left * K);
+            pack(run.pixels, count, out);
           }
         }
       }
