@@ -37,6 +37,7 @@ def test_3x3_windows_on_rows_of_whole_vectors(format, shape, border):
     [
         ("filter", {"kernel": "GAUSSIAN", "size": 5}),
         ("non_linear_filter", {"function": "MAX"} | REPLICATE),
+        ("non_linear_filter", {"function": "MEDIAN", "mask_size": 3} | REPLICATE),
         ("gaussian_pyramid", {"num_levels": 3}),
         ("threshold", {"threshold": 70}),
         ("scale", {"width": 300, "height": 901}),

@@ -55,8 +55,11 @@ inline const bool kHintsStreams = (__builtin_cpu_init(), !__builtin_cpu_is("amd"
 constexpr bool kHintsStreams = true;
 #endif
 
+// How far ahead of a stream to prefetch. AMD's cores need it too where other passes keep breaking the stream off.
+constexpr size_t kAheadBytes = 2048;
+
 // A distance to prefetch at. A hint for the line in use is harmless, so loops need no second form.
 OPSERVE_INLINE size_t stream_ahead(size_t bytes) { return kHintsStreams ? bytes : 0; }
-OPSERVE_INLINE size_t stream_ahead() { return stream_ahead(2048); }
+OPSERVE_INLINE size_t stream_ahead() { return stream_ahead(kAheadBytes); }
 
 }  // namespace opserve

@@ -51,7 +51,7 @@ class BorderedRows {
         sizeof(T) == 1 ? store(to + at, load<Bytes>(from + at)) : store(to + at, load_widened(from + at));
       }
     };
-    along_row<kCacheLine>(plane_.length(), copy, far<kCacheLine>(plane_.row<const uint8_t>(image_, nearest)),
+    along_row<kCacheLine>(plane_.length(), copy, resumed<kCacheLine>(plane_.row<const uint8_t>(image_, nearest)),
                           near<kCacheLine>(row));
     if (outside_ == kNearest) repeat_edges(row, plane_.length(), plane_.channels, reach_);
   }

@@ -89,6 +89,38 @@ void median_of_box(Cells rows, uint8_t* const* spares, size_t channels, size_t l
   });
 }
 
+// Each row's triples are sorted once, and kept for the next two rows of results. For 5×5 they would outgrow L1.
+class MedianOfNine {
+ public:
+  MedianOfNine(const Plane& plane, Scratch& scratch)
+      : plane_(plane), older_(triples(scratch)), newer_(triples(scratch)) {}
+
+  // Gives the results for the row above `row`, which are right from the third call on.
+  void add(const uint8_t* row, uint8_t* out) {
+    const uint8_t* const cells[] = {row - plane_.channels, row, row + plane_.channels};
+    fill_row(out, plane_.length(),
+             [three = loader<3>(cells), older = older_, newer = newer_](size_t at) OPSERVE_LAMBDA {
+               const Pixels<3> latest = sorted(three(at));
+               const Bytes median = median_of_square<3>(array_of<3>([&](size_t k) OPSERVE_LAMBDA {
+                 return sorted<3>({load<Bytes>(older[k] + at), load<Bytes>(newer[k] + at), latest[k]});
+               }));
+               unrolled<3>([&](auto k) OPSERVE_LAMBDA { store(older[k] + at, latest[k]); });
+               return median;
+             });
+    std::swap(older_, newer_);
+  }
+
+ private:
+  using Triples = std::array<uint8_t*, 3>;
+
+  Triples triples(Scratch& scratch) const {
+    return array_of<3>([&](size_t) { return scratch.take<uint8_t>(plane_.length()); });
+  }
+
+  const Plane& plane_;
+  Triples older_, newer_;
+};
+
 class Rank final : public Step {
  public:
   explicit Rank(const Arguments& arguments)
@@ -108,6 +140,7 @@ class Rank final : public Step {
   }
 
   void run(void* const* buffers, Workers& workers) const override {
+    if (box_ && median_ && side_ == 3) return run_median_of_nine(buffers, workers);
     const size_t length = source_.length(), channels = source_.channels, reach = side_ / 2, margin = reach * channels;
     for_bands(workers, source_.height, length, 4 * side_, [&](Scratch& scratch, size_t begin, size_t end) {
       BorderedRows<uint8_t> bordered(source_, buffers[0], side_, reach, outside_, scratch);
@@ -120,8 +153,8 @@ class Rank final : public Step {
       for (size_t y = begin; y < end; ++y) {
         uint8_t* out = static_cast<uint8_t*>(buffers[1]) + y * length;
         for (size_t i = 0; i < side_; ++i) rows[i] = bordered[y - reach + i];
-        if (box_ && median_ && (side_ == 3 || side_ == 5)) {
-          (side_ == 3 ? median_of_box<3> : median_of_box<5>)(rows, spares.data(), channels, length, out);
+        if (box_ && median_ && side_ == 5) {
+          median_of_box<5>(rows, spares.data(), channels, length, out);
         } else if (box_ && !median_) {
           const size_t before = round_up(margin, kCacheLine);
           for (size_t i = 0; i < side_; ++i) rows[i] -= before, cells[i] = spares[0] - margin + i * channels;
@@ -137,6 +170,18 @@ class Rank final : public Step {
   }
 
  private:
+  void run_median_of_nine(void* const* buffers, Workers& workers) const {
+    const size_t length = source_.length();
+    for_bands(workers, source_.height, length, 4 * side_, [&](Scratch& scratch, ptrdiff_t begin, ptrdiff_t end) {
+      BorderedRows<uint8_t> bordered(source_, buffers[0], 1, 1, outside_, scratch);
+      MedianOfNine median(source_, scratch);
+      if (begin == end) return;
+      // The first two results are written over.
+      for (ptrdiff_t y = begin - 2; y < end; ++y)
+        median.add(bordered[y + 1], static_cast<uint8_t*>(buffers[1]) + std::max(y, begin) * length);
+    });
+  }
+
   Plane source_;
   size_t side_;
   std::vector<int64_t> cells_;  // row · 256 + column

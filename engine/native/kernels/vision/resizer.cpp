@@ -171,8 +171,8 @@ void add_row(const uint8_t* row, size_t count, float weight, bool first, float* 
   };
   const size_t whole = count / kQuad * kQuad;  // No element may be added twice.
   const auto* values = reinterpret_cast<const T*>(row);
-  along_row(whole, body, far(values), near(sums));
-  along_row(count - whole, body, far(values + whole), near(sums + whole));
+  along_row(whole, body, resumed(values), near(sums));
+  along_row(count - whole, body, resumed(values + whole), near(sums + whole));
 }
 
 // Means lie within the type's range.
@@ -193,7 +193,7 @@ void store_row(const float* means, size_t count, void* out) {
       for (int i = 0; i < 4; ++i) store_f32(to + i * kLanes, real[i]);
     }
   };
-  along_row(count, body, near(means), far(static_cast<T*>(out)));
+  along_row(count, body, near(means), resumed(static_cast<T*>(out)));
 }
 
 // Rows are summed first, in F32. The sums are followed by one pixel of the constant, for the taps that lie outside.

@@ -75,26 +75,33 @@ size_t for_bands(Workers& workers, size_t rows, size_t bytes, size_t least, cons
   return band;
 }
 
+enum class Fetch { kNear, kFar, kResumed };
+
 // A row of which each turn of a loop reads or writes kCount elements.
-template <class T, size_t kCount, bool kFar>
+template <class T, size_t kCount, Fetch kFetch>
 struct Stream {
   using Turn = std::array<std::remove_const_t<T>, kCount>;
   T* at;
 
   OPSERVE_INLINE T* next() {
-    if constexpr (kFar) prefetch_span<sizeof(Turn), !std::is_const_v<T>>(at, stream_ahead());
+    if constexpr (kFetch != Fetch::kNear)
+      prefetch_span<sizeof(Turn), !std::is_const_v<T>>(at, kFetch == Fetch::kFar ? stream_ahead() : kAheadBytes);
     return std::exchange(at, at + kCount);
   }
   Stream after(size_t pixels, size_t per_turn) const { return {at + pixels * kCount / per_turn}; }
 };
 
-// A row that is in the cache, and one that has to be fetched.
+// A row that is in the cache, one that has to be fetched, and one that is fetched between other passes.
 template <size_t kCount = kVectorBytes, class T>
-Stream<T, kCount, false> near(T* row) {
+Stream<T, kCount, Fetch::kNear> near(T* row) {
   return {row};
 }
 template <size_t kCount = kVectorBytes, class T>
-Stream<T, kCount, true> far(T* row) {
+Stream<T, kCount, Fetch::kFar> far(T* row) {
+  return {row};
+}
+template <size_t kCount = kVectorBytes, class T>
+Stream<T, kCount, Fetch::kResumed> resumed(T* row) {
   return {row};
 }
 
@@ -106,22 +113,22 @@ __attribute__((noinline)) void take_turns(size_t turns, const Body& given, Strea
 }
 
 // Stands in for a row that is shorter than one turn.
-template <class T, size_t kCount, bool kFar>
+template <class T, size_t kCount, Fetch kFetch>
 class ShortRow {
  public:
-  ShortRow(Stream<T, kCount, kFar> row, size_t pixels, size_t per_turn)
+  ShortRow(Stream<T, kCount, kFetch> row, size_t pixels, size_t per_turn)
       : row_(row.at), bytes_(pixels * kCount / per_turn * sizeof(T)) {
     std::memcpy(turn_.data(), static_cast<const void*>(row_), bytes_);
   }
   ~ShortRow() {
     if constexpr (!std::is_const_v<T>) std::memcpy(static_cast<void*>(row_), turn_.data(), bytes_);
   }
-  Stream<T, kCount, kFar> stream() { return {turn_.data()}; }
+  Stream<T, kCount, kFetch> stream() { return {turn_.data()}; }
 
  private:
   T* row_;
   size_t bytes_;
-  typename Stream<T, kCount, kFar>::Turn turn_{};
+  typename Stream<T, kCount, kFetch>::Turn turn_{};
 };
 
 // Calls body(pointers...) for each kPixels of `pixels`, and touches nothing past them: the last turn repeats some.
@@ -137,7 +144,7 @@ __attribute__((noinline)) void fill_turns(T* out, size_t at, size_t end, const F
   const F f = given;
   using Result = decltype(f(at));
   for (; at != end; at += sizeof(Result) / sizeof(T), out += sizeof(Result) / sizeof(T)) {
-    prefetch_span<sizeof(Result), true>(out, stream_ahead());
+    prefetch_span<sizeof(Result), true>(out, kAheadBytes);
     const Result result = f(at);
     if constexpr (sizeof(Result) <= kVectorBytes) {
       store(out, result);

@@ -195,7 +195,7 @@ class Warp final : public Step {
       store(to_x, load<F32>(x));
       store(to_y, load<F32>(y));
     };
-    const auto map = [&](size_t i) { return far<kLanes>(static_cast<const float*>(buffers[i]) + first); };
+    const auto map = [&](size_t i) { return resumed<kLanes>(static_cast<const float*>(buffers[i]) + first); };
     along_row<kLanes>(count, copy, map(2), map(3), near<kLanes>(xs), near<kLanes>(ys));
   }
 
