@@ -72,8 +72,8 @@ OPSERVE_INLINE Bytes median_of_square(const std::array<Pixels<N>, N>& square) {
 }
 
 // Neighbouring boxes share their sorted columns.
-template <size_t N>
-void median_of_box(Cells rows, uint8_t* const* spares, size_t channels, size_t length, uint8_t* out) {
+void median_of_5x5(Cells rows, uint8_t* const* spares, size_t channels, size_t length, uint8_t* out) {
+  constexpr size_t N = 5;
   const size_t margin = N / 2 * channels;
   const auto ranks = array_of<N>([&](size_t k) { return spares[k]; });
   const auto columns = loader<N>(rows);
@@ -90,36 +90,21 @@ void median_of_box(Cells rows, uint8_t* const* spares, size_t channels, size_t l
 }
 
 // Each row's triples are sorted once, and kept for the next two rows of results. For 5×5 they would outgrow L1.
-class MedianOfNine {
- public:
-  MedianOfNine(const Plane& plane, Scratch& scratch)
-      : plane_(plane), older_(triples(scratch)), newer_(triples(scratch)) {}
-
-  // Gives the results for the row above `row`, which are right from the third call on.
-  void add(const uint8_t* row, uint8_t* out) {
-    const uint8_t* const cells[] = {row - plane_.channels, row, row + plane_.channels};
-    fill_row(out, plane_.length(),
-             [three = loader<3>(cells), older = older_, newer = newer_](size_t at) OPSERVE_LAMBDA {
-               const Pixels<3> latest = sorted(three(at));
-               const Bytes median = median_of_square<3>(array_of<3>([&](size_t k) OPSERVE_LAMBDA {
-                 return sorted<3>({load<Bytes>(older[k] + at), load<Bytes>(newer[k] + at), latest[k]});
-               }));
-               unrolled<3>([&](auto k) OPSERVE_LAMBDA { store(older[k] + at, latest[k]); });
-               return median;
-             });
-    std::swap(older_, newer_);
-  }
-
- private:
-  using Triples = std::array<uint8_t*, 3>;
-
-  Triples triples(Scratch& scratch) const {
-    return array_of<3>([&](size_t) { return scratch.take<uint8_t>(plane_.length()); });
-  }
-
-  const Plane& plane_;
-  Triples older_, newer_;
-};
+// Takes row `y`, and gives the results for the row above it, which are right from the third call on.
+void median_of_3x3(const uint8_t* row, ptrdiff_t y, const std::array<RowRing<uint8_t, 2>, 3>& ranks, size_t channels,
+                   size_t length, uint8_t* out) {
+  const uint8_t* const cells[] = {row - channels, row, row + channels};
+  const auto older = array_of<3>([&](size_t k) { return ranks[k][y]; }),
+             newer = array_of<3>([&](size_t k) { return ranks[k][y + 1]; });
+  fill_row(out, length, [=, three = loader<3>(cells)](size_t at) OPSERVE_LAMBDA {
+    const Pixels<3> latest = sorted(three(at));
+    const Bytes median = median_of_square<3>(array_of<3>([&](size_t k) OPSERVE_LAMBDA {
+      return sorted<3>({load<Bytes>(older[k] + at), load<Bytes>(newer[k] + at), latest[k]});
+    }));
+    unrolled<3>([&](auto k) OPSERVE_LAMBDA { store(older[k] + at, latest[k]); });
+    return median;
+  });
+}
 
 class Rank final : public Step {
  public:
@@ -140,7 +125,7 @@ class Rank final : public Step {
   }
 
   void run(void* const* buffers, Workers& workers) const override {
-    if (box_ && median_ && side_ == 3) return run_median_of_nine(buffers, workers);
+    if (box_ && median_ && side_ == 3) return run_median_of_3x3(buffers, workers);
     const size_t length = source_.length(), channels = source_.channels, reach = side_ / 2, margin = reach * channels;
     for_bands(workers, source_.height, length, 4 * side_, [&](Scratch& scratch, size_t begin, size_t end) {
       BorderedRows<uint8_t> bordered(source_, buffers[0], side_, reach, outside_, scratch);
@@ -154,7 +139,7 @@ class Rank final : public Step {
         uint8_t* out = static_cast<uint8_t*>(buffers[1]) + y * length;
         for (size_t i = 0; i < side_; ++i) rows[i] = bordered[y - reach + i];
         if (box_ && median_ && side_ == 5) {
-          median_of_box<5>(rows, spares.data(), channels, length, out);
+          median_of_5x5(rows, spares.data(), channels, length, out);
         } else if (box_ && !median_) {
           const size_t before = round_up(margin, kCacheLine);
           for (size_t i = 0; i < side_; ++i) rows[i] -= before, cells[i] = spares[0] - margin + i * channels;
@@ -170,15 +155,18 @@ class Rank final : public Step {
   }
 
  private:
-  void run_median_of_nine(void* const* buffers, Workers& workers) const {
+  void run_median_of_3x3(void* const* buffers, Workers& workers) const {
     const size_t length = source_.length();
     for_bands(workers, source_.height, length, 4 * side_, [&](Scratch& scratch, ptrdiff_t begin, ptrdiff_t end) {
       BorderedRows<uint8_t> bordered(source_, buffers[0], 1, 1, outside_, scratch);
-      MedianOfNine median(source_, scratch);
+      const auto ring = [&] { return RowRing<uint8_t, 2>(length, 0, scratch); };
+      const std::array ranks = {ring(), ring(), ring()};
       if (begin == end) return;
-      // The first two results are written over.
-      for (ptrdiff_t y = begin - 2; y < end; ++y)
-        median.add(bordered[y + 1], static_cast<uint8_t*>(buffers[1]) + std::max(y, begin) * length);
+      for (ptrdiff_t y = begin - 1; y <= end; ++y) {
+        // The first two results are written over.
+        uint8_t* out = static_cast<uint8_t*>(buffers[1]) + std::max(y - 1, begin) * length;
+        median_of_3x3(bordered[y], y, ranks, source_.channels, length, out);
+      }
     });
   }
 
