@@ -7,7 +7,7 @@ from typing import NamedTuple
 from engine.graph.builder import Builder
 from engine.operator import Values
 from engine.primitives import Value
-from schemas import InputSpec, InvalidRequestError, OpserveError, Tensor, UnsupportedError
+from schemas import InputSpec, OpserveError, Tensor, UnsupportedError
 
 _MOST_STEPS = 50_000
 
@@ -47,9 +47,6 @@ class Step:
             return self.trace(builder, inputs)
         except OpserveError as error:
             raise error.within(self.place) from None
-        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
-            # A file may hold anything, and no importer could check each of its operands first.
-            raise InvalidRequestError(f"its operands do not fit together ({error})", self.place) from None
 
 
 @dataclass

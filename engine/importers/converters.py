@@ -3,12 +3,16 @@
 Its positional parameters take the inputs in order. One that is not annotated as a `Value` gets the input's values,
 which must then be known while planning. Attributes come by keyword, and may stand in for an input of their name.
 With `attributes_of`, a function takes those of another operator too, as `**keywords` to pass on.
+
+The signature is the first check of a file: what has no default must come, and what is annotated as an `int`, `float`,
+`bool`, `str`, `Sequence[int]`, `Sequence[float]` or `Array` must be one. The function checks the rest, and refuses with
+an `OpserveError`. Any other exception is a fault of ours.
 """
 
 import inspect
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,12 +20,15 @@ import numpy as np
 from engine.graph.builder import Builder
 from engine.operator import Values
 from engine.primitives import Value
-from schemas import UnsupportedError
-from schemas.errors import shorten
+from schemas import DataType, InvalidRequestError, UnsupportedError
+from schemas.errors import quote, shorten
+from schemas.values import Array
 
 F = TypeVar("F", bound=Callable[..., Value | Sequence[Value]])
 
 ANY_NUMBER = 1 << 30
+_LONGEST_LIST = 1 << 16
+_FROM_THE_READER = ("op", "opset", "count")
 
 
 @dataclass(frozen=True)
@@ -30,6 +37,8 @@ class Converter:
     gives: int
     """The most outputs."""
     hosted: bool
+    in_f32: bool
+    """It takes several steps, so F16 inputs are widened, and only the first output is rounded to F16 again."""
     only: Mapping[str, Collection[Any]]
     """For some attributes, the values that it takes. The function need not have such a parameter."""
     lender: "Converter | None" = None
@@ -59,15 +68,33 @@ class Converter:
     def _takes(self, attribute: str, value: Any) -> bool:
         if attribute in self.only:
             return all(x in self.only[attribute] for x in np.ravel(value).tolist())
-        return attribute in self.parameters
+        return attribute in self.parameters and "Value" not in str(self.parameters[attribute].annotation)
+
+    def check(self, inputs: Collection[int], attributes: Mapping[str, Any]) -> None:
+        """Refuses a node that lacks an input or an attribute, or has an attribute of the wrong kind."""
+        given = {slot.name for slot in map(self.parameter, inputs) if slot} | {*attributes, *_FROM_THE_READER}
+        for index, (name, slot) in enumerate(self.parameters.items()):
+            if name in attributes:
+                _as_annotated(slot, attributes[name])
+            elif name not in given and slot.default is slot.empty:
+                what = "this attribute" if slot.kind is slot.KEYWORD_ONLY else f"input {index + 1}"
+                raise InvalidRequestError(f"the operator needs {what}, and the file gives none", name)
 
     def __call__(self, b: Builder, inputs: Values, keywords: Mapping[str, Any]) -> Values:
         """Inputs and outputs are named by their number."""
-        named, rest = {name: value for name, value in keywords.items() if name in self.parameters}, []
+        self.check([int(name) for name in inputs], keywords)
+        named = {
+            name: _as_annotated(self.parameters[name], value)
+            for name, value in keywords.items()
+            if name in self.parameters
+        }
+        rest = []
         for index, value in ((int(name), value) for name, value in inputs.items()):
             slot = self.parameter(index)
+            if self.in_f32 and value.info.data_type is DataType.F16:
+                value = b.cast(value, DataType.F32)
             if slot and slot.kind is not slot.VAR_POSITIONAL:
-                named[slot.name] = b.known(value) if self.is_pinned(index) else value
+                named[slot.name] = _as_annotated(slot, b.known(value)) if self.is_pinned(index) else value
             else:
                 rest.append(value)
         first = [
@@ -76,18 +103,27 @@ class Converter:
             if rest and slot.kind is slot.POSITIONAL_OR_KEYWORD
         ]
         results = self.function(b, *first, *rest, **named)
-        return {str(index): y for index, y in enumerate([results] if isinstance(results, Value) else results)}
+        outputs = [results] if isinstance(results, Value) else list(results)
+        if self.in_f32 and next(iter(inputs.values())).info.data_type is DataType.F16:
+            outputs[0] = b.cast(outputs[0], DataType.F16)
+        return {str(index): y for index, y in enumerate(outputs)}
 
 
 class Converters(dict[str, Converter]):
     def __call__(
-        self, *names: str, gives: int = 1, hosted: bool = False, attributes_of: str = "", **only: Collection[Any]
+        self,
+        *names: str,
+        gives: int = 1,
+        hosted: bool = False,
+        in_f32: bool = False,
+        attributes_of: str = "",
+        **only: Collection[Any],
     ) -> Callable[[F], F]:
         lender = self[attributes_of] if attributes_of else None
         only = {**lender.only, **only} if lender else only
 
         def declare(function: F) -> F:
-            self.update(dict.fromkeys(names, Converter(function, gives, hosted, only, lender)))
+            self.update(dict.fromkeys(names, Converter(function, gives, hosted, in_f32, only, lender)))
             return function
 
         return declare
@@ -104,4 +140,59 @@ def refuse_unsupported(found: Mapping[str, Collection[str]], format: str) -> Non
 
 def integers(values: Any) -> list[int]:
     """Of an attribute or a known input."""
-    return [int(x) for x in np.ravel(values)]
+    listed = _numbers(values)
+    for number in listed:
+        if isinstance(number, float) and not (number.is_integer() and abs(number) < 2**63):
+            raise InvalidRequestError(f"expected an integer, got {number}")
+    return [int(number) for number in listed]
+
+
+def _numbers(values: Any) -> list[Any]:
+    array = _array(values)
+    if array.size > _LONGEST_LIST:
+        raise InvalidRequestError(f"expected at most {_LONGEST_LIST:,} numbers, got {array.size:,}")
+    return list(array.ravel().tolist())
+
+
+def _array(values: Any) -> Array:
+    listed = values if isinstance(values, list | tuple | range) else [values]
+    if not isinstance(values, np.ndarray) and not all(isinstance(x, int | float | np.number) for x in listed):
+        raise InvalidRequestError(f"expected numbers, got {quote(values)}")
+    return np.asarray(values)
+
+
+def _single(read: Callable[[Any], list[Any]], values: Any) -> Any:
+    if len(listed := read(values)) != 1:
+        raise InvalidRequestError(f"expected one number, got {len(listed)}")
+    return listed[0]
+
+
+def _flag(value: Any) -> bool:
+    return bool(_single(_numbers, value))
+
+
+def _text(value: Any) -> str:
+    if not isinstance(value, str):
+        raise InvalidRequestError(f"expected a string, got {quote(value)}")
+    return value
+
+
+_READERS: dict[Any, Callable[[Any], Any]] = {
+    int: partial(_single, integers),
+    float: partial(_single, _numbers),
+    bool: _flag,
+    str: _text,
+    Sequence[int]: integers,
+    Sequence[float]: _numbers,
+    Array: _array,
+}
+_READERS |= {kind | None: read for kind, read in _READERS.items()}
+
+
+def _as_annotated(slot: inspect.Parameter, value: Any) -> Any:
+    if slot.annotation not in _READERS:
+        return value
+    try:
+        return _READERS[slot.annotation](value)
+    except InvalidRequestError as error:
+        raise error.within(slot.name) from None

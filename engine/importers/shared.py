@@ -1,7 +1,7 @@
 """What ONNX and TFLite spell differently, and mean alike."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,10 @@ from engine.graph.glue import RESAMPLE
 from engine.primitives import Value
 from engine.registry import OPERATORS
 from schemas import DataType, InvalidRequestError, QuantizationInfo, UnsupportedError
+from schemas.data_type import FLOATS, INTEGERS
+from schemas.errors import one_of, shorten
 from schemas.image import MAX_SIDE
+from schemas.layout import resolve_axis
 from schemas.values import Array
 
 Pads = Sequence[Sequence[int]]
@@ -19,10 +22,41 @@ Pads = Sequence[Sequence[int]]
 _AFFINE = {"uint8": DataType.QASYMM8, "int8": DataType.QASYMM8_SIGNED, "int16": DataType.QSYMM16}
 
 
+def axis_in(x: Value, axis: int) -> int:
+    """`axis`, counted from the front."""
+    return resolve_axis(axis, x.info.rank, x.info.layout)
+
+
+def distinct_axes(axes: Sequence[int], rank: int) -> list[int]:
+    """Counted from the front."""
+    if not all(-rank <= axis < rank for axis in axes) or len({axis % rank for axis in axes}) < len(axes):
+        raise InvalidRequestError(
+            f"expected distinct axes of a tensor of rank {rank}, got {shorten(str(axes))}", "axes"
+        )
+    return [axis % rank for axis in axes]
+
+
+def require_rank(x: Value, ranks: Sequence[int], field: str) -> None:
+    if x.info.rank not in ranks:
+        raise InvalidRequestError(f"expected rank {one_of(ranks)}, got {list(x.info.shape)}", field)
+
+
+def require_count(entries: Sized, count: int, field: str) -> None:
+    if len(entries) != count:
+        raise InvalidRequestError(f"expected {count} {'entry' if count == 1 else 'entries'}, got {len(entries)}", field)
+
+
+def require_positive(numbers: Sequence[int], field: str) -> None:
+    if (least := min(numbers, default=1)) < 1:
+        raise InvalidRequestError(f"expected at least 1, got {least}", field)
+
+
 def affine(dtype: np.dtype, scales: Array, offsets: Array, axis: int) -> dict[str, Any]:
     """The metadata of such integers. Exporters give a scale of 0 to a channel that holds only zeros."""
     if dtype.name not in _AFFINE or (dtype.itemsize > 1 and offsets.any()):
         raise UnsupportedError(f"expected quantized integers of 8 bits, or symmetric ones of 16, got {dtype.name}")
+    if not scales.size or not offsets.size:
+        raise InvalidRequestError("expected a scale and a zero point, got an empty tensor", "quantization")
     scale = np.where(scales == 0, np.finfo(np.float32).smallest_normal, scales).astype(np.float32).ravel()
     offset = offsets.ravel()[: 1 if (offsets == offsets.flat[0]).all() else None]
     fields = {"scale": scale, "offset": offset, "axis": axis if max(scale.size, offset.size) > 1 else None}
@@ -36,6 +70,7 @@ def dilated(taps: Sequence[int], dilations: Sequence[int]) -> list[int]:
 
 def same_padding(sizes: Sequence[int], spans: Sequence[int], strides: Sequence[int], extra_first: bool = False) -> Pads:
     """What makes each axis ⌈size / stride⌉ long."""
+    require_positive(strides, "strides")
     totals = (
         max(0, (size - 1) // stride * stride + span - size)
         for size, span, stride in zip(sizes, spans, strides, strict=True)
@@ -83,6 +118,9 @@ def deconvolved(
     cuts, added = np.maximum(pads, 0).tolist(), np.maximum(np.negative(pads), 0).tolist()
     if not np.any(added):
         return b("deconvolution", x, w, bias, pad_stride_info=sliding(strides, cuts), groups=groups)
+    if x.info.data_type is DataType.F16:  # The sums are not rounded before their bias is added.
+        x, w, bias = b.cast(x, DataType.F32), b.cast(w, DataType.F32), bias and b.cast(bias, DataType.F32)
+        return b.cast(deconvolved(b, x, w, bias, strides, pads, groups), DataType.F16)
     y = b("deconvolution", x, w, pad_stride_info=sliding(strides, cuts), groups=groups)
     is_nhwc = x.info.layout == "NHWC"
     y = b("pad", y, pad_list=[(0, 0), *added, (0, 0)] if is_nhwc else [(0, 0), (0, 0), *added])
@@ -91,6 +129,7 @@ def deconvolved(
 
 def resampled(b: Builder, x: Value, rows: Array, columns: Array) -> Value:
     """Of [N, H, W, C], at positions that may lie outside."""
+    require_rank(x, [4], "input")
     height, width = x.info.shape[1:3]
     return b(RESAMPLE, x, rows=rows.clip(0, height - 1).tolist(), columns=columns.clip(0, width - 1).tolist())
 
@@ -108,32 +147,36 @@ def places(count: int) -> Array:
 
 
 def split(b: Builder, x: Value, axis: int, sizes: Sequence[int]) -> list[Value]:
-    if sum(sizes) != x.info.shape[axis] or min(sizes) < 0:
-        raise InvalidRequestError(f"expected parts that add up to {x.info.shape[axis]}, got {list(sizes)}")
+    axis = axis_in(x, axis)
+    if sum(sizes) != x.info.shape[axis] or min(sizes, default=-1) < 0:
+        raise InvalidRequestError(f"expected parts that add up to {x.info.shape[axis]}, got {shorten(str(sizes))}")
     ends = np.cumsum(sizes).tolist()
     return [b.slice(x, {axis: slice(end - size, end)}) for size, end in zip(sizes, ends, strict=True)]
 
 
 def squeezed(b: Builder, x: Value, axes: Sequence[int] | None) -> Value:
     shape = x.info.shape
-    gone = (
-        {range(len(shape))[axis] for axis in axes} if axes else {axis for axis, size in enumerate(shape) if size == 1}
-    )
+    single = {axis for axis, size in enumerate(shape) if size == 1}
+    gone = {axis_in(x, axis) for axis in axes} if axes else single
+    if not gone <= single:
+        raise InvalidRequestError(f"expected axes of size 1, got the axes {sorted(gone)} of {list(shape)}", "axes")
     return b.reshape(x, [size for axis, size in enumerate(shape) if axis not in gone])
 
 
 def unsqueezed(b: Builder, x: Value, axes: Sequence[int]) -> Value:
     rank, sizes = x.info.rank + len(axes), list(x.info.shape[::-1])
-    new = {range(rank)[axis] for axis in axes}
+    new = set(distinct_axes(axes, rank))
     return b.reshape(x, [1 if axis in new else sizes.pop() for axis in range(rank)])
 
 
 def flattened(b: Builder, x: Value, axis: int) -> Value:
     """A matrix, whose columns are the axes from `axis` on."""
+    axis = axis if axis == x.info.rank else axis_in(x, axis)
     return b.reshape(x, [math.prod(x.info.shape[:axis]), math.prod(x.info.shape[axis:])])
 
 
 def tiled(b: Builder, x: Value, repeats: Sequence[int]) -> Value:
+    require_count(repeats, x.info.rank, "repeats")
     for axis, count in enumerate(repeats):
         if count != 1:
             shape = x.info.shape
@@ -144,11 +187,35 @@ def tiled(b: Builder, x: Value, repeats: Sequence[int]) -> Value:
 
 
 def reduced(b: Builder, x: Value, operation: str, axes: Sequence[int], keep_dims: bool) -> Value:
+    """The mean of plain integers drops its fraction, as it does in ONNX Runtime and LiteRT."""
     if not axes:
         return b.activate(x, "SQUARE") if operation == "SUM_SQUARE" else x
-    unique = sorted({range(x.info.rank)[axis] for axis in axes})
-    y = b("reduce", x, operation=operation, axes=unique)
+    unique = sorted({axis_in(x, axis) for axis in axes})
+    if operation == "MEAN" and x.info.data_type in INTEGERS:
+        y = _truncated_mean(b, x, unique)
+    else:
+        y = b("reduce", x, operation=operation, axes=unique)
     return y if keep_dims else squeezed(b, y, unique)
+
+
+def _truncated_mean(b: Builder, x: Value, axes: Sequence[int]) -> Value:
+    """`reduce` rounds to nearest. A second sum, which it takes in 64 bits, tells which way it went."""
+    if x.info.data_type is DataType.U32:
+        raise UnsupportedError("expected the mean of integers that S32 holds, got U32")
+    wide = b.cast(x, DataType.S32)
+    nearest = b("reduce", wide, operation="MEAN", axes=axes)
+    # −1 − mean stands in for −mean, which S32 may not hold. The count of the terms makes up for it.
+    opposite = b("broadcast_to", b.apply("SUB", b.constant(-1, DataType.S32), nearest), shape=x.info.shape)
+    total = b("reduce", b.concatenate([wide, opposite], axes[0]), operation="SUM", axes=axes)
+    remainder = b.apply("ADD", total, math.prod(x.info.shape[axis] for axis in axes))
+    return b.cast(toward_zero(b, nearest, remainder), x.info.data_type)
+
+
+def toward_zero(b: Builder, quotient: Value, remainder: Value) -> Value:
+    """An S32 quotient that was rounded either way, as C's division gives it."""
+    sign = b.apply("MIN", b.apply("MAX", quotient, -1), 1)
+    too_far = b.apply("MIN", b.apply("MAX", b.apply("MUL", remainder, sign), -1), 0)
+    return b.apply("ADD", quotient, b.apply("MUL", too_far, sign))
 
 
 def top_k(b: Builder, x: Value, k: int, axis: int = -1) -> list[Value]:
@@ -158,7 +225,11 @@ def top_k(b: Builder, x: Value, k: int, axis: int = -1) -> list[Value]:
 
 def log_sum_exp(b: Builder, x: Value, axes: Sequence[int]) -> tuple[Value, Value]:
     """In F32, as two terms: the maximum, and the small rest."""
-    most = b.cast(reduced(b, x, "MAX", axes, True), DataType.F32)
+    if x.info.data_type not in FLOATS:
+        raise UnsupportedError(f"expected {one_of(FLOATS)}, got {x.info.data_type}", "input")
+    # The maximum is kept finite, since an infinity minus itself is NaN.
+    limit = float(np.finfo(np.float32).max)
+    most = b.activate(b.cast(reduced(b, x, "MAX", axes, True), DataType.F32), "LU_BOUNDED_RELU", limit, -limit)
     powers = b.activate(b.apply("SUB", b.cast(x, DataType.F32), most), "EXP")
     return most, b.activate(reduced(b, powers, "SUM", axes, True), "LOG")
 
@@ -190,4 +261,5 @@ def ordered_corners(b: Builder, boxes: Value) -> Value:
 
 def just_over(score: float) -> float:
     """The least F32 that is greater."""
-    return float(np.nextafter(np.float32(score), np.float32("inf")))
+    with np.errstate(over="ignore"):
+        return float(np.nextafter(np.float32(score), np.float32("inf")))
