@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from schemas import Format, TensorInfo
-from schemas.image import YUV, YUV420, YUV422
+from schemas.image import YUV, YUV422
 
 
 class Plane(NamedTuple):
@@ -34,17 +34,17 @@ def channel_planes(info: TensorInfo) -> list[Plane]:
     if format not in YUV:
         pixels = Plane.of(info)
         return [pixels._replace(offset=channel, channels=1) for channel in range(pixels.channels)]
-    stride = info.nbytes // info.rows[0]
     if format in YUV422:
         y, u, v = (0, 1, 3) if format is Format.YUYV422 else (1, 0, 2)
+        stride = info.row_pitch
         return [Plane(y, height, width, 1, 2, stride), *(Plane(at, height, width // 2, 1, 4, stride) for at in (u, v))]
-    luma, end = Plane(0, height, width, 1, 1, stride), height * stride
-    if format not in YUV420:
-        return [luma, luma._replace(offset=end), luma._replace(offset=2 * end)]
-    if format is Format.IYUV:
-        return [luma, *(Plane(at, height // 2, width // 2, 1, 1, stride // 2) for at in (end, end + end // 4))]
-    offsets = (end, end + 1) if format is Format.NV12 else (end + 1, end)
-    return [luma, *(Plane(at, height // 2, width // 2, 1, 2, stride) for at in offsets)]
+    planes = [Plane(rows.offset, rows.height, rows.length, 1, 1, rows.stride) for rows in info.planes]
+    if len(planes) == 3:
+        return planes
+    luma, pairs = planes
+    first = pairs._replace(width=width // 2, step=2)
+    second = first._replace(offset=first.offset + 1)
+    return [luma, first, second] if format is Format.NV12 else [luma, second, first]
 
 
 def stored_planes(info: TensorInfo) -> list[Plane]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from schemas import Format, TensorInfo
+from schemas import TensorInfo
 from schemas.image import INTERLEAVED
 
 
@@ -53,20 +53,19 @@ class Move:
 
 def byte_strides(info: TensorInfo) -> list[int]:
     """The bytes between neighbours along each axis, with any padding of rows."""
+    assert info.is_strided, "Schedule.strided packs planes that no strides describe"
     row_axis = info.rank - (3 if info.format in INTERLEAVED else 2)
     strides = [info.itemsize] * info.rank
     for axis in reversed(range(info.rank - 1)):
         packed = strides[axis + 1] * info.shape[axis + 1]
-        strides[axis] = info.row_stride if info.row_stride and axis == row_axis else packed
+        strides[axis] = info.row_pitch if info.row_stride and axis == row_axis else packed
     return strides
 
 
 def unpadding(info: TensorInfo) -> list[Move]:
     """The moves that pack a tensor with padded rows tightly."""
-    rows, length = info.rows
-    row, stride = length * info.itemsize, info.nbytes // rows
-    if info.format is not Format.IYUV:
-        return [Move.of(0, 0, [Stride(rows, stride, row)], row)]
-    height = info.image_size[0]
-    chroma = Move.of(height * stride, height * row, [Stride(height, stride // 2, row // 2)], row // 2)
-    return [Move.of(0, 0, [Stride(height, stride, row)], row), chroma]
+    moves, packed = [], 0
+    for plane in info.planes:
+        moves.append(Move.of(plane.offset, packed, [Stride(plane.height, plane.stride, plane.length)], plane.length))
+        packed += plane.height * plane.length
+    return moves

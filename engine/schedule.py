@@ -79,6 +79,10 @@ class Schedule:
             self.steps += [Copy(value, packed, move) for move in unpadding(value.info)]
         return packed
 
+    def strided(self, value: Value) -> Value:
+        """`value` as `View.of` takes it: padded rows stay, unless its planes are padded differently."""
+        return value if value.info.is_strided else self.packed(value)
+
     def as_f32(self, value: Value) -> Value:
         """The real values, packed."""
         value = self.packed(value)

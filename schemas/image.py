@@ -44,6 +44,7 @@ INTERLEAVED = {
 YUV422 = (Format.YUYV422, Format.UYVY422)
 YUV420 = (Format.NV12, Format.NV21, Format.IYUV)
 YUV = (*YUV422, *YUV420, Format.YUV444)
+PLANAR = (*YUV420, Format.YUV444)
 RGB = (Format.RGB888, Format.BGR888, Format.RGBA8888)
 # What C0, C1 and so on stand for.
 CHANNEL_NAMES = dict(zip(RGB, ["RGB", "BGR", "RGBA"], strict=True)) | dict.fromkeys(YUV, "YUV") | {Format.UV88: "UV"}
@@ -102,6 +103,15 @@ def image_shape(format: Format | None, height: int, width: int, field: str) -> t
     if format in YUV420:
         return height * 3 // 2, width
     return (3, height, width) if format is Format.YUV444 else (height, width)
+
+
+def plane_sizes(format: Format, height: int, width: int) -> list[tuple[int, int]]:
+    """The rows of each plane of a `PLANAR` format, and the bytes in each row."""
+    if format is Format.YUV444:
+        return 3 * [(height, width)]
+    if format is Format.IYUV:
+        return [(height, width), (height // 2, width // 2), (height // 2, width // 2)]
+    return [(height, width), (height // 2, width)]
 
 
 def _form(format: Format | None) -> str:

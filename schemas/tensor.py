@@ -85,7 +85,7 @@ class Tensor:
         return self.info.format
 
     @property
-    def row_stride(self) -> int | None:
+    def row_stride(self) -> int | tuple[int, ...] | None:
         return self.info.row_stride
 
     @property
@@ -123,11 +123,9 @@ def storage_for(values: Array, info: TensorInfo) -> Array:
 
 
 def _without_padding(storage: Array, info: TensorInfo) -> list[Array]:
-    """Views of the values in `storage`, one for each plane that has a stride of its own."""
-    count, length = info.rows
-    stride = (info.row_stride or 0) // info.itemsize
-    rows = storage.reshape(count, stride)
-    if info.format is not Format.IYUV:
-        return [rows[:, :length]]
-    height = info.image_size[0]
-    return [rows[:height, :length], rows[height:].reshape(height, stride // 2)[:, : length // 2]]
+    """Views of the values in `storage`: one, or else one for each plane."""
+    flat = storage.reshape(-1)
+    if info.is_strided:
+        count, length = info.rows
+        return [flat.reshape(count, info.row_pitch // info.itemsize)[:, :length]]
+    return [flat[plane.offset : plane.end].reshape(plane.height, plane.stride)[:, : plane.length] for plane in info.planes]

@@ -2,14 +2,15 @@
 
 import math
 from functools import cached_property
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, NamedTuple, Self
 
-from pydantic import Field, model_validator
+import numpy as np
+from pydantic import Field, TypeAdapter, ValidationError, WrapValidator, model_validator
 
 from schemas.base import IsNumber, PositiveCount, Schema
 from schemas.data_type import DataType
 from schemas.errors import InvalidRequestError
-from schemas.image import INTERLEAVED, Format, ValidRegion, image_size, stored_type
+from schemas.image import INTERLEAVED, PLANAR, Format, ValidRegion, image_size, plane_sizes, stored_type
 from schemas.layout import DataLayout, resolve_axis
 from schemas.quantization import FixedPointPosition, QuantizationInfo, check_parameters
 
@@ -18,6 +19,36 @@ MAX_RANK = 8
 MAX_ELEMENTS = 2**48
 
 Shape = Annotated[tuple[Annotated[int, Field(ge=0, le=MAX_ELEMENTS), IsNumber], ...], Field(max_length=MAX_RANK)]
+
+_STRIDE: TypeAdapter[int] = TypeAdapter(PositiveCount)
+
+
+def _read_row_stride(value: Any, union: Any) -> int | tuple[int, ...]:
+    """Pydantic's own `union` would complain once for each of its members, and name them as fields."""
+    if isinstance(value, np.ndarray):
+        value = value.tolist()
+    try:
+        if isinstance(value, list | tuple):
+            return tuple(map(_STRIDE.validate_python, value))
+        return _STRIDE.validate_python(value)
+    except ValidationError as error:
+        raise InvalidRequestError.from_pydantic(error) from None
+
+
+RowStride = Annotated[PositiveCount | tuple[PositiveCount, ...], WrapValidator(_read_row_stride)]
+
+
+class Rows(NamedTuple):
+    """One plane of a tensor's storage. `offset`, `length` and `stride` count bytes."""
+
+    offset: int
+    height: int
+    length: int
+    stride: int
+
+    @property
+    def end(self) -> int:
+        return self.offset + self.height * self.stride
 
 
 class TensorInfo(Schema):
@@ -31,8 +62,8 @@ class TensorInfo(Schema):
     fixed_point_position: FixedPointPosition | None = None
     """For QS8, QS16 and QS32: real = stored / 2^position."""
     format: Format | None = None
-    row_stride: PositiveCount | None = None
-    """Bytes per row, for buffers with padded rows. `shape` stays the image's."""
+    row_stride: RowStride | None = None
+    """Bytes per row, for buffers with padded rows, or a list of them for each plane. `shape` stays the image's."""
     valid_region: ValidRegion | None = None
 
     @property
@@ -55,9 +86,41 @@ class TensorInfo(Schema):
         return math.prod(self.shape[:split]), math.prod(self.shape[split:])
 
     @cached_property
+    def planes(self) -> tuple[Rows, ...]:
+        """The planes, each right after the last row of the one before. Only the `PLANAR` formats have several."""
+        if self.format in PLANAR:
+            sizes = plane_sizes(self.format, *self.image_size)
+        else:
+            sizes = [(self.rows[0], self.rows[1] * self.itemsize)]
+        if self.row_stride is None:
+            strides = [length for _, length in sizes]
+        elif isinstance(self.row_stride, tuple):
+            strides = list(self.row_stride)
+        elif self.format is Format.IYUV:
+            strides = [self.row_stride, self.row_stride // 2, self.row_stride // 2]
+        else:
+            strides = [self.row_stride] * len(sizes)
+        planes: list[Rows] = []
+        for (height, length), stride in zip(sizes, strides, strict=True):
+            planes.append(Rows(planes[-1].end if planes else 0, height, length, stride))
+        return tuple(planes)
+
+    @property
+    def row_pitch(self) -> int:
+        """The bytes from one row to the next, padded or not. Of several planes, it is the first's."""
+        return self.planes[0].stride
+
+    @property
+    def is_strided(self) -> bool:
+        """Whether one stride for each axis reaches all elements, which the padding of unlike planes rules out."""
+        if self.row_stride is None or self.nbytes == self.size * self.itemsize:
+            return True
+        return len({(plane.length, plane.stride) for plane in self.planes}) == 1
+
+    @cached_property
     def nbytes(self) -> int:
         """The bytes of storage, with any padding of rows."""
-        return self.rows[0] * self.row_stride if self.row_stride else self.size * self.itemsize
+        return self.planes[-1].end if self.row_stride else self.size * self.itemsize
 
     @property
     def image_size(self) -> tuple[int, int]:
@@ -119,12 +182,19 @@ class TensorInfo(Schema):
             return
         if self.rank < 2:
             raise InvalidRequestError(f"rows need rank 2 or more, got rank {self.rank}", "row_stride")
-        row_bytes = self.rows[1] * self.itemsize
-        if self.row_stride < row_bytes:
+        count = len(plane_sizes(self.format, *self.image_size)) if self.format in PLANAR else 1
+        if isinstance(self.row_stride, tuple) and len(self.row_stride) != count:
             raise InvalidRequestError(
-                f"expected at least a row, {row_bytes} bytes, got {self.row_stride}", "row_stride"
+                f"expected one number, or a list of {count}, one for each plane; got a list of {len(self.row_stride)}",
+                "row_stride",
             )
-        # IYUV's chroma rows take half of the stride.
-        step = 2 if self.format is Format.IYUV else self.itemsize
-        if self.row_stride % step:
-            raise InvalidRequestError(f"expected a multiple of {step}, got {self.row_stride}", "row_stride")
+        for index, plane in enumerate(self.planes):
+            if plane.stride < plane.length:
+                row = f"a row of plane {index}" if index else "a row"
+                raise InvalidRequestError(
+                    f"expected at least {row}, {plane.length} bytes, got {plane.stride}", "row_stride"
+                )
+        # IYUV's chroma rows take half of a single stride.
+        step = 2 if self.format is Format.IYUV and isinstance(self.row_stride, int) else self.itemsize
+        if self.row_pitch % step:
+            raise InvalidRequestError(f"expected a multiple of {step}, got {self.row_pitch}", "row_stride")

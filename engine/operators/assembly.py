@@ -71,7 +71,7 @@ class Pad(Operator[PadDescriptor]):
         return {"output": y}
 
     def lower(self, schedule: Schedule, inputs: Values, descriptor: PadDescriptor, outputs: Values) -> None:
-        x, pads = inputs["input"], descriptor.pad_list
+        x, pads = schedule.strided(inputs["input"]), descriptor.pad_list
         # grown[n] is the part of the output that is whole along the axes from n on.
         grown = [View.of(outputs["output"])]
         for axis, (size, (before, _)) in enumerate(zip(x.info.shape, pads, strict=True)):
@@ -138,7 +138,7 @@ class Concatenate(Operator[ConcatenateDescriptor]):
 
     def lower(self, schedule: Schedule, inputs: Values, descriptor: ConcatenateDescriptor, outputs: Values) -> None:
         y, axis, start = outputs["output"], axis_of(inputs["input0"].info, descriptor.axis), 0
-        for x in (inputs[name] for name in _names(inputs)):
+        for x in (schedule.strided(inputs[name]) for name in _names(inputs)):
             part = rearranged(y.info, x.info.shape)
             if x.info.size and not stored_alike(x.info, part):
                 x = schedule.pointwise(schedule.derive(part, x), [x])

@@ -76,7 +76,7 @@ class BatchToSpaceNd(Operator[BatchToSpaceNdDescriptor]):
         return {"output": space[blocks.inner_slice(outputs["output"])]}
 
     def lower(self, schedule: Schedule, inputs: Values, descriptor: BatchToSpaceNdDescriptor, outputs: Values) -> None:
-        batch, space = inputs["input"], outputs["output"]
+        batch, space = schedule.strided(inputs["input"]), outputs["output"]
         blocks = _Blocks.of(batch.info, descriptor, "crops")
         for move in blocks.moves(batch.info, byte_strides(space.info), blocks.inner_box(space.info)):
             schedule.add(Copy(batch, space, move))
@@ -120,7 +120,7 @@ class SpaceToBatchNd(Operator[SpaceToBatchNdDescriptor]):
         return {"output": blocks.cells_first(space)}
 
     def lower(self, schedule: Schedule, inputs: Values, descriptor: SpaceToBatchNdDescriptor, outputs: Values) -> None:
-        space, batch = inputs["input"], outputs["output"]
+        space, batch = schedule.strided(inputs["input"]), outputs["output"]
         blocks = _Blocks.of(space.info, descriptor, "pad_list")
         if space.info.size:
             for move in blocks.moves(batch.info, byte_strides(space.info), blocks.inner_box(space.info)):

@@ -53,6 +53,6 @@ class Cast(Operator[CastDescriptor]):
     def lower(self, schedule: Schedule, inputs: Values, descriptor: CastDescriptor, outputs: Values) -> None:
         x, y = inputs["input"], outputs["output"]
         if x.info.data_type.dtype == y.info.data_type.dtype:
-            schedule.copy(View.of(x), y)
+            schedule.copy(View.of(schedule.strided(x)), y)
         else:
             schedule.add(CastValues(schedule.packed(x), y, descriptor.convert_policy is ConvertPolicy.WRAP))

@@ -104,7 +104,7 @@ def _area(x: TensorInfo, region: Rectangle | None) -> Rectangle:
 
 def _window(x: TensorInfo, region: Rectangle | None) -> Window:
     area, channels = _area(x, region), _channels(x)[0]
-    stride, width = x.nbytes // x.rows[0] // x.itemsize, area.width * channels
+    stride, width = x.row_pitch // x.itemsize, area.width * channels
     first = area.y * stride + area.x * channels
     if width == stride:
         return Window(first, 1, width * area.height, width * area.height)

@@ -59,7 +59,8 @@ class Permute(Operator[PermuteDescriptor]):
         return {"output": inputs["input"].array.transpose(_order(inputs["input"].info, descriptor))}
 
     def lower(self, schedule: Schedule, inputs: Values, descriptor: PermuteDescriptor, outputs: Values) -> None:
-        schedule.copy(View.of(inputs["input"]).permuted(_order(inputs["input"].info, descriptor)), outputs["output"])
+        x = schedule.strided(inputs["input"])
+        schedule.copy(View.of(x).permuted(_order(x.info, descriptor)), outputs["output"])
 
 
 class Reshape(Operator[ReshapeDescriptor]):
@@ -94,7 +95,7 @@ class Reshape(Operator[ReshapeDescriptor]):
         return {"output": inputs["input"].array}
 
     def lower(self, schedule: Schedule, inputs: Values, descriptor: ReshapeDescriptor, outputs: Values) -> None:
-        schedule.copy(View.of(inputs["input"]), outputs["output"])
+        schedule.copy(View.of(schedule.strided(inputs["input"])), outputs["output"])
 
 
 class Slice(Operator[SliceDescriptor]):
@@ -127,7 +128,7 @@ class Slice(Operator[SliceDescriptor]):
         return {"output": inputs["input"].array[_slices(descriptor)]}
 
     def lower(self, schedule: Schedule, inputs: Values, descriptor: SliceDescriptor, outputs: Values) -> None:
-        view = View.of(inputs["input"])
+        view = View.of(schedule.strided(inputs["input"]))
         for axis, part in enumerate(_slices(descriptor)):
             view = view.sliced(axis, range(view.shape[axis])[part])
         schedule.copy(view, outputs["output"])

@@ -31,8 +31,8 @@ class Extract(Primitive):
 
     @property
     def channel(self) -> int:
-        """Which byte of a pixel it takes."""
-        return self.plane.offset % self.plane.stride
+        """Which byte of a pixel it takes. Interleaved channels lie in the last plane of the storage."""
+        return self.plane.offset - self.source.info.planes[-1].offset
 
 
 @dataclass(frozen=True)

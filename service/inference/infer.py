@@ -40,7 +40,7 @@ class _Parameters(msgspec.Struct, frozen=True):
     classification: int = 0
     backend: str | None = None
     format: str | None = None
-    row_stride: int | None = None
+    row_stride: int | tuple[int, ...] | None = None
 
 
 class _Output(msgspec.Struct):

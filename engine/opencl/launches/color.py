@@ -12,7 +12,7 @@ def _(step: Recolor, recording: Recording) -> None:
     (source, target), (height, width) = step.formats, step.source.info.image_size
     per_row, sides = divide_up(width, 8), [_planes(image.info) for image in step.values]
     macros: dict[str, object] = {"FROM_YUV": int(source in YUV), "TO_YUV": int(target in YUV)}
-    if width % 8 == 0 and all(planes[0].stride % 8 == 0 for planes in sides):
+    if width % 8 == 0 and all(_is_aligned(plane, width) for planes in sides for plane in planes):
         layouts = (",".join(map(str, (y.step, u.step, *_halvings(y, u)))) for y, u, _ in sides)
         macros |= dict(zip(("FROM", "TO"), layouts, strict=True), WHOLE_VECTORS=1)
     recording.spread(
@@ -47,6 +47,11 @@ def _(step: Interleave, recording: Recording) -> None:
 
 def _planes(info: TensorInfo) -> list[Plane]:
     return channel_planes(info) if info.format in YUV else 3 * [Plane.of(info)]
+
+
+def _is_aligned(plane: Plane, width: int) -> bool:
+    """Whether rows start at whole vectors. Eight pixels take only four bytes of IYUV's chroma."""
+    return plane.stride % (4 if plane.width * plane.step < width else 8) == 0
 
 
 def _halvings(y: Plane, u: Plane) -> tuple[int, int]:
