@@ -16,6 +16,8 @@ class ReferenceBackend:
     device = "numpy"
     # About the most that a reference allocates for each element that it reads or writes: a few F64 copies.
     scratch_per_element = 40
+    # A turn of a loop in Python takes about as long as so many elementary operations.
+    work_per_turn = 50_000
 
     def status(self) -> BackendStatus:
         return BackendStatus(self.name, self.device, details={"version": np.__version__})
@@ -26,6 +28,8 @@ class ReferenceBackend:
 
 def interpret(program: Program, inputs: list[Array]) -> list[Array]:
     storage = program.constants | dict(zip(program.inputs.values(), inputs, strict=True))
+    last_reader = {x: node for node in program.nodes for x in (*node.outputs.values(), *node.inputs.values())}
+    outputs = set(program.outputs.values())
     for node in program.nodes:
         tensors = {name: Tensor.wrap(value.info, storage[value]) for name, value in node.inputs.items()}
         infos = {name: value.info for name, value in node.outputs.items()}
@@ -34,4 +38,7 @@ def interpret(program: Program, inputs: list[Array]) -> list[Array]:
             for name, value in node.outputs.items():
                 stored = np.array(results[name], value.info.data_type.dtype, order="C")
                 storage[value] = stored if value.info.row_stride else stored.reshape(value.info.shape)
+        for value in {*node.inputs.values(), *node.outputs.values()} - outputs:
+            if last_reader[value] is node:
+                del storage[value]
     return [storage[value] for value in program.outputs.values()]

@@ -1,8 +1,10 @@
 """A program lowered to primitives, and the memory that lies between them."""
 
+import bisect
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from numpy.typing import ArrayLike
 
@@ -36,6 +38,13 @@ class Schedule:
 
     def is_fixed(self, value: Value) -> bool:
         return value in self.constants or value in self.derived
+
+    def is_output(self, value: Value) -> bool:
+        return value in self._output_set
+
+    @cached_property
+    def _output_set(self) -> set[Value]:
+        return set(self.outputs)
 
     def storage(self, value: Value) -> Value:
         return self.aliases.get(value, value)
@@ -136,21 +145,25 @@ class Schedule:
         last_use = {value: values for values in touched for value in values if value not in lasting}
         slots: dict[Value, int] = {}
         sizes: list[int] = []
-        free: list[int] = []
+        free: list[tuple[int, int]] = []
         for values in touched:
             temporaries = [value for value in values if value in last_use]
             for value in temporaries:
                 if value not in slots:
                     slots[value] = _claim_slot(value.info.nbytes, sizes, free)
-            free += [slots[value] for value in temporaries if last_use[value] is values]
+            for value in temporaries:
+                if last_use[value] is values:
+                    bisect.insort(free, (sizes[slots[value]], slots[value]))
         return slots, sizes
 
 
-def _claim_slot(nbytes: int, sizes: list[int], free: list[int]) -> int:
+def _claim_slot(nbytes: int, sizes: list[int], free: list[tuple[int, int]]) -> int:
+    """The free slot that is nearest in size, or else a new one. `free` holds each one's size and number, in order."""
     if not free:
         sizes.append(nbytes)
         return len(sizes) - 1
-    slot = min(free, key=lambda slot: abs(sizes[slot] - nbytes))
-    free.remove(slot)
+    above = bisect.bisect_left(free, (nbytes, 0))
+    neighbours = range(max(above - 1, 0), min(above + 1, len(free)))
+    _, slot = free.pop(min(neighbours, key=lambda at: abs(free[at][0] - nbytes)))
     sizes[slot] = max(sizes[slot], nbytes)
     return slot

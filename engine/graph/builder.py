@@ -11,7 +11,7 @@ from engine.graph.glue import RETAG
 from engine.operator import Operator, Values
 from engine.operators.results import rearranged
 from engine.primitives import Value
-from engine.program import Node, Program
+from engine.program import Node, Program, nodes_for
 from engine.reference import interpret
 from engine.registry import OPERATORS, find_operator
 from schemas import DataType, Tensor, TensorInfo, UnsupportedError
@@ -22,6 +22,12 @@ Operand: TypeAlias = Value | ArrayLike
 
 _MOST_KNOWN_WORK = 1 << 23
 """What a plan may spend in NumPy on one value. Kernels work out all other constants."""
+_MOST_PLANNING_WORK = 16 * _MOST_KNOWN_WORK
+"""What it may spend in NumPy on all values together."""
+_NODE_WORK = 64
+"""What a node adds to that, however small it is."""
+_MOST_REMEMBERED_BYTES = 4 << 10
+"""Of a constant that was only a step on the way to another."""
 _MOST_JOINED = 1 + len(OPERATORS["concatenate"].optional_inputs)
 
 
@@ -33,6 +39,7 @@ class Builder:
         """For the nodes that are added next."""
         self._costs: dict[Value, int] = {}
         self._known: dict[Value, Array] = {}
+        self._spent = 0
 
     def __call__(self, operator: str | Operator[Any], *inputs: Value | None, **descriptor: Any) -> Value:
         """The first output. Inputs come in the operator's order."""
@@ -55,21 +62,24 @@ class Builder:
         return self.adopt(Value(values.info), values.storage)
 
     def adopt(self, value: Value, storage: Array) -> Value:
-        self.program.constants[value], self._costs[value] = storage, 0
+        self.program.constants[value] = self._known[value] = storage
+        self._costs[value] = 0
         return value
 
     def is_fixed(self, value: Value) -> bool:
         return value in self._costs
 
     def is_known(self, value: Value) -> bool:
-        return self._costs.get(value, math.inf) <= _MOST_KNOWN_WORK
+        if value in self._known:
+            return True
+        return self._costs.get(value, math.inf) <= _MOST_KNOWN_WORK and self._spent <= _MOST_PLANNING_WORK
 
     def known(self, value: Value) -> Array:
         """The stored values."""
         if not self.is_known(value):
             raise UnsupportedError("this operand must be a constant of modest size")
         if value not in self._known:
-            self._known[value] = interpret(self.program.leading_to({"": value}, {}), [])[0]
+            self._work_out(value)
         return Tensor.wrap(value.info, self._known[value]).array
 
     def retag(self, x: Value, info: TensorInfo | None = None, **changes: Any) -> Value:
@@ -123,9 +133,20 @@ class Builder:
     def in_layout(self, x: Value, layout: str) -> Value:
         return self.retag(x, rearranged(x.info, x.info.shape, layout=layout))
 
+    def _work_out(self, value: Value) -> None:
+        """Starts from what is known already, so that a chain of constants is walked only once."""
+        nodes = nodes_for([value], self.producers, self._known.__contains__)
+        sources = {x: self._known[x] for node in nodes for x in node.inputs.values() if x in self._known}
+        made = [y for node in nodes for y in node.outputs.values()]
+        kept = [y for y in made if y is value or y.info.nbytes <= _MOST_REMEMBERED_BYTES]
+        program = Program({}, sources, nodes, {str(n): y for n, y in enumerate(kept)})
+        self._known.update(zip(kept, interpret(program, []), strict=True))
+        self._spent += program.work + _NODE_WORK * len(nodes)
+
     def _note(self, node: Node) -> Node:
         self.producers.update(dict.fromkeys(node.outputs.values(), node))
         if all(map(self.is_fixed, node.inputs.values())):
-            cost = node.work + sum(self._costs[x] for x in node.inputs.values())
+            unknown = {x for x in node.inputs.values() if x not in self._known}
+            cost = min(node.work + sum(self._costs[x] for x in unknown), _MOST_KNOWN_WORK + 1)
             self._costs.update(dict.fromkeys(node.outputs.values(), cost))
         return node

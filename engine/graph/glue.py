@@ -9,17 +9,26 @@ from numpy.typing import ArrayLike
 from engine.images import Plane
 from engine.operator import Infos, Operator, Values
 from engine.operators.activation import activated
-from engine.operators.checks import require_elements, require_one_scale
-from engine.operators.elementwise import OPERATIONS
-from engine.operators.results import rearranged
+from engine.operators.checks import broadcast_shape, require_data_type, require_elements, require_one_scale
+from engine.operators.elementwise import OPERATIONS, Elementwise
+from engine.operators.results import exact_values, rearranged
 from engine.operators.vision.pictures import require_addressable, rounded
-from engine.primitives import Resize, Sampling
+from engine.primitives import Lookup, Resize, Sampling
 from engine.primitives.pointwise import MOST_OPERANDS
 from engine.schedule import Schedule
 from engine.taps import Taps, resized
 from engine.views import View
-from schemas import ActivationLayerInfo, DataType, ElementwiseOperation, InvalidRequestError, Tensor, TensorInfo
+from schemas import (
+    ActivationLayerInfo,
+    DataType,
+    ElementwiseDescriptor,
+    ElementwiseOperation,
+    InvalidRequestError,
+    Tensor,
+    TensorInfo,
+)
 from schemas.base import Schema
+from schemas.data_type import AFFINE, INTEGERS
 
 
 class Retag(Operator[TensorInfo]):
@@ -42,7 +51,7 @@ class Retag(Operator[TensorInfo]):
     def lower(self, schedule: Schedule, inputs: Values, descriptor: TensorInfo, outputs: Values) -> None:
         x, y = inputs["input"], outputs["output"]
         x = x if descriptor.row_stride else schedule.packed(x)
-        if y in schedule.outputs:
+        if schedule.is_output(y):
             source, target = (View(value, (y.info.nbytes // y.info.itemsize,), (y.info.itemsize,)) for value in (x, y))
             schedule.copy(source, target)
         else:
@@ -57,26 +66,70 @@ class Stages(Schema):
 
 
 class Chain(Operator[Stages]):
-    """Activations and arithmetic on F32, in one pass. Each operation takes the next input."""
+    """Activations and arithmetic in F32, in one pass. Each operation takes the next input, and `x0` may be bytes."""
 
     name = "chain"
     descriptor = Stages
-    data_types = (DataType.F32,)
+    data_types = (DataType.F32, *AFFINE)
     inputs = ("x0",)
     optional_inputs = tuple(f"x{index}" for index in range(1, MOST_OPERANDS))
 
     def infer(self, inputs: Infos, descriptor: Stages) -> Infos:
-        return {"output": rearranged(inputs["x0"], inputs["x0"].shape)}
+        x = inputs["x0"]
+        return {"output": TensorInfo(data_type=DataType.F32, shape=x.shape, layout=x.layout)}
 
     def reference(self, inputs: Mapping[str, Tensor], descriptor: Stages, outputs: Infos) -> dict[str, ArrayLike]:
-        operands = (x.array.astype(np.float64) for x in inputs.values())
+        operands = map(exact_values, inputs.values())
         y = next(operands)
         for stage in descriptor.stages:
             y = OPERATIONS[stage](y, next(operands)) if isinstance(stage, str) else activated(y, stage)
+            y = y.astype(np.float32).astype(np.float64)  # Each stage rounds, as the node that it stands for did.
         return {"output": y}
 
     def lower(self, schedule: Schedule, inputs: Values, descriptor: Stages, outputs: Values) -> None:
         schedule.pointwise(outputs["output"], list(inputs.values()), *descriptor.stages)
+
+
+class Truncate(Elementwise):
+    """DIV and POWER of plain integers, as in C: the fraction is dropped, and a result that is too large wraps.
+
+    A division by zero gives 0.
+    """
+
+    name = "truncate"
+    data_types = INTEGERS
+
+    def infer(self, inputs: Infos, descriptor: ElementwiseDescriptor) -> Infos:
+        a, b = inputs["a"], inputs["b"]
+        require_data_type("b", b, [a.data_type])
+        return {"output": rearranged(a, broadcast_shape("b", b.shape, a.shape))}
+
+    def reference(
+        self, inputs: Mapping[str, Tensor], descriptor: ElementwiseDescriptor, outputs: Infos
+    ) -> dict[str, ArrayLike]:
+        a, b = (inputs[name].array.astype(np.int64) for name in self.inputs)
+        if descriptor.operation is ElementwiseOperation.DIV:
+            return {"output": np.sign(a) * np.sign(b) * (abs(a) // np.maximum(abs(b), 1))}
+        return {"output": np.where((b < 0) & (abs(a) != 1), 0, a ** abs(b))}
+
+
+class LookUp(Operator[Schema]):
+    """Each byte's entry in a table of 256, which is stored as the result is to be."""
+
+    name = "lookup"
+    descriptor = Schema
+    data_types = tuple(kind for kind in DataType if kind.dtype.itemsize == 1)
+    inputs = ("input", "table")
+
+    def infer(self, inputs: Infos, descriptor: Schema) -> Infos:
+        x = inputs["input"]
+        return {"output": rearranged(inputs["table"], x.shape, layout=x.layout)}
+
+    def reference(self, inputs: Mapping[str, Tensor], descriptor: Schema, outputs: Infos) -> dict[str, ArrayLike]:
+        return {"output": inputs["table"].array.ravel()[inputs["input"].array.view(np.uint8)]}
+
+    def lower(self, schedule: Schedule, inputs: Values, descriptor: Schema, outputs: Values) -> None:
+        schedule.add(Lookup(schedule.packed(inputs["input"]), inputs["table"], outputs["output"]))
 
 
 class Positions(Schema):
@@ -110,7 +163,8 @@ class Resample(Operator[Positions]):
         x, y = schedule.packed(inputs["input"]), outputs["output"]
         plain = DataType.of(x.info.data_type.dtype)
         source, target = (Plane.of(TensorInfo(data_type=plain, shape=value.info.shape[1:])) for value in (x, y))
-        schedule.add(Resize(x, y, Sampling(source, *descriptor.taps), target, x.info.shape[0]))
+        sampling = Sampling(source, (target.height, target.width), lambda: descriptor.taps)
+        schedule.add(Resize(x, y, sampling, target, x.info.shape[0]))
 
 
 class KeepRows(Operator[Schema]):
@@ -138,4 +192,4 @@ class KeepRows(Operator[Schema]):
         return {"output": outputs["output"].to_json() | {"shape": [None, outputs["output"].shape[1]]}}
 
 
-RETAG, CHAIN, RESAMPLE, KEEP_ROWS = Retag(), Chain(), Resample(), KeepRows()
+RETAG, CHAIN, LOOKUP, TRUNCATE, RESAMPLE, KEEP_ROWS = Retag(), Chain(), LookUp(), Truncate(), Resample(), KeepRows()

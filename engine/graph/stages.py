@@ -5,12 +5,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from engine.graph.builder import Builder
-from engine.graph.network import Port, Step, steps_for
-from engine.graph.passes import optimized
+from engine.graph.network import MOST_STEPS, Port, Step, steps_for
 from engine.operator import Values
 from engine.primitives import Value
 from engine.program import Node, Program
-from schemas import InvalidRequestError, Tensor, TensorInfo
+from schemas import InvalidRequestError, Tensor, TensorInfo, UnsupportedError
 from schemas.errors import one_of, quote
 
 
@@ -27,6 +26,7 @@ class Traced(NamedTuple):
     """A stage's program names its inputs and outputs by number."""
 
     program: Program
+    """As the network has it, before any pass."""
     slots: dict[Value, str]
     """The program's output for each value that is needed."""
     results: dict[Port, Value]
@@ -45,7 +45,7 @@ def stages_for(wanted: Iterable[Port], checked: Iterable[Step]) -> list[Stage]:
     for port in wanted:
         if port.step.trace:
             targets[levels[port.step]][port] = None
-    stages = []
+    stages, traced = [], 0
     for level in reversed(range(len(targets))):
 
         def is_given(port: Port, level: int = level) -> bool:
@@ -53,6 +53,11 @@ def stages_for(wanted: Iterable[Port], checked: Iterable[Step]) -> list[Stage]:
             return not port.step.trace or (port.step not in known and levels[port.step] < level)
 
         steps = steps_for([*targets[level], *others * (not level)], is_given)
+        if (traced := traced + len(steps)) > 2 * MOST_STEPS:
+            raise UnsupportedError(
+                f"expected at most {2 * MOST_STEPS:,} nodes in all stages, each with the constants that it needs",
+                "nodes",
+            )
         pinned = dict.fromkeys(
             step.inputs[name] for step in steps for name in step.pinned if is_given(step.inputs[name])
         )
@@ -102,7 +107,7 @@ def trace(stage: Stage, infos: Iterable[TensorInfo], pinned: Iterable[Tensor]) -
     needed = dict.fromkeys([*results.values(), *(y for node in hosts.values() for y in node.outputs.values())])
     slots = {value: str(n) for n, value in enumerate(needed)}
     program = builder.program.leading_to({slot: value for value, slot in slots.items()})
-    return Traced(optimized(program), slots, results, hosts, checks)
+    return Traced(program, slots, results, hosts, checks)
 
 
 def _output(outputs: Mapping[str, Value], port: Port, field: str) -> Value:

@@ -1,19 +1,25 @@
-"""Rewrites a traced program into one that gives the same results sooner."""
+"""Rewrites a traced program into one that gives the same results sooner.
+
+Most rules keep every bit. Those that round differently leave alone the floats from which integers are taken, as
+`Rewriter.may_round` tells them. The exception is a product of dequantized bytes, which is always summed in integers.
+"""
 
 from engine.graph.glue import RETAG
 from engine.graph.passes.fusion import chain_pointwise, fuse_into_products, fuse_padding
-from engine.graph.passes.integers import delay_dequantizing, give_integers, take_integers
+from engine.graph.passes.integers import delay_dequantizing, give_integers, tabulate, take_integers
 from engine.graph.passes.layout import ChannelsLast
 from engine.graph.passes.rewriting import Rule, rewritten
 from engine.graph.passes.simplify import find_activations, simplify_moves
 from engine.program import Program
 
 
-def optimized(program: Program) -> Program:
-    rules: list[Rule] = [
+def rules() -> list[Rule]:
+    """The rule of each pass, in order. They serve for one program."""
+    return [
         simplify_moves,
         find_activations,
         delay_dequantizing,
+        tabulate,
         fuse_into_products,
         take_integers,
         give_integers,
@@ -22,12 +28,15 @@ def optimized(program: Program) -> Program:
         simplify_moves,
         chain_pointwise,
     ]
-    for rule in rules:
+
+
+def optimized(program: Program) -> Program:
+    for rule in rules():
         program = rewritten(program, rule)
-    return _with_own_outputs(program)
+    return with_own_outputs(program)
 
 
-def _with_own_outputs(program: Program) -> Program:
+def with_own_outputs(program: Program) -> Program:
     """Each output needs storage that nothing else has, and that each run fills."""
     varying, taken = set(program.inputs.values()), set(program.inputs.values())
     for node in program.nodes:

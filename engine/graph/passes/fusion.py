@@ -13,9 +13,13 @@ from engine.primitives import Value
 from engine.primitives.pointwise import MOST_OPERANDS
 from engine.program import Node
 from schemas import ActivationLayerInfo, DataType
+from schemas.data_type import AFFINE
 from schemas.values import Array
 
 _PRODUCTS = ("convolution", "deconvolution", "fully_connected")
+_MOST_STAGES = 16
+"""Of one chain. Each longer chain is checked anew, so with no limit planning would take quadratic time."""
+_MOST_F32 = float(np.finfo(np.float32).max)
 
 
 def fuse_into_products(b: Rewriter, node: Node) -> Value | None:
@@ -31,8 +35,14 @@ def fuse_into_products(b: Rewriter, node: Node) -> Value | None:
             or x.info.shape != node.output.info.shape
         ):
             continue
-        if (terms := _scale_and_shift(b, node, x)) and (inputs := _folded(b, product, *terms)):
-            return b.redo(product, inputs, activation=getattr(node.descriptor, "activation", None))
+        if terms := _scale_and_shift(b, node, x):
+            is_the_bias = "bias" not in product.inputs and (terms[0] == 1).all()
+            # A later product of whole numbers would pass an exact quotient on.
+            divides = node.operator.name == "elementwise" and node.descriptor.operation == "DIV"
+            if (is_the_bias or b.may_round(node, even_behind_products=divides)) and (
+                inputs := _folded(b, product, *terms)
+            ):
+                return b.redo(product, inputs, activation=getattr(node.descriptor, "activation", None))
         if node.operator.name == "activation":
             return b.redo(product, activation=_activation(node))
     return None
@@ -58,22 +68,40 @@ def _scale_and_shift(b: Rewriter, node: Node, x: Value) -> tuple[Array, Array] |
             return scale, terms.get("beta", 0) - terms["mean"] * scale
     (other,) = others.values()
     shape = (1,) * (x.info.rank - other.info.rank) + other.info.shape
-    if other.info.size != shape[axis] or descriptor.operation not in ("ADD", "MUL"):
+    if other.info.size != shape[axis] or descriptor.operation not in ("ADD", "MUL", "DIV"):
         return None
     numbers = ones * b.known(other).ravel()
+    if descriptor.operation == "DIV":
+        return (1 / numbers, 0 * ones) if x is node.inputs["a"] and numbers.all() else None
     return (ones, numbers) if descriptor.operation == "ADD" else (numbers, 0 * ones)
 
 
 def _folded(b: Rewriter, product: Node, scale: Array, shift: Array) -> dict[str, Value] | None:
+    """The product's new weights and bias, unless they are not constant or would overflow."""
     weights, bias = product.inputs["weights"], product.inputs.get("bias")
-    if not np.isfinite([scale, shift]).all() or (bias and not b.is_known(bias)):
+    if not (abs(scale) <= _MOST_F32).all() or (bias and not b.is_known(bias)):
+        return None
+    if bias:
+        with np.errstate(invalid="ignore"):
+            shift = shift + scale * b.known(bias)
+    if not (abs(shift) <= _MOST_F32).all():
         return None
     if (scale != 1).any():
         is_reshaped = product.operator.name == "convolution" and product.descriptor.weights_info.are_reshaped
         if is_reshaped or not b.is_fixed(weights) or b.made_by(weights, "dequantize"):  # Integers must stay so.
             return None
+        if (gain := abs(scale).max()) > 1 and gain * _greatest_weight(b, weights) > _MOST_F32:
+            return None
         weights = b.apply("MUL", weights, scale.reshape(-1, *[1] * (weights.info.rank - 1)))
-    return {"weights": weights, "bias": b.constant(shift + (scale * b.known(bias) if bias else 0), DataType.F32)}
+    return {"weights": weights, "bias": b.constant(shift, DataType.F32)}
+
+
+def _greatest_weight(b: Rewriter, weights: Value) -> float:
+    """The greatest magnitude among stored weights. Derived ones are not worked out, but taken to be up to 2¹⁰⁰."""
+    if weights not in b.program.constants:
+        return 2.0**100
+    values = b.known(weights)
+    return max(float(values.max()), -float(values.min()))
 
 
 def _activation(node: Node) -> ActivationLayerInfo:
@@ -89,6 +117,8 @@ def fuse_padding(b: Rewriter, node: Node) -> Value | None:
     if pad.descriptor.mode != "CONSTANT" or pad.descriptor.value or any(items + channels):
         return None
     (top, bottom), (left, right) = np.add(own.padding, [rows, columns]).tolist()
+    if max(top, bottom, left, right) >= 2**31:  # A descriptor cannot say so much.
+        return None
     sliding = {"pad_top": top, "pad_bottom": bottom, "pad_left": left, "pad_right": right, "round": own.round}
     return b.redo(node, pad.inputs, pad_stride_info=sliding | {"stride_x": own.stride_x, "stride_y": own.stride_y})
 
@@ -97,17 +127,27 @@ def chain_pointwise(b: Rewriter, node: Node) -> Value | None:
     if node.operator.name not in ("activation", "elementwise") or not is_f32(node):
         return None
     operands, stages = _as_chain(node)
-    commutes = stages[0] in ("ADD", "MUL")
-    for x, *others in [operands, operands[::-1]][: 1 + commutes]:
-        earlier = b.made_by(x, "activation", "elementwise", "chain", alone=True)
-        if earlier and is_f32(earlier) and not b.is_fixed(x):
+    orders = [operands, operands[::-1]] if stages[0] in ("ADD", "MUL") else [operands]
+    for x, *others in orders:
+        earlier = b.made_by(x, "activation", "elementwise", "chain", "dequantize", alone=True)
+        if earlier and _may_start_chain(earlier) and not b.is_fixed(x):
             first_operands, first_stages = _as_chain(earlier)
-            if first_operands[0].info.shape == node.output.info.shape and len(first_operands + others) <= MOST_OPERANDS:
+            fits = len(first_operands + others) <= MOST_OPERANDS and len(first_stages) < _MOST_STAGES
+            if fits and first_operands[0].info.shape == node.output.info.shape:
                 return b(CHAIN, *first_operands, *others, stages=first_stages + stages)
     return None
 
 
+def _may_start_chain(node: Node) -> bool:
+    if node.operator.name == "dequantize":
+        return node.inputs["input"].info.data_type in AFFINE
+    return node.operator is CHAIN or is_f32(node)
+
+
 def _as_chain(node: Node) -> tuple[list[Value], tuple[Any, ...]]:
+    """A node's operands and stages. A chain reads real values, so a `dequantize` takes no stage."""
+    if node.operator.name == "dequantize":
+        return [node.inputs["input"]], ()
     if node.operator.name == "elementwise":
         return [node.inputs["a"], node.inputs["b"]], (node.descriptor.operation,)
     return list(node.inputs.values()), node.descriptor.stages if node.operator is CHAIN else (_activation(node),)

@@ -1,15 +1,28 @@
 """Models spell 8-bit work as floats between `dequantize` and `quantize`. These rules make it work on the integers."""
 
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+
 import numpy as np
 
-from engine.graph.passes.rewriting import Rewriter
-from engine.operators.products import sum_scales
-from engine.operators.results import stored_alike
+from engine.affine import Affine
+from engine.graph.glue import LOOKUP
+from engine.graph.passes.rewriting import PRODUCTS, Rewriter
+from engine.graph.passes.simplify import is_f32, number_in
+from engine.operators.checks import channel_axis
+from engine.operators.products import are_bytes, sum_scales
+from engine.operators.results import rearranged, stored_alike
 from engine.primitives import Value
-from engine.program import Node
-from schemas import DataType
+from engine.program import Node, nodes_for
+from schemas import DataType, Tensor
 from schemas.data_type import AFFINE
+from schemas.values import Array
 
+_MOST_TABULATED = 16
+"""The nodes that one table may stand for."""
+_UNSEEN_STEPS = 1 / 64
+"""How far a float bias may be rounded, in steps of the quantized result."""
 _MOVES = (
     "permute",
     "slice",
@@ -21,46 +34,127 @@ _MOVES = (
     "space_to_batch_nd",
     "batch_to_space_nd",
 )
-_PRODUCTS = ("convolution", "deconvolution", "fully_connected", "gemm")
 _ON_REAL_VALUES = ("activation", "elementwise", "pooling", "softmax", "reduce", "concatenate", "l2_normalize")
+
+
+def tabulate(b: Rewriter, node: Node) -> Value | None:
+    """Arithmetic between a `dequantize` and a `quantize` of bytes is worked out for all 256, and looked up."""
+    if node.operator.name != "quantize" or not _is_byte(node.output):
+        return None
+    nodes = list(islice(_pointwise_nodes(b, node.inputs["input"]), _MOST_TABULATED))
+    if not nodes or (len(nodes) == 1 and nodes[0].operator.name == "activation"):  # That one makes its own table.
+        return None
+    made = {earlier.output for earlier in nodes}
+    operands = {x for earlier in nodes for x in earlier.inputs.values() if x not in made}
+    sources = [x for x in operands if number_in(b, x) is None]
+    if len(sources) != 1 or not (x := _integers(b, sources[0])) or not _is_byte(x):
+        return None
+    every_byte = np.arange(256, dtype=np.uint8).view(x.info.data_type.dtype)
+    tabulated = {sources[0]: b("dequantize", b.constant(Tensor.wrap(rearranged(x.info, [256]), every_byte)))}
+    for earlier in [*nodes_for([node.inputs["input"]], b.producers, operands.__contains__), node]:
+        inputs = {port: tabulated.get(value, value) for port, value in earlier.inputs.items()}
+        tabulated[earlier.output] = b.redo(earlier, inputs)
+    if not b.is_known(table := tabulated[node.output]):
+        return None
+    return b(LOOKUP, x, b.constant(Tensor.wrap(table.info, b.known(table))))
+
+
+def _pointwise_nodes(b: Rewriter, y: Value) -> Iterator[Node]:
+    """The F32 activations and arithmetic that lead to `y` with nothing else between, latest first."""
+    waiting, seen = [y], {y}
+    while waiting:
+        value = waiting.pop()
+        if (node := b.made_by(value, "activation", "elementwise")) and is_f32(node) and not b.is_fixed(value):
+            yield node
+            waiting += [x for x in dict.fromkeys(node.inputs.values()) if x not in seen]
+            seen.update(node.inputs.values())
+
+
+def _is_byte(x: Value) -> bool:
+    return x.info.itemsize == 1 and x.info.quantization_axis is None
 
 
 def delay_dequantizing(b: Rewriter, node: Node) -> Value | None:
     """What only moves values moves the integers."""
-    if not (x := _integers(b, node.inputs.get("input"))):
+    if not (x := _integers(b, node.inputs.get("input"))) or node.output.info.data_type is not DataType.F32:
         return None
     name, descriptor = node.operator.name, node.descriptor
     if name == "retag":
         moved = b.in_layout(b.reshape(x, descriptor.shape), descriptor.layout)
+    elif name == "pooling" and descriptor.pool_type == "MAX":
+        moved = b.redo(node, {"input": x}, output_data_type=None)
     elif (name in _MOVES and not (name == "pad" and descriptor.value)) or _only_picks(node):
         moved = b.redo(node, {"input": x})
     else:
         return None
-    return b("dequantize", moved) if node.output.info.data_type is DataType.F32 else None
+    return b("dequantize", moved)
 
 
 def take_integers(b: Rewriter, node: Node) -> Value | None:
+    """The node after a `dequantize` reads the integers themselves."""
     name, integers = node.operator.name, {port: _integers(b, x) for port, x in node.inputs.items()}
     if name == "quantize" and (x := integers["input"]):
-        return x if stored_alike(x.info, node.output.info) else b.redo(node, {"input": x})
-    if node.output.info.data_type is not DataType.F32 or b.is_fixed(node.output):
+        # q · scale / scale may fall just short of q, and then only rounding to nearest restores it.
+        restores = stored_alike(x.info, node.output.info) and node.descriptor.rounding_policy != "TO_ZERO"
+        return x if restores else b.redo(node, {"input": x})
+    if node.output.info.data_type is not DataType.F32 or all(map(b.is_fixed, node.inputs.values())):
         return None
     if name in _ON_REAL_VALUES and all(integers.values()):
         return b.redo(node, {port: x for port, x in integers.items() if x}, output_data_type=DataType.F32)
-    if name not in _PRODUCTS:
+    return _integer_product(b, node) if name in PRODUCTS else None
+
+
+def _integer_product(b: Rewriter, node: Node) -> Value | None:
+    x_port, w_port, bias_port = *node.operator.inputs, *node.operator.optional_inputs
+    x, w, bias = _integers(b, node.inputs[x_port]), _integers(b, node.inputs[w_port]), node.inputs.get(bias_port)
+    if not x or not w or not are_bytes(x.info, w.info):
         return None
-    ports = (*node.operator.inputs, *node.operator.optional_inputs)
-    x, w, bias = integers[ports[0]], integers[ports[1]], node.inputs.get(ports[2])
-    if not x or not w or x.info.itemsize > 1 or w.info.itemsize > 1:
+    scales, room = sum_scales(x.info, w.info), 2**31 - _greatest_sum(node, x, w)
+    if room <= 0 or scales.min() < np.finfo(np.float32).tiny or scales.max() == np.finfo(np.float32).max:
         return None
-    inputs = {ports[0]: x, ports[1]: w}
-    if bias:
-        with np.errstate(all="ignore"):
-            units = np.rint(b.known(bias).astype(np.float64) / sum_scales(x.info, w.info))
-        if not (abs(units) < 2**31).all():
-            return None
-        inputs[ports[2]] = b.constant(units, DataType.S32)
-    return b.redo(node, inputs, output_data_type=DataType.F32)
+    factors = {x_port: x, w_port: w}
+    if bias is None:
+        return b.redo(node, factors, output_data_type=DataType.F32)
+    # This comes first since the operator checks here that the weights' scales lie along the bias.
+    unbiased = b.redo(replace(node, inputs=factors), output_data_type=DataType.F32)
+    if (units := _in_units(b, node, bias, scales)) is not None and (abs(units) < room).all():
+        return b.redo(node, factors | {bias_port: b.constant(units, DataType.S32)}, output_data_type=DataType.F32)
+    if not is_f32(node):
+        return None
+    if node.operator.name == "gemm":
+        return b.apply("ADD", unbiased, bias) if node.descriptor.beta == 1 else None
+    sums = b.redo(b.producers[unbiased], activation=None)
+    y = b.apply("ADD", sums, b.reshape(bias, [-1] + [1] * (sums.info.rank - 1 - channel_axis(sums.info))))
+    activation = node.descriptor.activation
+    return b.activate(y, activation.function, activation.a, activation.b) if activation else y
+
+
+def _greatest_sum(node: Node, x: Value, w: Value) -> int:
+    """The greatest magnitude that a sum of the product can have, whatever the bytes are."""
+    if node.operator.name == "gemm":
+        depth = x.info.shape[-2 if node.descriptor.transpose_a else -1]
+    else:
+        depth = w.info.size // node.output.info.shape[channel_axis(node.output.info)]
+    return depth * _greatest_steps(x) * _greatest_steps(w)
+
+
+def _greatest_steps(x: Value) -> int:
+    limits, offsets = np.iinfo(x.info.data_type.dtype), Affine.of(x.info).offsets
+    return max(limits.max - int(offsets.min()), int(offsets.max()) - limits.min)
+
+
+def _in_units(b: Rewriter, node: Node, bias: Value, scales: Array) -> Array | None:
+    """The bias in whole units of the sums, unless rounding it to those would show in the result."""
+    if not b.is_known(bias):
+        return None
+    real = b.known(bias).astype(np.float64)
+    allowed = 4e-7 * abs(real)  # The roundings of a bias that was stored in those units.
+    reader = b.only_reader(node)
+    if reader and reader.operator.name == "quantize" and reader.output.info.data_type in AFFINE:
+        allowed = allowed + _UNSEEN_STEPS * Affine.of(reader.output.info).scales.min()
+    with np.errstate(invalid="ignore"):
+        units = np.rint(real / scales)
+        return units if (abs(units * scales - real) <= allowed).all() else None
 
 
 def give_integers(b: Rewriter, node: Node) -> Value | None:
@@ -68,7 +162,7 @@ def give_integers(b: Rewriter, node: Node) -> Value | None:
     if node.operator.name != "quantize" or node.descriptor.rounding_policy != "TO_NEAREST_EVEN":
         return None
     x, y = node.inputs["input"], node.output.info
-    earlier = b.made_by(x, *_PRODUCTS, *_ON_REAL_VALUES, alone=True)
+    earlier = b.made_by(x, *PRODUCTS, *_ON_REAL_VALUES, alone=True)
     if earlier and x.info.data_type is DataType.F32 and y.data_type in AFFINE and y.quantization_axis is None:
         return b.redo(earlier, output_data_type=y.data_type, output_quantization=y.quantization)
     return None
@@ -80,6 +174,4 @@ def _integers(b: Rewriter, real: Value | None) -> Value | None:
 
 
 def _only_picks(node: Node) -> bool:
-    if node.operator.name == "resample":
-        return all(taps.each == 1 for taps in node.descriptor.taps)
-    return node.operator.name == "pooling" and node.descriptor.pool_type == "MAX"
+    return node.operator.name == "resample" and all(taps.each == 1 for taps in node.descriptor.taps)

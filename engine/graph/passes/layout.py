@@ -37,7 +37,7 @@ class ChannelsLast:
         changes: dict[str, Any] = {}
         if name in _PRODUCTS and is_nchw and not getattr(node.descriptor, "winograd_info", None):
             maps = ["input", "weights"]
-        elif name in _BY_LAYOUT and is_nchw and has_twin:
+        elif has_twin and (name == "lookup" or (name in _BY_LAYOUT and is_nchw)):
             maps = ["input"]
         elif name in (*_BY_ELEMENT, *_AXES, *_PER_AXIS) and has_twin and node.output.info.rank == 4:
             maps, changes = list(node.inputs), _moved_fields(node)

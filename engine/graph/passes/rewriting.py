@@ -1,8 +1,7 @@
 """One pass over a program, in which a rule may replace each node by others."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,27 +9,64 @@ from engine.graph.builder import Builder
 from engine.primitives import Value
 from engine.program import Node, Program
 from schemas import OpserveError
+from schemas.data_type import FLOATS
+
+PRODUCTS = ("convolution", "deconvolution", "fully_connected", "gemm")
+
+
+class _DeclinedError(Exception):
+    """An operator does not take the inputs that a rule has offered it, so the node stays as it is."""
 
 
 class Rewriter(Builder):
-    """Holds the new program, up to the node in hand."""
+    """Holds the new program, up to the node in hand, and what is known of the readers of the old one's values."""
 
-    def __init__(self) -> None:
+    def __init__(self, old: Program) -> None:
         super().__init__()
-        self.readers = Counter[Value]()
+        self.program.inputs = old.inputs
+        for value, storage in old.constants.items():
+            self.adopt(value, storage)
+        self.readers = Counter([*old.outputs.values(), *(x for node in old.nodes for x in node.inputs.values())])
+        self._last_reader = {x: node for node in old.nodes for x in node.inputs.values()}
+        self._decisive = _decisive_values(old, until=PRODUCTS)
+        self._ever_decisive = _decisive_values(old, until=())
 
     def made_by(self, value: Value, *operators: str, alone: bool = False) -> Node | None:
         """The node that gives `value`, if it is one of these. With `alone`, only if nothing else reads the value."""
         node = self.producers.get(value)
         return node if node and node.operator.name in operators and not (alone and self.readers[value] > 1) else None
 
+    def only_reader(self, node: Node) -> Node | None:
+        """The node that reads the result of the node in hand, if nothing else does."""
+        return self._last_reader.get(node.output) if self.readers[node.output] == 1 else None
+
+    def may_round(self, node: Node, even_behind_products: bool = False) -> bool:
+        """Whether the result of the node in hand may change by a rounding, with no integer changing for it.
+
+        By default what lies behind a later product does not count, since its sums round in no fixed order anyway.
+        """
+        return node.output not in (self._ever_decisive if even_behind_products else self._decisive)
+
     def redo(self, node: Node, inputs: Mapping[str, Value] | None = None, **changes: Any) -> Value:
-        """`node` again, with other inputs or fields."""
-        descriptor = node.descriptor
-        stated = {name: getattr(descriptor, name) for name in descriptor.model_fields_set}
-        return self.add(
-            node.operator, {**node.inputs, **(inputs or {})}, stated | changes if changes else descriptor
-        ).output
+        """`node` again, with other inputs or fields. If its operator refuses those inputs, the rule ends there."""
+        inputs, descriptor = {**node.inputs, **(inputs or {})}, node.descriptor
+        node.operator.check_names(inputs)
+        if changes:
+            stated = {name: getattr(descriptor, name) for name in descriptor.model_fields_set}
+            descriptor = node.operator.read_descriptor(stated | changes)
+        try:
+            return self.add(node.operator, inputs, descriptor).output
+        except OpserveError:
+            raise _DeclinedError from None
+
+    def reshape(self, x: Value, shape: Sequence[int]) -> Value:
+        """`x` in another shape. If it has a scale for each channel and loses their axis, the rule ends there."""
+        try:
+            return super().reshape(x, shape)
+        except OpserveError:
+            if x.info.quantization_axis is None:
+                raise
+            raise _DeclinedError from None
 
 
 Rule = Callable[[Rewriter, Node], Value | None]
@@ -38,21 +74,41 @@ Rule = Callable[[Rewriter, Node], Value | None]
 
 
 def rewritten(program: Program, rule: Rule) -> Program:
-    b, moved = Rewriter(), dict[Value, Value]()
-    b.program.inputs = program.inputs
-    b.readers.update([*program.outputs.values(), *(x for node in program.nodes for x in node.inputs.values())])
-    for value, storage in program.constants.items():
-        b.adopt(value, storage)
+    b, moved = Rewriter(program), dict[Value, Value]()
     for node in program.nodes:
         node = replace(node, inputs={name: moved.get(x, x) for name, x in node.inputs.items()})
-        b.name, result = node.name, None
-        if len(node.outputs) == 1:
-            # Operators know best what they take, so a rule may just try. What it added is then pruned.
-            with suppress(OpserveError):
-                result = rule(b, node)
-        if result is None:
+        b.name = node.name
+        if (result := _replacement(b, node, rule)) is None:
             b.append(node)
         else:
-            moved[node.output] = result = b.retag(result, node.output.info)
+            moved[node.output] = result
             b.readers[result] += b.readers[node.output]
     return b.program.leading_to({name: moved.get(y, y) for name, y in program.outputs.items()})
+
+
+def _replacement(b: Rewriter, node: Node, rule: Rule) -> Value | None:
+    """What `rule` puts in the place of `node`. Whatever else it has added is pruned later."""
+    # Padded rows cannot be had by retagging another result.
+    if len(node.outputs) > 1 or node.output.info.row_stride:
+        return None
+    try:
+        result = rule(b, node)
+        return None if result is None else b.retag(result, node.output.info)
+    except _DeclinedError:
+        return None
+    except OpserveError as error:
+        # The program was valid before the pass, so the request is not to blame.
+        raise RuntimeError(f"a pass failed on the {node.operator.name} of the node {node.name!r}") from error
+
+
+def _decisive_values(program: Program, until: Collection[str]) -> set[Value]:
+    """The values from which a later node takes integers, as a cast, an arg max or `quantize` does.
+
+    One rounding can decide those. The search for them ends at the operators that `until` names.
+    """
+    decisive: set[Value] = set()
+    for node in reversed(program.nodes):
+        decides = any(y.info.data_type not in FLOATS or y in decisive for y in node.outputs.values())
+        if decides and node.operator.name not in until:
+            decisive.update(x for x in node.inputs.values() if x.info.data_type in FLOATS)
+    return decisive

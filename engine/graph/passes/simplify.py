@@ -1,7 +1,8 @@
 """Drops moves that move nothing, and finds the activations that exporters spell out in arithmetic."""
 
 import math
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from engine.graph.passes.rewriting import Rewriter
 from engine.operators.checks import axis_of
@@ -30,19 +31,18 @@ def order_of(permute: Node) -> list[int]:
 
 
 def find_activations(b: Rewriter, node: Node) -> Value | None:
-    if not is_f32(node) or b.is_fixed(node.output):
+    """Arithmetic with one number becomes a LINEAR activation, and x · gate(x) the activation that it spells."""
+    if not is_f32(node) or all(map(b.is_fixed, node.inputs.values())):
         return None
-    if node.operator.name == "activation" and node.descriptor.function == "LINEAR":
-        return _linear(b, node.inputs["input"], *node.descriptor.parameters)
+    if scaling := _scaling(b, node):
+        return _scaled(b, node, scaling)
     if node.operator.name != "elementwise":
         return None
     operation, first, second = node.descriptor.operation, node.inputs["a"], node.inputs["b"]
-    for x, other in (first, second), (second, first):
-        number = _number(b, other) if x.info.size == node.output.info.size else None
-        if number is not None and (found := _with_number(b, x, operation, number, x is first)):
-            return found
-        if operation == "MUL" and (found := _gated(b, x, other)):
-            return found
+    if operation == "POWER" and number_in(b, second) == 2:
+        return b.activate(first, "SQUARE")
+    if operation == "MUL":
+        return _gated(b, node, first, second) or _gated(b, node, second, first)
     return None
 
 
@@ -50,60 +50,107 @@ def is_f32(node: Node) -> bool:
     return all(x.info.data_type is DataType.F32 for x in (*node.inputs.values(), *node.outputs.values()))
 
 
-def _number(b: Rewriter, value: Value) -> float | None:
+def number_in(b: Rewriter, value: Value) -> float | None:
+    """The one finite number that `value` holds, if it is such a constant."""
     if value.info.size == 1 and b.is_known(value) and math.isfinite(number := b.known(value).item()):
         return float(number)
     return None
 
 
-def _with_number(b: Rewriter, x: Value, operation: str, number: float, x_is_first: bool) -> Value | None:
-    match operation, x_is_first:
-        case "ADD", _:
-            return _linear(b, x, 1, number)
-        case "SUB", _:
-            return _linear(b, x, 1, -number) if x_is_first else _linear(b, x, -1, number)
-        case "MUL", _:
-            return _linear(b, x, number, 0)
-        case "DIV", True if number:
-            return _linear(b, x, 1 / number, 0)
-        case "POWER", True if number == 2:
-            return b.activate(x, "SQUARE")
+class _Scaling(NamedTuple):
+    """factor · x + addend. Adding −0 changes no value, not even −0."""
+
+    x: Value
+    factor: float
+    addend: float = -0.0
+    is_exact: bool = True
+    """False for a division whose reciprocal is rounded: 41 · (1 / 41) is less than 1."""
+
+    @property
+    def adds_nothing(self) -> bool:
+        return self.addend == 0 and math.copysign(1, self.addend) < 0
+
+
+def _scaling(b: Rewriter, node: Node | None) -> _Scaling | None:
+    """What `node` does, if that is to scale and shift one tensor."""
+    if node is None or not is_f32(node):
+        return None
+    if node.operator.name == "activation" and node.descriptor.function == "LINEAR":
+        return _Scaling(node.inputs["input"], *node.descriptor.parameters)
+    if node.operator.name != "elementwise" or node.descriptor.operation not in ("ADD", "SUB", "MUL", "DIV"):
+        return None
+    first, second = node.inputs["a"], node.inputs["b"]
+    x, other = (second, first) if b.is_fixed(first) else (first, second)
+    if (number := number_in(b, other)) is None:
+        return None
+    match node.descriptor.operation:
+        case "ADD":
+            return _Scaling(x, 1, number)
+        case "SUB":
+            return _Scaling(x, 1, -number) if x is first else _Scaling(x, -1, number)
+        case "MUL":
+            return _Scaling(x, number)
+        case "DIV" if x is first and _is_normal(number) and _is_normal(1 / number):
+            return _Scaling(x, 1 / number, is_exact=abs(math.frexp(number)[0]) == 0.5)
     return None
 
 
-def _linear(b: Rewriter, x: Value, factor: float, addend: float) -> Value:
-    """Only an earlier factor joins it: an earlier addend may be what keeps the digits."""
-    if b.readers[x] <= 1 and (scaled := _undo(b, x, "LINEAR")) and not scaled[2]:
-        x, factor = scaled[0], factor * scaled[1]
-    return x if _are((factor, addend), 1, 0) else b.activate(x, "LINEAR", factor, addend or -0.0)
+def _is_normal(number: float) -> bool:
+    """Whether F32 holds `number` with all its digits."""
+    return 2.0**-126 <= abs(number) < 2.0**127
 
 
-def _undo(b: Rewriter, value: Value, function: str) -> tuple[Value, float, float] | None:
-    """The input and the parameters, if `value` comes from that activation."""
-    node = b.made_by(value, "activation")
-    if node and is_f32(node) and node.descriptor.function == function:
-        first, second = node.descriptor.parameters
-        return node.inputs["input"], first, second
+def _scaled(b: Rewriter, node: Node, scaling: _Scaling) -> Value | None:
+    """`node` as one activation, which takes in a factor just before it where that is safe."""
+    earlier = _scaling(b, b.made_by(scaling.x, "activation", alone=True))
+    if earlier and earlier.addend == 0 and b.may_round(node):
+        if scaling.factor == 1 and (earlier.adds_nothing or scaling.addend):
+            return _linear(b, _Scaling(earlier.x, earlier.factor, scaling.addend))
+        # Exporters spell out these activations with a factor too many, and divide by it afterwards.
+        is_gated = _undo(b, earlier.x, "HARD_SWISH") or _undo(b, earlier.x, "GELU")
+        if is_gated and _are([earlier.factor * scaling.factor], 1):
+            return _linear(b, _Scaling(earlier.x, 1, scaling.addend))
+    return _linear(b, scaling) if scaling.is_exact else None
+
+
+def _linear(b: Rewriter, scaling: _Scaling) -> Value:
+    if scaling.factor == 1 and scaling.adds_nothing:
+        return scaling.x
+    return b.activate(scaling.x, "LINEAR", scaling.factor, scaling.addend)
+
+
+def _undo(b: Rewriter, value: Value, function: str, *parameters: float) -> Value | None:
+    """The input, if `value` comes from that activation with those parameters."""
+    node = b.producers.get(value)
+    if function == "LINEAR":
+        scaling = _scaling(b, node)
+        return scaling.x if scaling and _are([scaling.factor, scaling.addend], *parameters) else None
+    if node and node.operator.name == "activation" and is_f32(node) and node.descriptor.function == function:
+        return node.inputs["input"] if _are(node.descriptor.parameters, *parameters) else None
     return None
 
 
-def _gated(b: Rewriter, x: Value, gate: Value) -> Value | None:
+def _gated(b: Rewriter, node: Node, x: Value, gate: Value) -> Value | None:
     """x · gate, if the gate is a function of x that makes a known activation of the product."""
     factor = 1.0
-    if (scaled := _undo(b, x, "LINEAR")) and not scaled[2] and b.readers[x] == 1:
-        x, factor = scaled[:2]
+    scaling = _scaling(b, b.producers.get(x))
+    if scaling and scaling.addend == 0 and b.readers[x] == 1:
+        x, factor = scaling.x, scaling.factor
     for function, gain, steps in _GATES:
-        value: Any = gate
-        for name, *parameters in steps:
-            undone = value and _undo(b, value, name)
-            value = undone[0] if undone and _are(undone[1:], *parameters) else None
-        if value is x:
+        # Only the hard gates are plain arithmetic, with one right result. The curves are approximated either way.
+        if function == "HARD_SWISH" and not b.may_round(node):
+            continue
+        value: Value | None = gate
+        for step in steps:
+            value = value and _undo(b, value, *step)
+        if value is x and _is_normal(factor * gain):
             b.readers[x] -= 1
-            return _linear(b, b.activate(x, function), factor * gain, 0)
+            factor = 1 if _are([factor * gain], 1) else factor * gain
+            return _linear(b, _Scaling(b.activate(x, function), factor))
     return None
 
 
-def _are(numbers: tuple[float, ...], *expected: float) -> bool:
+def _are(numbers: Sequence[float], *expected: float) -> bool:
     return all(math.isclose(x, y, rel_tol=2e-7) for x, y in zip(numbers, expected, strict=False))
 
 

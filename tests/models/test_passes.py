@@ -1,0 +1,163 @@
+"""Each pass is held to the program before it."""
+
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from engine import Engine
+from engine.graph import passes
+from engine.graph.passes.rewriting import rewritten
+from schemas import OpserveError, Tensor
+from tests.kernels.harness import engine_for
+from tests.models.making import Onnx, noise, planned
+from tests.models.programs import RandomProgram
+from tests.models.test_graphs import graph, node
+
+
+def results(engine, program, x):
+    runnable = passes.with_own_outputs(replace(program, nodes=list(program.nodes), outputs=dict(program.outputs)))
+    return [y.array for y in engine._compile(runnable, engine.backend).run({"x": x}).values()]
+
+
+def assert_same(got, want, what):
+    """Integers must be equal. Floats may differ by a few roundings, but not in what is NaN or infinite."""
+    if want.dtype.kind == "f":
+        greatest = abs(want[np.isfinite(want)]).max(initial=0)
+        np.testing.assert_allclose(got, want, rtol=0, atol=2e-6 * greatest + 1e-37, err_msg=what, strict=True)
+    else:
+        np.testing.assert_array_equal(got, want, what, strict=True)
+
+
+def test_each_pass_keeps_the_results_of_random_programs(cpu):
+    changed = Counter()
+    for seed in range(400):
+        drawn = RandomProgram(seed)
+        program, before = drawn.program, results(cpu, drawn.program, drawn.input)
+        for index, rule in enumerate(passes.rules()):
+            earlier, program = program, rewritten(program, rule)
+            if program.nodes != earlier.nodes:
+                changed[index] += 1
+                after = results(cpu, program, drawn.input)
+                for got, want in zip(after, before, strict=True):
+                    assert_same(got, want, f"seed {seed}, pass {index}")
+                before = after
+    assert min(changed[index] for index in range(len(passes.rules()))) >= 3, changed
+
+
+def chain(*operations, first="x"):
+    """A graph of these operators in a row. Each is a name, its further inputs and its descriptor."""
+    nodes = []
+    for index, (operator, inputs, descriptor) in enumerate(operations):
+        port = "a" if operator in ("elementwise", "gemm") else "input"
+        nodes.append(
+            node(f"n{index}", operator, {port: f"n{index - 1}.output" if index else first} | inputs, **descriptor)
+        )
+    return graph(*nodes, y=f"n{len(nodes) - 1}.output")
+
+
+def arithmetic(operation, other):
+    return "elementwise", {"b": other}, {"operation": operation}
+
+
+def quantize(scale, **fields):
+    return "quantize", {}, {"data_type": "QASYMM8_SIGNED", "quantization": {"scale": scale}} | fields
+
+
+TO_INTEGERS, DEQUANTIZE = ("cast", {}, {"data_type": "S32"}), ("dequantize", {}, {})
+PRODUCT = "fully_connected", {"weights": "w"}, {}
+
+
+def test_an_exact_quotient_stays_whole(engine, tmp_path):
+    m = Onnx(x=[4])
+    path = m.save(tmp_path / "m.onnx", m("Cast", m("Div", "x", 41.0), to=6))
+    (y,) = engine.load(path).run({"x": np.float32([41, 82, 123, 164])}).values()
+    assert y.array.tolist() == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize(
+    ("operations", "constants", "x", "y"),
+    [
+        ([PRODUCT, arithmetic("DIV", "k"), PRODUCT, TO_INTEGERS], {"w": [[1]], "k": 41}, [[41], [82]], [[1], [2]]),
+        ([PRODUCT, arithmetic("MUL", "k"), TO_INTEGERS], {"w": [[7, -6]], "k": 0.1}, [[10, 10]], [[1]]),
+        ([PRODUCT, arithmetic("MUL", "k")], {"w": [[2.0**127]], "k": 4}, [[2.0**-127 * 8]], [[32]]),
+        ([arithmetic("MUL", "k")] * 2, {"k": 2.0**100}, [2.0**-120], [2.0**80]),
+        ([arithmetic("MUL", "k"), arithmetic("DIV", "k")], {"k": 2.0**100}, [2.0**100], [np.inf]),
+        ([arithmetic("MUL", "k")], {"k": 1 + 2.0**-23}, [1], [1 + 2.0**-23]),
+        ([arithmetic("DIV", "k")], {"k": 2.0**-130}, [2.0**-120], [1024]),
+        (
+            [arithmetic("ADD", "k"), ("activation", {}, {"function": "LINEAR", "a": -1, "b": -0.0})],
+            {"k": 0},
+            [-0.0],
+            [-0.0],
+        ),
+    ],
+)
+def test_arithmetic_is_not_reordered_where_that_shows(cpu, operations, constants, x, y):
+    model = cpu.graph(chain(*operations), ["x"], {name: np.float32(k) for name, k in constants.items()})
+    got = model.run({"x": np.float32(x)})["y"].array
+    assert (got.tolist(), np.signbit(got).tolist()) == (y, np.signbit(y).tolist())
+
+
+def bytes_of(values, **quantization):
+    return Tensor(np.int8(values), data_type="QASYMM8_SIGNED", quantization={"scale": 1} | quantization)
+
+
+def integer_product(operator, inputs, **descriptor):
+    dequantized = node("rx", "dequantize", "x"), node("rw", "dequantize", "w")
+    return graph(*dequantized, node("p", operator, inputs, **descriptor), y="p.output")
+
+
+@pytest.mark.parametrize("is_constant", [True, False])
+def test_a_float_bias_keeps_its_fraction(engine, is_constant):
+    stated = integer_product("fully_connected", {"input": "rx.output", "weights": "rw.output", "bias": "b"})
+    inputs, constants = {"x": bytes_of([[1, 2]])}, {"w": bytes_of([[1, 1], [2, 0]])}
+    (constants if is_constant else inputs)["b"] = np.float32([0.25, -0.375])
+    model = engine.graph(stated, inputs, constants)
+    assert model.run(inputs)["y"].array.tolist() == [[3.25, 1.625]]
+    assert "dequantize" not in planned(model, inputs)
+
+
+def test_sums_that_would_overflow_s32_stay_in_floats(cpu):
+    full = bytes_of(np.full((1, 1 << 17), -128))
+    stated = integer_product("fully_connected", {"input": "rx.output", "weights": "rw.output"})
+    assert cpu.graph(stated, ["x"], {"w": full}).run({"x": full})["y"].array.tolist() == [[2**31]]
+
+
+def test_weights_may_have_their_scales_along_the_depth(cpu):
+    stated = integer_product("gemm", {"a": "rx.output", "b": "rw.output", "c": "c"})
+    constants = {"w": bytes_of(np.ones((3, 2)), scale=[1, 2, 4], axis=0), "c": np.float32([1, 2])}
+    assert cpu.graph(stated, ["x"], constants).run({"x": bytes_of([[1, 1, 1]])})["y"].array.tolist() == [[8, 9]]
+
+
+def test_arithmetic_between_bytes_is_one_exact_table(engine):
+    x = bytes_of(np.arange(-128, 128))
+    stated = chain(DEQUANTIZE, arithmetic("DIV", "k"), quantize(1, rounding_policy="TO_ZERO"))
+    model = engine.graph(stated, ["x"], {"k": np.float32(41)})
+    assert planned(model, {"x": x}) == ["lookup"]
+    np.testing.assert_array_equal(model.run({"x": x})["y"].array, np.trunc(np.arange(-128, 128) / 41))
+
+
+def test_the_reference_runs_the_nodes_as_they_are_stated():
+    reference, x, w, k = engine_for("reference"), noise(5, 9), noise(4, 9), np.float32(0.1)
+    sums = reference.run("fully_connected", {"input": x, "weights": w})["output"].array
+    model = reference.graph(chain(PRODUCT, arithmetic("MUL", "k")), ["x"], {"w": w, "k": k})
+    np.testing.assert_array_equal(model.run({"x": x})["y"].array, sums * k)
+
+
+@pytest.mark.parametrize(
+    "typo",
+    [
+        lambda b, node: b.redo(node, fucntion="RELU"),
+        lambda b, node: b.redo(node, {"inptu": node.inputs["input"]}),
+        lambda b, node: b("activatoin", node.inputs["input"]),
+        lambda b, node: b.activate(node.inputs["input"], "RELUU"),
+        lambda b, node: node.inputs["inptu"],
+    ],
+)
+def test_a_typo_in_a_pass_is_our_fault(monkeypatch, typo):
+    monkeypatch.setattr(passes, "rules", lambda: [typo])
+    with pytest.raises((RuntimeError, KeyError)) as failure:
+        Engine("cpu", 1).graph(chain(("activation", {}, {"function": "ABS"})), ["x"]).run({"x": noise(2)})
+    assert not isinstance(failure.value, OpserveError)
