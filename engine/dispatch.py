@@ -1,21 +1,29 @@
 """`auto`: the CPU, unless a GPU has measured faster on this host for such work, transfers included.
 
 Once work of some kind and size has come a few times and taken the CPU a while, a background thread times both back
-ends on its inputs. So no request waits for a driver or a compiler. If the GPU fails, the CPU answers and says so.
+ends on its inputs, and compares their results. So no request waits for a driver or a compiler. If the GPU fails, the
+CPU answers and says so. If its results differ, it is dropped.
 """
 
+import atexit
+import logging
 import threading
 from collections.abc import Callable, Hashable, Mapping
+from copy import deepcopy
 from dataclasses import dataclass
-from functools import cached_property
+from enum import Enum
+from functools import cached_property, partial
 from time import monotonic, perf_counter
 
+from engine.agreement import agree, values_of
 from engine.backend import Backend
 from engine.cache import Cache
+from engine.layers import run_layer_by_layer
 from engine.opencl.backend import OpenClBackend
-from engine.plan import Outputs, Plan, TensorLike
-from engine.program import Program
-from schemas import BackendUnavailableError, OpserveError, UnsupportedError
+from engine.outline import Guard
+from engine.plan import Outputs, Plan, TensorLike, as_tensor
+from engine.program import Node, Program
+from schemas import BackendUnavailableError, OpserveError, Tensor, UnsupportedError
 from schemas.options import BackendName
 
 CPU_ONLY_WORK = 1 << 18
@@ -26,6 +34,11 @@ _RUNS_BEFORE_TRIAL = 3
 _TRIAL_ROUNDS = 4
 _VERDICT_SECONDS = 600
 _REST_SECONDS = 60
+_EXIT_SECONDS = 1
+_TOLERANCE = 1e-3
+"""How far the GPU's floats may lie from the CPU's, as a share of an output's greatest value."""
+
+_logger = logging.getLogger("opserve")
 
 
 @dataclass
@@ -39,6 +52,8 @@ class Dispatcher:
     def __init__(self, cpu: Backend, gpu: OpenClBackend) -> None:
         self.cpu, self.gpu = cpu, gpu
         self.fallbacks = 0
+        self.mismatches = 0
+        """The trials in which the GPU's results differed from the CPU's. After one, `auto` no longer uses it."""
         self.trial: threading.Thread | None = None
         self._verdicts: Cache[_Verdict] = Cache(4096)
         self._resting_until = 0.0
@@ -55,8 +70,8 @@ class Dispatcher:
 
     @property
     def resting(self) -> bool:
-        """Whether the GPU is being left alone after a failure."""
-        return monotonic() < self._resting_until
+        """Whether the GPU is being left alone: for a while after a failure, and for good after a wrong result."""
+        return self.mismatches > 0 or monotonic() < self._resting_until
 
     def note_fallback(self) -> None:
         with self._lock:
@@ -66,7 +81,9 @@ class Dispatcher:
     def start_trial(self, plan: "_AutoPlan", inputs: Mapping[str, TensorLike]) -> None:
         with self._lock:
             if not self.resting and not (self.trial and self.trial.is_alive()):
-                self.trial = threading.Thread(target=self._try, args=(plan, dict(inputs)), name="opserve-trial")
+                # The caller goes on to reuse its buffers, and both back ends must see the same values.
+                copies = {name: _copy(given) for name, given in inputs.items()}
+                self.trial = threading.Thread(target=self._try, args=(plan, copies), name="opserve-trial", daemon=True)
                 self.trial.start()
 
     @cached_property
@@ -74,18 +91,66 @@ class Dispatcher:
         return self.gpu.has_gpu()
 
     def _try(self, plan: "_AutoPlan", inputs: Mapping[str, TensorLike]) -> None:
-        cpu = gpu = float("inf")
+        # The process does not wait for a driver that hangs, but a kernel that is about to end is not cut off.
+        atexit.register(wait := partial(threading.current_thread().join, _EXIT_SECONDS))
+        on_gpu, lasts = False, float(_VERDICT_SECONDS)
         try:
-            for attempt in range(_TRIAL_ROUNDS if self._has_gpu else 0):
-                cpu, gpu = min(cpu, _seconds(plan.on_cpu, inputs)), min(gpu, _seconds(plan.on_gpu, inputs))
-                if attempt and gpu > 3 * cpu:  # The first run also pays for buffers.
-                    break
-        except (OpserveError, MemoryError):
-            plan.verdict.on_gpu, plan.verdict.expires = False, monotonic() + _VERDICT_SECONDS
-            return
-        plan.verdict.on_gpu = gpu < 0.9 * cpu
+            on_gpu, lasts = self._judge(plan, inputs) if self._has_gpu else (False, float("inf"))
+        except (OpserveError, MemoryError) as error:
+            _logger.info("the GPU could not be tried: %s", error)
+        finally:
+            plan.verdict.on_gpu, plan.verdict.expires = on_gpu, monotonic() + lasts
+            atexit.unregister(wait)
+
+    def _judge(self, plan: "_AutoPlan", inputs: Mapping[str, TensorLike]) -> tuple[bool, float]:
+        """Whether the GPU is to take such work, and for how many seconds that holds."""
+        expected = plan.on_cpu.run(inputs)
+        if not any(values_of(y).any() for y in expected.values()):  # A dead device would pass on a blank frame.
+            return plan.verdict.on_gpu, _REST_SECONDS
+        if not self._is_right(plan, inputs, expected):
+            return False, _VERDICT_SECONDS
+        cpu = gpu = float("inf")
+        for attempt in range(_TRIAL_ROUNDS):
+            cpu, gpu = min(cpu, _seconds(plan.on_cpu, inputs)), min(gpu, _seconds(plan.on_gpu, inputs))
+            if (attempt and gpu > 3 * cpu) or not threading.main_thread().is_alive():
+                break
         # A close race can turn with the load and the temperature, so it is run again later.
-        plan.verdict.expires = monotonic() + _VERDICT_SECONDS if gpu < 3 * cpu else float("inf")
+        return gpu < 0.9 * cpu, _VERDICT_SECONDS if gpu < 3 * cpu else float("inf")
+
+    def _is_right(self, plan: "_AutoPlan", inputs: Mapping[str, TensorLike], expected: Outputs) -> bool:
+        """Whether the GPU gives the `expected` results. It is dropped if some operator is to blame."""
+        got, program = plan.on_gpu.run(inputs), plan.program()
+        producers = {y: node for node in program.nodes for y in node.outputs.values()}
+        for node in program.nodes:
+            if node.operator.name == "retag":  # It only renames the result of another node.
+                producers[node.output] = producers.get(node.inputs["input"], node)
+        makers = {name: program.lone or producers[program.outputs[name]] for name in expected}
+        if all(agree(makers[name], got[name], y, _TOLERANCE) for name, y in expected.items()):
+            return True
+        # In a network one permitted rounding may spread, and that is no fault of the device.
+        if wrong := program.lone or self._first_wrong_layer(program, inputs):
+            self.mismatches += 1
+            _logger.error(
+                "the GPU %s is dropped from auto, since its %s differs from the CPU's", got.device, wrong.operator.name
+            )
+        return False
+
+    def _first_wrong_layer(self, program: Program, inputs: Mapping[str, TensorLike]) -> Node | None:
+        """The first node whose results differ when both back ends give it the same inputs."""
+        wrong: list[Node] = []
+
+        def run_layer(node: Node, alone: Program, tensors: dict[str, Tensor]) -> Mapping[str, Tensor]:
+            computed = Plan(alone, self.cpu).run(tensors)
+            if not wrong:
+                got = node.operator.finish(Plan(alone, self.gpu).run(tensors), node.descriptor)
+                expected = node.operator.finish(computed, node.descriptor)
+                if not all(agree(node, got[name], y, _TOLERANCE) for name, y in expected.items()):
+                    wrong.append(node)
+            return computed
+
+        tensors = {name: as_tensor(name, given) for name, given in inputs.items()}
+        run_layer_by_layer(program, tensors, partial(Plan, backend=self.cpu), run_layer)
+        return wrong[0] if wrong else None
 
 
 class _AutoPlan(Plan):
@@ -93,12 +158,12 @@ class _AutoPlan(Plan):
         self.on_cpu = on_cpu
         self.inputs, self.outputs = self.on_cpu.inputs, self.on_cpu.outputs
         self.verdict = verdict
-        self._program = program
+        self.program = program
         self._dispatcher = dispatcher
 
     @cached_property
     def on_gpu(self) -> Plan:
-        return Plan(self._program(), self._dispatcher.gpu)
+        return Plan(self.program(), self._dispatcher.gpu)
 
     @property
     def backend(self) -> BackendName:
@@ -108,13 +173,13 @@ class _AutoPlan(Plan):
     def device(self) -> str:
         return self._likely().device
 
-    def run(self, inputs: Mapping[str, TensorLike]) -> Outputs:
+    def run(self, inputs: Mapping[str, TensorLike], guard: Guard | None = None) -> Outputs:
         start, verdict = perf_counter(), self.verdict
         try:
-            outputs = self._chosen().run(inputs)
+            outputs = self._chosen().run(inputs, guard)
         except BackendUnavailableError as error:
             self._dispatcher.note_fallback()
-            outputs = self.on_cpu.run(inputs)
+            outputs = self.on_cpu.run(inputs, guard)
             outputs.fallback = error.detail
         if verdict.expires < monotonic() and perf_counter() - start > _LEAST_SECONDS:
             verdict.slow_runs += 1
@@ -142,11 +207,20 @@ def _seconds(plan: Plan, inputs: Mapping[str, TensorLike]) -> float:
     return perf_counter() - start
 
 
+def _copy(given: TensorLike) -> TensorLike:
+    return Tensor.wrap(given.info, given.storage.copy()) if isinstance(given, Tensor) else deepcopy(given)
+
+
+def _choices(node: Node) -> list[Enum]:
+    """The fields that pick among kernels, as an activation's function does."""
+    return [field for _, field in node.descriptor if isinstance(field, Enum)]
+
+
 def _kind_of(program: Program) -> Hashable:
-    """Programs of one kind share a verdict: the same operators and types, and sizes within a factor of two."""
+    """Programs of one kind share a verdict: the same operators, choices and types, and sizes within a factor of two."""
     ends = [value.info for value in (*program.inputs.values(), *program.outputs.values())]
     return (
-        tuple(node.operator.name for node in program.nodes),
+        tuple((node.operator.name, *_choices(node)) for node in program.nodes),
         tuple((info.data_type, info.layout, info.format, info.nbytes.bit_length()) for info in ends),
         program.work.bit_length(),
     )

@@ -18,7 +18,7 @@ from engine.graph.network import Network
 from engine.importers.folder import ModelFolder
 from engine.opencl.backend import OpenClBackend
 from engine.operator import Operator
-from engine.outline import Outline
+from engine.outline import Guard, Outline
 from engine.plan import Outputs, Plan, TensorLike, as_tensor
 from engine.program import Program
 from engine.reference import ReferenceBackend
@@ -83,6 +83,11 @@ class Engine:
         """How often `auto` has answered from the CPU because the GPU failed."""
         return self._dispatcher.fallbacks
 
+    @property
+    def mismatches(self) -> int:
+        """How often a trial of `auto` has found that the GPU's results differ from the CPU's."""
+        return self._dispatcher.mismatches
+
     def run(
         self,
         operator: str,
@@ -91,10 +96,12 @@ class Engine:
         *,
         backend: str | None = None,
         refs: Mapping[str, Hashable] | None = None,
+        guard: Guard | None = None,
     ) -> Outputs:
         """Run one operator. The outputs stay valid for as long as they are held.
 
         `refs` names the contents of inputs that never change. Weights with such a name are packed only once.
+        `guard` may refuse to list the records that are found.
         """
         declared = find_operator(operator)
         checked_descriptor = declared.read_descriptor(descriptor)
@@ -104,7 +111,7 @@ class Engine:
             named = {name: refs[name] for name in declared.weights if refs and name in refs}
             steady = dict.fromkeys(declared.steady_inputs(checked_descriptor)) | named
             checked = self._with_weights(checked, tensors, steady) if steady else checked
-        return self._plan(checked, backend).run({name: tensors[name] for name in checked.program.inputs})
+        return self._plan(checked, backend).run({name: tensors[name] for name in checked.program.inputs}, guard)
 
     def configure(
         self,

@@ -1,6 +1,8 @@
 """`auto`, with the device that is present posing as a GPU, and timings that the test makes up."""
 
 import json
+import threading
+from functools import partial
 
 import numpy as np
 import pyopencl as cl
@@ -13,6 +15,7 @@ from schemas import BackendUnavailableError
 from service.jobs import Account, Jobs
 from service.settings import Settings
 from service.wire.body import Body
+from tests.models.test_graphs import graph, node
 
 X = {"input": np.random.default_rng(0).integers(0, 256, 600_000, np.uint8)}
 
@@ -22,10 +25,11 @@ def settle(monkeypatch):
     monkeypatch.setattr(dispatch, "_LEAST_SECONDS", 0)
     monkeypatch.setattr(backend, "gpu_nodes", lambda: ["/dev/mali0"])
 
-    def settle(engine, gpu_seconds, is_gpu=True):
+    def settle(engine, gpu_seconds, is_gpu=True, inputs=X, run=None):
         monkeypatch.setattr(discovery, "is_gpu", lambda device: is_gpu)
         monkeypatch.setattr(dispatch, "_seconds", lambda plan, x: 1 if plan.run(x).backend == "cpu" else gpu_seconds)
-        assert [engine.run("mean_stddev", X).backend for _ in range(3)] == ["cpu"] * 3
+        run = run or partial(engine.run, "mean_stddev")
+        assert [run(inputs).backend for _ in range(3)] == ["cpu"] * 3
         engine._dispatcher.trial.join()
         return engine
 
@@ -83,3 +87,67 @@ def test_a_reply_tells_of_a_fallback(settle, monkeypatch):
     reply = jobs.run_operator(OPERATORS["mean_stddev"], None, body).run(body, account)
     assert json.loads(b"".join(reply.parts))["fallback"] == account.fallback
     assert account.backend == "cpu"
+
+
+def spoil(monkeypatch, engine, change):
+    """The device's results pass through `change`."""
+    gpu = engine._backends["opencl"]
+    compile_program = gpu.compile
+
+    def compile_spoilt(program):
+        execute = compile_program(program)
+        return lambda inputs: [change(y) for y in execute(inputs)]
+
+    monkeypatch.setattr(gpu, "compile", compile_spoilt)
+    return engine
+
+
+@pytest.mark.parametrize("change", [np.zeros_like, lambda y: y + (y.dtype.kind != "f"), lambda y: y + y // 100])
+def test_a_quick_device_with_wrong_results_is_dropped(settle, monkeypatch, caplog, change):
+    engine = settle(spoil(monkeypatch, Engine(), change), 0.5)
+    outputs = engine.run("mean_stddev", X)
+    assert (outputs.backend, outputs["sum"].array, engine.mismatches) == ("cpu", X["input"].sum(), 1)
+    assert "its mean_stddev differs from the CPU's" in caplog.text
+    trial = engine._dispatcher.trial
+    assert {engine.run("cast", X, {"data_type": "F32"}).backend for _ in range(5)} == {"cpu"}
+    assert engine._dispatcher.trial is trial
+
+
+def test_a_blank_frame_proves_nothing(settle, monkeypatch):
+    engine = settle(spoil(monkeypatch, Engine(), np.zeros_like), 0.5, inputs={"input": 0 * X["input"]})
+    assert engine.run("mean_stddev", X)["sum"].array == X["input"].sum()
+
+
+@pytest.mark.parametrize(
+    ("change", "winner", "mismatches"),
+    [
+        (lambda y: y, "opencl", 0),
+        (np.zeros_like, "cpu", 1),
+        (lambda y: y * np.float32(1 - 1e-7) if y.dtype.kind == "f" else y, "opencl", 0),
+    ],
+)
+def test_a_network_is_tried_too(settle, monkeypatch, change, winner, mismatches):
+    engine = spoil(monkeypatch, Engine(), change)
+    real, shares = node("real", "cast", "input", data_type="F32"), node("shares", "l2_normalize", "real.output", axis=0)
+    model = engine.graph(graph(real, shares, y="shares.output"), X)
+    settle(engine, 0.5, run=model.run)
+    assert (model.run(X).backend, engine.mismatches) == (winner, mismatches)
+
+
+def test_the_trial_has_its_own_inputs_and_lets_the_process_end(monkeypatch):
+    engine, frame, reused, seen = Engine(), X["input"].copy(), threading.Event(), []
+
+    def judge(plan, inputs):
+        reused.wait(60)
+        seen.append(inputs["input"].array.sum())
+        return False, 1
+
+    monkeypatch.setattr(dispatch, "_LEAST_SECONDS", 0)
+    monkeypatch.setattr(engine._dispatcher.gpu, "has_gpu", lambda: True)
+    monkeypatch.setattr(engine._dispatcher, "_judge", judge)
+    for _ in range(3):
+        engine.run("mean_stddev", {"input": frame})
+    frame[:] = 0
+    reused.set()
+    engine._dispatcher.trial.join()
+    assert (seen, engine._dispatcher.trial.daemon) == ([X["input"].sum()], True)
