@@ -1,6 +1,15 @@
 cmake_minimum_required(VERSION 3.18)
 project(opserve LANGUAGES CXX)
 
+set(oldest_GNU 11)
+set(oldest_Clang 15)
+set(oldest ${oldest_${CMAKE_CXX_COMPILER_ID}})
+if(oldest AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS oldest)
+  # The leading space keeps CMake from wrapping the line.
+  message(FATAL_ERROR " opserve needs GCC ${oldest_GNU} or Clang ${oldest_Clang} or newer, and ${CMAKE_CXX_COMPILER}"
+    " is version ${CMAKE_CXX_COMPILER_VERSION}; set CXX to another compiler")
+endif()
+
 option(OPSERVE_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
 set(OPSERVE_ISAS "" CACHE STRING "The instruction sets to build, for a test that needs only some")
 
@@ -70,9 +79,10 @@ endfunction()
 add_kernels(baseline baseline.hpp)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_kernels(avx2 avx2.hpp -mavx2 -mfma -mf16c -mtune=skylake)
+  # GCC 12 warns that its own intrinsics use uninitialized values.
   set(avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma -mf16c -mprfchw
     -mtune=skylake-avx512 -mprefer-vector-width=512
-    -Wno-uninitialized -Wno-maybe-uninitialized) # GCC 12 warns of its own intrinsics.
+    $<$<CXX_COMPILER_ID:GNU>:-Wno-uninitialized> $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
   add_kernels(avx512 avx512.hpp ${avx512})
   extend_kernels(avx512-vnni avx512 avx512.hpp ${avx512} -mavx512vnni)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")

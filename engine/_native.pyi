@@ -8,6 +8,9 @@ def instruction_sets() -> list[tuple[str, bool]]:
 def thin(points: Any, count: int, distance: float, kept: Any, /) -> None:
     """Sets the bool of each F64 (x, y) that is at least `distance` from all earlier ones that are kept."""
 
+def reusable_bytes() -> int:
+    """The size of the blocks that are kept for reuse."""
+
 def give_back() -> None:
     """Returns the blocks that are kept for reuse, and the heap's free pages, to the system."""
 

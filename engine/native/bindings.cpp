@@ -76,6 +76,7 @@ NB_MODULE(_native, module) {
   module.def("cpu_features", cpu_features);
   module.def("instruction_sets", instruction_sets);
   module.def("thin", thin_points);
+  module.def("reusable_bytes", reusable_bytes);
   module.def("give_back", give_back);
 
   nb::class_<Block>(module, "Block", nb::type_slots(kBlockSlots)).def(nb::init<size_t>());

@@ -20,6 +20,7 @@ namespace {
 void* acquire(size_t size) { return ::operator new(size); }
 void release(void* data, size_t) { ::operator delete(data); }
 void release_kept() {}
+size_t count_kept() { return 0; }
 
 #else
 
@@ -89,12 +90,19 @@ void release_kept() {
   bytes_kept = 0;
 }
 
+size_t count_kept() {
+  std::lock_guard lock(mutex);
+  return bytes_kept;
+}
+
 #endif
 
 }  // namespace
 
 Block::Block(size_t size) : data_(acquire(size)), size_(size) {}
 Block::~Block() { release(data_, size_); }
+
+size_t reusable_bytes() { return count_kept(); }
 
 void give_back() {
   release_kept();

@@ -21,6 +21,9 @@ class Block {
   size_t size_;
 };
 
+// The size of the blocks that are kept for reuse.
+size_t reusable_bytes();
+
 // Returns the blocks that are kept for reuse, and the free pages of the heap, to the system.
 void give_back();
 

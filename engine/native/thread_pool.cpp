@@ -47,7 +47,10 @@ void ThreadPool::stop() {
 }
 
 void ThreadPool::dispatch(size_t tasks, Task task, const void* context, size_t scratch_bytes) {
-  const size_t threads = tasks > 1 ? shares_.size() : 1;
+  // Fewer threads take part where each needs much scratch, so that a request's memory does not grow with the cores.
+  constexpr size_t kMostScratchBytes = 64 << 20;
+  const size_t affordable = std::max<size_t>(kMostScratchBytes / std::max<size_t>(scratch_bytes, 1), 1);
+  const size_t threads = tasks > 1 ? std::min(shares_.size(), affordable) : 1;
   std::optional<Block> block;
   char* scratch = scratch_bytes ? static_cast<char*>(block.emplace(threads * scratch_bytes).data()) : nullptr;
   if (threads == 1 || busy_.exchange(true)) {
@@ -58,6 +61,7 @@ void ThreadPool::dispatch(size_t tasks, Task task, const void* context, size_t s
   context_ = context;
   scratch_ = scratch;
   scratch_bytes_ = scratch_bytes;
+  takers_ = threads;
   for (size_t thread = 0; thread < threads; ++thread) {
     shares_[thread].next.store(tasks * thread / threads, std::memory_order_relaxed);
     shares_[thread].end = tasks * (thread + 1) / threads;
@@ -72,8 +76,8 @@ void ThreadPool::dispatch(size_t tasks, Task task, const void* context, size_t s
 }
 
 void ThreadPool::take_tasks(size_t thread) {
-  for (size_t i = 0; i < shares_.size(); ++i) {
-    Share& share = shares_[(thread + i) % shares_.size()];
+  for (size_t i = 0; i < takers_; ++i) {
+    Share& share = shares_[(thread + i) % takers_];
     for (size_t index; (index = share.next.fetch_add(1, std::memory_order_relaxed)) < share.end;) {
       task_(context_, index, scratch_ + thread * scratch_bytes_);
     }
@@ -86,7 +90,7 @@ void ThreadPool::help(size_t thread) {
     last_job = job_;
     if (stopping_) return;
     ++working_;
-    if (open_) take_tasks(thread);
+    if (open_ && thread < takers_) take_tasks(thread);
     --working_;
   }
 }

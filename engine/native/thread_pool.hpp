@@ -46,6 +46,7 @@ class ThreadPool final : public Workers {
   const void* context_ = nullptr;
   char* scratch_ = nullptr;
   size_t scratch_bytes_ = 0;
+  size_t takers_ = 0;  // The threads that take part in the job.
   std::atomic<bool> busy_{false};
   std::atomic<bool> open_{false};
   std::atomic<bool> stopping_{false};

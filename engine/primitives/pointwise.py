@@ -62,7 +62,10 @@ class Pointwise(Primitive):
 
 @dataclass(frozen=True)
 class IntegerPointwise(Primitive):
-    """The exact result for two integers of one type, clamped to it or wrapped."""
+    """The exact result for two integers of one type, clamped to it or wrapped.
+
+    DIV and POWER drop the fraction, and give 0 for a division by zero. POWER always wraps.
+    """
 
     target: Value
     a: Value

@@ -93,12 +93,12 @@ struct Functions {
     const I32 tiny = size < 0x1p-126f, whole = to_integer<Rounding::kTowardZero>(steps);
     F32 result = positive_power(tiny ? size * 0x1p24f : size, tiny ? splat(-24.0f) : F32{}, exponent);
     const F32 limit = (size > 1) == (exponent > 0) ? splat(kInfinity) : F32{};
-    result = (size == 0) | (size == kInfinity) | (steps == kInfinity) ? limit : result;
+    result = ((size == 0) | (size == kInfinity) | (steps == kInfinity)) ? limit : result;
     const I32 fraction = (steps < 0x1p23f) & (to_f32(whole) != steps),
               odd = (steps < 0x1p24f) & ~fraction & -(whole & 1);
     result = bits_as<F32>(bits_as<U32>(size == 1 ? size : result) | (sign_bit(base) & bits_as<U32>(odd)));
     const I32 undefined = (base != base) | (exponent != exponent) | ((base < 0) & (size < kInfinity) & fraction);
-    return (exponent == 0) | (base == 1) ? splat(1.0f) : undefined ? splat(__builtin_nanf("")) : result;
+    return ((exponent == 0) | (base == 1)) ? splat(1.0f) : undefined ? splat(__builtin_nanf("")) : result;
   }
 
  private:

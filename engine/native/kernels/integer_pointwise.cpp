@@ -20,6 +20,13 @@ struct Exact {
   static T greatest(T a, T b) { return std::max(a, b); }
   static Sum distance(T a, T b) { return Sum(greatest(a, b)) - least(a, b); }
   static Product prelu(T a, T b) { return a > 0 ? a : multiply(a, b); }
+  static Sum divide(T a, T b) { return b ? Sum(a) / b : 0; }
+  static T power(T a, T b) {
+    if (Sum(b) < 0 && std::abs(Sum(a)) != 1) return 0;
+    uint32_t result = 1, square = a;
+    for (uint32_t bits = b; bits; bits /= 2, square *= square) result *= bits % 2 ? square : 1;
+    return result;
+  }
 };
 
 template <class T, auto kFunction>
@@ -44,7 +51,8 @@ class IntegerPointwise final : public Step {
         {"ADD", combine<T, Exact<T>::add>},      {"SUB", combine<T, Exact<T>::subtract>},
         {"MUL", combine<T, Exact<T>::multiply>}, {"MIN", combine<T, Exact<T>::least>},
         {"MAX", combine<T, Exact<T>::greatest>}, {"ABS_DIFF", combine<T, Exact<T>::distance>},
-        {"PRELU", combine<T, Exact<T>::prelu>},
+        {"PRELU", combine<T, Exact<T>::prelu>},  {"DIV", combine<T, Exact<T>::divide>},
+        {"POWER", combine<T, Exact<T>::power>},
     };
     combine_ = loops.at(arguments.text("operation"));
   }

@@ -9,7 +9,7 @@ struct Greatest {
   template <class V>
   static OPSERVE_INLINE V merge(V a, V b) {
     if constexpr (std::is_same_v<V, F32>) return maximum(a, b);
-    return (a > b) | (a != a) ? a : b;
+    return ((a > b) | (a != a)) ? a : b;
   }
   template <class V>
   static OPSERVE_INLINE V term(V x) {
@@ -162,8 +162,8 @@ class Pool final : public Step {
     }
     for (size_t next = 0; next < count; next += N) {
       const size_t at = std::min(next, count - N);
-      store(out + at, __builtin_shuffle(load<Vec<T>>(in + 2 * at), load<Vec<T>>(in + 2 * at + N),
-                                        make_lanes<Index>([](size_t i) { return 2 * i; })));
+      store(out + at, shuffle(load<Vec<T>>(in + 2 * at), load<Vec<T>>(in + 2 * at + N),
+                              make_lanes<Index>([](size_t i) { return 2 * i; })));
     }
   }
 

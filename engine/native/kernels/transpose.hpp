@@ -9,14 +9,30 @@ namespace opserve {
 // compiler finds each instruction set's best form: st2 to st4 and ld2 to ld4 on NEON, permutations on x86.
 template <class T, int K, size_t N, bool kSplit>
 OPSERVE_INLINE void weave(const char* __restrict from, char* __restrict to, ptrdiff_t stream) {
+#ifdef __clang__
+#pragma clang loop vectorize(assume_safety)
+#else
 #pragma GCC ivdep
 #pragma GCC unroll 1
+#endif
   for (size_t i = 0; i < N; ++i) {
     for (ptrdiff_t k = 0; k < K; ++k) {
       const ptrdiff_t apart = k * stream + i * sizeof(T), together = (i * K + k) * sizeof(T);
       store(to + (kSplit ? apart : together), load<T>(from + (kSplit ? together : apart)));
     }
   }
+}
+
+// Two vectors of 16 bytes as one of 32.
+template <class V>
+OPSERVE_INLINE Vec<uint64_t, 4> joined(V low, V high) {
+#if __has_builtin(__builtin_shufflevector)
+  return __builtin_shufflevector(low, high, 0, 1, 2, 3);
+#elif defined(__AVX2__)
+  return _mm256_set_m128i(high, low);
+#else
+  return bits_as<Vec<uint64_t, 4>>(std::array{low, high});
+#endif
 }
 
 // Shuffles are quick only within 16 bytes, so a vector holds kHalves squares side by side.
@@ -33,14 +49,14 @@ OPSERVE_INLINE void transpose_block(const char* from, ptrdiff_t from_stride, cha
     if constexpr (kHalves == 1) {
       rows[row] = bits_as<V>(half(0));
     } else {
-      rows[row] = bits_as<V>(__builtin_shufflevector(half(0), half(1), 0, 1, 2, 3));
+      rows[row] = bits_as<V>(joined(half(0), half(1)));
     }
   });
   unrolled<__builtin_ctz(kSide)>([&](size_t) OPSERVE_LAMBDA {
     const auto before = rows;
     unrolled<kSide / 2>([&](size_t i) OPSERVE_LAMBDA {
-      rows[2 * i] = __builtin_shuffle(before[i], before[i + kSide / 2], kLow);
-      rows[2 * i + 1] = __builtin_shuffle(before[i], before[i + kSide / 2], kLow + T(kSide / 2));
+      rows[2 * i] = shuffle(before[i], before[i + kSide / 2], kLow);
+      rows[2 * i + 1] = shuffle(before[i], before[i + kSide / 2], kLow + T(kSide / 2));
     });
   });
   unrolled<kSide>([&](ptrdiff_t row) OPSERVE_LAMBDA { store(to + row * to_stride, rows[row]); });

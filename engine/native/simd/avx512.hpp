@@ -41,8 +41,8 @@ class ByteTable {
   using UWords = Vec<uint16_t>;
 
   OPSERVE_INLINE UWords entry(UWords index) const {
-    const UWords low = __builtin_shuffle(parts_[0], parts_[1], index >> 1),
-                 high = __builtin_shuffle(parts_[2], parts_[3], index >> 1);
+    const UWords low = _mm512_permutex2var_epi16(parts_[0], index >> 1, parts_[1]),
+                 high = _mm512_permutex2var_epi16(parts_[2], index >> 1, parts_[3]);
     return (index < 128 ? low : high) >> ((index & 1) << 3);
   }
 

@@ -46,9 +46,9 @@ OPSERVE_INLINE Pixels<K> load_pixels(const uint8_t* from) {
 template <size_t K>
 OPSERVE_INLINE void store_pixels(uint8_t* to, const Pixels<K>& out) {
   if constexpr (K == 1) store(to, out[0]);
-  if constexpr (K == 2) vst2q_u8(to, uint8x16x2_t{out[0], out[1]});
-  if constexpr (K == 3) vst3q_u8(to, uint8x16x3_t{out[0], out[1], out[2]});
-  if constexpr (K == 4) vst4q_u8(to, uint8x16x4_t{out[0], out[1], out[2], out[3]});
+  if constexpr (K == 2) vst2q_u8(to, (uint8x16x2_t{out[0], out[1]}));
+  if constexpr (K == 3) vst3q_u8(to, (uint8x16x3_t{out[0], out[1], out[2]}));
+  if constexpr (K == 4) vst4q_u8(to, (uint8x16x4_t{out[0], out[1], out[2], out[3]}));
 }
 
 OPSERVE_INLINE Bytes pick(Bytes so_far, const uint8_t* row, const uint32_t* starts, Bytes lanes) {

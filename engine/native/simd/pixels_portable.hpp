@@ -74,7 +74,7 @@ OPSERVE_INLINE void store_pixels(uint8_t* to, const Pixels<K>& out) {
 }
 
 OPSERVE_INLINE Bytes pick(Bytes so_far, const uint8_t* row, const uint32_t* starts, Bytes lanes) {
-  return lanes == kNoLane ? so_far : __builtin_shuffle(load<Bytes>(row + *starts), lanes);
+  return lanes == kNoLane ? so_far : shuffle(load<Bytes>(row + *starts), lanes);
 }
 
 OPSERVE_INLINE U32 gather(const void* base, I32 offsets) {

@@ -23,7 +23,7 @@ OPSERVE_INLINE Bytes shuffle_in_blocks(Bytes bytes, Bytes lanes) { return OPSERV
 
 // A pack fills each block with half a block from either operand.
 OPSERVE_INLINE Register in_order(Register packed) {
-  return __builtin_shuffle(packed, make_lanes<Register>([](size_t i) { return i % kBlocks * 2 + i / kBlocks; }));
+  return shuffle(packed, make_lanes<Register>([](size_t i) { return i % kBlocks * 2 + i / kBlocks; }));
 }
 OPSERVE_INLINE Bytes narrow(Words low, Words high) { return in_order(OPSERVE_X86(packus_epi16)(low, high)); }
 OPSERVE_INLINE Words narrow(I32 low, I32 high) { return in_order(OPSERVE_X86(packs_epi32)(low, high)); }
@@ -39,7 +39,7 @@ OPSERVE_INLINE Bytes subtract_saturated(Bytes a, Bytes b) { return OPSERVE_X86(s
 // Unpacking takes the first or the second half of each block. This undoes that.
 OPSERVE_INLINE Pair<Register> in_order(Register firsts, Register seconds) {
   constexpr auto kLow = make_lanes<Register>([](size_t i) { return i / 4 * 2 + i % 2 + i / 2 % 2 * 2 * kBlocks; });
-  return {__builtin_shuffle(firsts, seconds, kLow), __builtin_shuffle(firsts, seconds, kLow + kBlocks)};
+  return {shuffle(firsts, seconds, kLow), shuffle(firsts, seconds, kLow + kBlocks)};
 }
 
 class WideSums {
@@ -70,11 +70,11 @@ OPSERVE_INLINE Pixels<3> transpose_blocks(const Pixels<3>& in) {
     constexpr long long kEach = 2 * kBlocks;
     constexpr auto kLane = make_lanes<Register>([](size_t i) { return i; });
     if constexpr (kBlocks == 2) {
-      out[index] = __builtin_shuffle(Register(in[kSource[0] / kEach]), Register(in[kSource[2] / kEach]),
-                                     kSource % kEach + kLane / 2 * kEach);
+      out[index] = shuffle(Register(in[kSource[0] / kEach]), Register(in[kSource[2] / kEach]),
+                           kSource % kEach + kLane / 2 * kEach);
     } else {
-      const Register early = __builtin_shuffle(Register(in[0]), Register(in[1]), kSource);
-      out[index] = __builtin_shuffle(early, Register(in[2]), kSource < 2 * kEach ? kLane : kSource - kEach);
+      const Register early = shuffle(Register(in[0]), Register(in[1]), kSource);
+      out[index] = shuffle(early, Register(in[2]), kSource < 2 * kEach ? kLane : kSource - kEach);
     }
   });
   return out;

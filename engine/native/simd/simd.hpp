@@ -114,7 +114,7 @@ OPSERVE_INLINE T sum_lanes(Vec<T> value) {
 // Merges the lanes by a function that takes only whole vectors.
 template <size_t kReach = kLanes / 2, class Merge>
 OPSERVE_INLINE float fold_lanes(F32 value, const Merge& merge) {
-  value = merge(value, __builtin_shuffle(value, kLaneIndex ^ int(kReach)));
+  value = merge(value, shuffle(value, kLaneIndex ^ int(kReach)));
   if constexpr (kReach > 1) return fold_lanes<kReach / 2>(value, merge);
   return value[0];
 }

@@ -13,6 +13,13 @@
 #define OPSERVE_INLINE inline __attribute__((always_inline))
 #define OPSERVE_LAMBDA __attribute__((always_inline))
 
+// An attribute that steers GCC away from slow code, and that Clang does not know.
+#ifdef __clang__
+#define OPSERVE_FOR_GCC(attribute)
+#else
+#define OPSERVE_FOR_GCC(attribute) __attribute__((attribute))
+#endif
+
 namespace opserve::simd {
 
 template <class T, size_t N>
@@ -79,6 +86,33 @@ template <class V, class F>
 constexpr V make_lanes(const F& f) {
   return make_lanes<V>(f, std::make_index_sequence<sizeof(V) / sizeof(V{}[0])>{});
 }
+
+// Lane i of the result is the lane lanes[i] of `a`, or of `a` and then `b`. Indices wrap around.
+#ifdef __clang__
+// Clang has no such builtin, but makes one shuffle of these moves once it sees that `lanes` is constant.
+template <class V, class Lanes, size_t... kIndex>
+OPSERVE_INLINE V shuffle(V a, V b, Lanes lanes, std::index_sequence<kIndex...>) {
+  constexpr size_t kCount = sizeof...(kIndex);
+  return V{((lanes[kIndex] & kCount) ? b : a)[lanes[kIndex] & (kCount - 1)]...};
+}
+template <class V, class Lanes>
+OPSERVE_INLINE V shuffle(V a, V b, Lanes lanes) {
+  return shuffle(a, b, lanes, std::make_index_sequence<sizeof(V) / sizeof(a[0])>{});
+}
+template <class V, class Lanes>
+OPSERVE_INLINE V shuffle(V a, Lanes lanes) {
+  return shuffle(a, a, lanes);
+}
+#else
+template <class V, class Lanes>
+OPSERVE_INLINE V shuffle(V a, V b, Lanes lanes) {
+  return __builtin_shuffle(a, b, lanes);
+}
+template <class V, class Lanes>
+OPSERVE_INLINE V shuffle(V a, Lanes lanes) {
+  return __builtin_shuffle(a, lanes);
+}
+#endif
 
 constexpr I32 kLaneIndex = make_lanes<I32>([](size_t lane) { return lane; });
 OPSERVE_INLINE I32 first_lanes(size_t count) { return kLaneIndex < static_cast<int32_t>(count); }

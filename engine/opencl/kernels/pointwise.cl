@@ -72,6 +72,14 @@ __kernel void pointwise(__global float* target, OPERAND first, OPERAND second, O
   target[index] = x;
 }
 
+// The low 32 bits. A negative exponent gives a fraction, which is dropped.
+uint integer_power(long base, long exponent) {
+  if (exponent < 0 && base != 1 && base != -1) return 0;
+  uint result = 1, square = base;
+  for (uint bits = exponent; bits; bits /= 2, square *= square) result *= bits % 2 ? square : 1;
+  return result;
+}
+
 __kernel void integer_pointwise(__global uchar* target, __global const uchar* first, __global const uchar* second,
                                 uint type, __constant Loop* loops, uint rank, uint operation, uint wrap, uint size) {
   const uint index = item_index();
@@ -86,6 +94,8 @@ __kernel void integer_pointwise(__global uchar* target, __global const uchar* fi
   if (operation == MAX) exact = max(a, b);
   if (operation == ABS_DIFF) exact = max(a, b) - min(a, b);
   if (operation == PRELU && a > 0) exact = a;
+  if (operation == DIV) exact = b ? a / b : 0;
+  if (operation == POWER) exact = integer_power(a, b);
   store_bits(target, type, index, wrap ? exact : saturate(exact, type));
 }
 

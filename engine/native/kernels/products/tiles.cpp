@@ -13,8 +13,8 @@ template <size_t kRows, size_t kVectors>
 OPSERVE_INLINE void swap_corners(I32 (&sums)[kRows][kVectors]) {
   unrolled<kRows / 2 * kVectors>([&](auto i) OPSERVE_LAMBDA {
     I32 &upper = sums[i / kVectors * 2][i % kVectors], &lower = sums[i / kVectors * 2 + 1][i % kVectors];
-    const I32 left = __builtin_shuffle(upper, lower, I32{0, 1, 4, 5});
-    lower = __builtin_shuffle(upper, lower, I32{2, 3, 6, 7});
+    const I32 left = shuffle(upper, lower, I32{0, 1, 4, 5});
+    lower = shuffle(upper, lower, I32{2, 3, 6, 7});
     upper = left;
   });
 }

@@ -82,7 +82,8 @@ OPSERVE_INLINE I32 divide(I32 x, int32_t by, float reciprocal) {
 
 template <class T>
 void sum_wide(const Terms& terms, const Division& division, size_t count, void* out) {
-  fill_row(static_cast<T*>(out), count, [=, reciprocal = 1.0f / division.divisor](size_t at) OPSERVE_LAMBDA {
+  [[maybe_unused]] const float reciprocal = 1.0f / division.divisor;
+  fill_row(static_cast<T*>(out), count, [=](size_t at) OPSERVE_LAMBDA {
     auto sums = array_of<kVectors>([&](size_t) OPSERVE_LAMBDA { return WideSums(division.start); });
     for (size_t k = 0; k < terms.count; k += 2) {
       const int16_t *a = terms.rows[k] + at, *b = terms.rows[k + 1] + at;

@@ -83,8 +83,8 @@ class Cells final : public Step {
       const I32 slot = round_down(position);
       const F32 upper = (position - to_f32(slot)) * size, lower = size - upper;
       store(places + at, slot + load<I32>(starts + at));
-      store(shares + at, __builtin_shuffle(lower, upper, kZip));
-      store(shares + at + kLanes / 2, __builtin_shuffle(lower, upper, kZip + int(kLanes / 2)));
+      store(shares + at, shuffle(lower, upper, kZip));
+      store(shares + at + kLanes / 2, shuffle(lower, upper, kZip + int(kLanes / 2)));
     }
   }
 

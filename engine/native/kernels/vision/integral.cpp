@@ -11,7 +11,7 @@ OPSERVE_INLINE U32 running_sums(U32 x) {
   if constexpr (kReach == kLanes)
     return x;
   else
-    return running_sums<2 * kReach>(x + __builtin_shuffle(U32{}, x, kLaneIndex + int(kLanes - kReach)));
+    return running_sums<2 * kReach>(x + shuffle(U32{}, x, kLaneIndex + int(kLanes - kReach)));
 }
 
 class Integral final : public Step {
@@ -65,7 +65,7 @@ class Integral final : public Step {
         const U32 down = load<U32>(sums + i * kLanes) + U32(pixels[i]), along = running_sums(down);
         store(sums + i * kLanes, down);
         store(to + i * kLanes, along + carried);
-        carried += __builtin_shuffle(along, splat<int32_t>(kLanes - 1));
+        carried += shuffle(along, splat<int32_t>(kLanes - 1));
       });
     };
     for (size_t x = 0; x < whole; x += kQuad) {

@@ -50,8 +50,8 @@ OPSERVE_INLINE void swap_red_and_blue(const uint8_t* from, uint8_t* to) {
   const auto in = array_of<3>([&](size_t k) OPSERVE_LAMBDA { return load<Words>(from + k * kVectorBytes); });
   unrolled<3>([&](auto k) OPSERVE_LAMBDA {
     constexpr Bytes kChannel = make_lanes<Bytes>([](size_t i) { return (decltype(k)::value * kVectorBytes + i) % 3; });
-    const auto later = Bytes(__builtin_shuffle(in[k], in[(k + 1) % 3], kWordIndex + 1));
-    const auto earlier = Bytes(__builtin_shuffle(in[(k + 2) % 3], in[k], kWordIndex + int16_t{kWords - 1}));
+    const auto later = Bytes(shuffle(in[k], in[(k + 1) % 3], kWordIndex + 1));
+    const auto earlier = Bytes(shuffle(in[(k + 2) % 3], in[k], kWordIndex + int16_t{kWords - 1}));
     const Bytes same = Bytes(in[k]);
     store(to + k * kVectorBytes,
           same ^ ((same ^ later) & Bytes(kChannel == 0)) ^ ((same ^ earlier) & Bytes(kChannel == 2)));

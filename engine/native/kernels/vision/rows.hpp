@@ -155,7 +155,7 @@ __attribute__((noinline)) void fill_turns(T* out, size_t at, size_t end, const F
 }
 
 // Where GCC knows a bound on the size, it would copy by a slow loop of its own.
-__attribute__((noipa)) inline void copy_bytes(void* to, const void* from, size_t bytes) {
+OPSERVE_FOR_GCC(noipa) inline void copy_bytes(void* to, const void* from, size_t bytes) {
   std::memcpy(to, from, bytes);
 }
 

@@ -73,7 +73,7 @@ class Sampler {
   }
 
   // Grey keeps the upper and the lower two pixels in one lane.
-  __attribute__((noinline, optimize("no-tree-vectorize"))) void fetch(Run& run, size_t count) const {
+  __attribute__((noinline)) OPSERVE_FOR_GCC(optimize("no-tree-vectorize")) void fetch(Run& run, size_t count) const {
     const uint8_t *const upper = image_, *const lower = image_ + stride_;
     const size_t ahead = size_t{4} * stride_;  // Most warps move down the image.
     for (size_t first = 0; first < count; first += kLanes) {
@@ -99,7 +99,7 @@ class Sampler {
     const auto pixels = [&](const uint64_t* pairs, int shift) OPSERVE_LAMBDA {
       using Pairs = Vec<uint64_t>;
       const auto low = U32(load<Pairs>(pairs + at) >> shift), high = U32(load<Pairs>(pairs + at + kLanes / 2) >> shift);
-      return __builtin_shuffle(low, high, 2 * kLaneIndex);
+      return shuffle(low, high, 2 * kLaneIndex);
     };
     return blend_colors(
         {pixels(run.uppers, 0), pixels(run.uppers, 8 * K), pixels(run.lowers, 0), pixels(run.lowers, 8 * K)}, across,
@@ -142,7 +142,7 @@ class Sampler {
               row = lesser(greater(y, I32{}), splat(height_ - 1));
     const I32 at = row * stride_ + column * int(K), start = lesser(at, splat(last_load_));
     const U32 value = gather(image_, start) >> U32(8 * (at - start));
-    return replicate_ ? value : (column == x) & (row == y) ? value : splat(constant_);
+    return replicate_ ? value : ((column == x) & (row == y)) ? value : splat(constant_);
   }
 
   const uint8_t* image_;

@@ -15,6 +15,8 @@ struct YuvFormat {
   bool half_height() const { return u.height < y.height; }
   bool paired() const { return u.step > 1; }  // U and V alternate,
   bool packed() const { return y.step > 1; }  // and so do those pairs and Y.
+  // The pairs start with this one. It need not be the format's U, since a caller may exchange U and V.
+  const Plane& first_chroma() const { return u.offset < v.offset ? u : v; }
 
   // Two rows in the order that their channels are stored in.
   template <class Row>
@@ -52,8 +54,9 @@ class YuvRows {
 
   YuvRow read(size_t row) const {
     const auto& [y, u, v] = format_;
+    const Plane& chroma = format_.first_chroma();
     const YuvRow to = place(row);
-    if (format_.packed()) split_row<2>(packed_row(row), YuvFormat::stored(y, to.y, u, pairs_), y.width);
+    if (format_.packed()) split_row<2>(packed_row(row), YuvFormat::stored(y, to.y, chroma, pairs_), y.width);
     if (starts_pairs(row)) split_row<2>(pairs(row), YuvFormat::stored(u, to.u, v, to.v), u.width);
     return to;
   }
@@ -62,14 +65,17 @@ class YuvRows {
   void write(size_t row) const {
     using Row = const uint8_t*;
     const auto& [y, u, v] = format_;
+    const Plane& chroma = format_.first_chroma();
     const YuvRow from = place(row);
     if (starts_pairs(row)) merge_row<2>(YuvFormat::stored<Row>(u, from.u, v, from.v), pairs(row), u.width);
-    if (format_.packed()) merge_row<2>(YuvFormat::stored<Row>(y, from.y, u, pairs_), packed_row(row), y.width);
+    if (format_.packed()) merge_row<2>(YuvFormat::stored<Row>(y, from.y, chroma, pairs_), packed_row(row), y.width);
   }
 
  private:
   bool starts_pairs(size_t row) const { return format_.paired() && !(format_.half_height() && row % 2); }
-  uint8_t* packed_row(size_t row) const { return YuvFormat::row_of_both(format_.y, format_.u, image_, row); }
+  uint8_t* packed_row(size_t row) const {
+    return YuvFormat::row_of_both(format_.y, format_.first_chroma(), image_, row);
+  }
   uint8_t* pairs(size_t row) const {
     return format_.packed() ? pairs_ : YuvFormat::row_of_both(format_.u, format_.v, image_, row / 2);
   }
