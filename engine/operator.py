@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from numpy.typing import ArrayLike
 
@@ -21,6 +21,17 @@ Values = Mapping[str, Value]
 Output = Tensor | Records | str
 Workload = tuple[dict[str, Any], ...]
 """The first input's metadata, a descriptor, and the metadata of any further inputs, which may bound their `values`."""
+
+CANDIDATE_BYTES = 96
+
+
+class ReferenceCost(NamedTuple):
+    """What a reference takes that does not follow from the sizes of its inputs and outputs."""
+
+    elements: int = 0
+    """Of the arrays that it makes on the way."""
+    turns: int = 0
+    """Of its loops in Python."""
 
 
 class Operator(ABC, Generic[D]):
@@ -73,6 +84,9 @@ class Operator(ABC, Generic[D]):
         """About how many elementary operations a run takes. Override it where that is not one per element."""
         return sum(info.size for info in (*inputs.values(), *outputs.values()))
 
+    def reference_cost(self, inputs: Infos, descriptor: D, outputs: Infos) -> ReferenceCost:
+        return ReferenceCost()
+
     def steady_inputs(self, descriptor: D) -> tuple[str, ...]:
         """The inputs that the descriptor expects to be the same as in the last request."""
         return ()
@@ -95,6 +109,10 @@ class Operator(ABC, Generic[D]):
 
     def most_records(self, outputs: Infos, descriptor: D) -> int:
         """The most records that `finish` lists."""
+        return 0
+
+    def candidates(self, outputs: Mapping[str, Tensor], descriptor: D) -> int:
+        """How many records `finish` would sort and thin. Each takes it up to `CANDIDATE_BYTES`."""
         return 0
 
     def read_descriptor(self, descriptor: Schema | Mapping[str, Any] | None) -> D:

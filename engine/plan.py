@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from engine.backend import Backend
+from engine.outline import Guard, finish
 from engine.program import Program
 from schemas import InvalidRequestError, OpserveError, Tensor, TensorInfo
 from schemas.errors import quote, shorten
@@ -48,7 +49,7 @@ class Plan:
     def device(self) -> str:
         return self._device
 
-    def run(self, inputs: Mapping[str, TensorLike]) -> Outputs:
+    def run(self, inputs: Mapping[str, TensorLike], guard: Guard | None = None) -> Outputs:
         """A bare array takes the metadata that its input was configured with."""
         if inputs.keys() != self.inputs.keys():
             name = min(inputs.keys() ^ self.inputs.keys())
@@ -59,7 +60,7 @@ class Plan:
             inputs = {**inputs, **matrices}
         results = self._execute([_storage(name, inputs[name], info) for name, info in self.inputs.items()])
         tensors = dict(zip(self.outputs, map(Tensor.wrap, self.outputs.values(), results), strict=True))
-        outputs = Outputs(self._lone.operator.finish(tensors, self._lone.descriptor) if self._lone else tensors)
+        outputs = Outputs(finish(self._lone, tensors, guard) if self._lone else tensors)
         outputs.backend, outputs.device = self._backend, self._device
         return outputs
 

@@ -108,6 +108,12 @@ def taps_between(source: Sequence[int], target: Sequence[int], policy: Interpola
     return Taps.of(source[0], target[0], policy), Taps.of(source[1], target[1], policy)
 
 
+def nearest_between(source: Sequence[int], target: Sequence[int]) -> tuple[Array, Array]:
+    """The rows and the columns of one image that are nearest to those of another."""
+    rows, columns = taps_between(source, target, InterpolationPolicy.NEAREST_NEIGHBOR)
+    return rows.indices[:, 0], columns.indices[:, 0]
+
+
 def resized(pixels: Array, rows: Taps, columns: Taps, constant: float = 0) -> Array:
     """[..., H, W, C] by the taps: unrounded, or in the same type if nothing is blended."""
     down = pixels.ndim - 3

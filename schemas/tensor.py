@@ -128,4 +128,6 @@ def _without_padding(storage: Array, info: TensorInfo) -> list[Array]:
     if info.is_strided:
         count, length = info.rows
         return [flat.reshape(count, info.row_pitch // info.itemsize)[:, :length]]
-    return [flat[plane.offset : plane.end].reshape(plane.height, plane.stride)[:, : plane.length] for plane in info.planes]
+    return [
+        flat[plane.offset : plane.end].reshape(plane.height, plane.stride)[:, : plane.length] for plane in info.planes
+    ]

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from engine.operator import Infos, Operator, Values
+from engine.operator import Infos, Operator, ReferenceCost, Values
 from engine.operators.checks import require_rank
 from engine.operators.products import (
     check_bias,
@@ -114,6 +114,14 @@ class Convolution(Operator[ConvolutionDescriptor]):
         depth = math.prod(_kernel_shape(inputs["input"], inputs["weights"], descriptor.weights_info)[1:])
         return super().work(inputs, descriptor, outputs) + outputs["output"].size * depth // 4
 
+    def reference_cost(self, inputs: Infos, descriptor: ConvolutionDescriptor, outputs: Infos) -> ReferenceCost:
+        """At each tap it gathers all channels for each row of results, and then for each result."""
+        x = inputs["input"]
+        _, *taps, _ = _kernel_shape(x, inputs["weights"], descriptor.weights_info)
+        (items, _, width, channels), (rows, columns) = to_nhwc(x.shape, x.layout), _windows(x, taps, descriptor)
+        gathered = items * rows.outputs * max(width, columns.outputs) * channels
+        return ReferenceCost(max(0, gathered - x.size), math.prod(taps))
+
 
 class Deconvolution(Operator[DeconvolutionDescriptor]):
     """The transposed convolution, on rank 4: each input cell adds its kernel at `stride` times its own position.
@@ -189,6 +197,10 @@ class Deconvolution(Operator[DeconvolutionDescriptor]):
     def work(self, inputs: Infos, descriptor: DeconvolutionDescriptor, outputs: Infos) -> int:
         cells = math.prod(to_nhwc(inputs["input"].shape, inputs["input"].layout)[:3])
         return super().work(inputs, descriptor, outputs) + cells * inputs["weights"].size // 4
+
+    def reference_cost(self, inputs: Infos, descriptor: DeconvolutionDescriptor, outputs: Infos) -> ReferenceCost:
+        _, *taps, _ = _kernel_shape(inputs["input"], inputs["weights"], WeightsInfo())
+        return ReferenceCost(turns=math.prod(taps))
 
 
 def _kernel_shape(x: TensorInfo, w: TensorInfo, info: WeightsInfo) -> list[int]:

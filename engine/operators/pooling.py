@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from engine.operator import Infos, Operator, Values
+from engine.operator import Infos, Operator, ReferenceCost, Values
 from engine.operators.activation import SQRT, linear
 from engine.operators.checks import require_elements, require_rank
 from engine.operators.reductions import add_reduction
@@ -105,6 +105,11 @@ class Pooling(Operator[PoolingDescriptor]):
         rows, columns = _windows(inputs["input"], descriptor)
         return inputs["input"].size + outputs["output"].size * rows.taps * columns.taps
 
+    def reference_cost(self, inputs: Infos, descriptor: PoolingDescriptor, outputs: Infos) -> ReferenceCost:
+        """It pools down the rows first, in the input's width."""
+        x, (rows, columns) = inputs["input"], _windows(inputs["input"], descriptor)
+        return ReferenceCost(x.size // rows.size * max(0, rows.outputs - rows.size), rows.taps + columns.taps)
+
 
 class Normalization(Operator[NormalizationDescriptor]):
     """x / (kappa + c·Σx²)^beta over a centred window, on rank 4: local response normalization.
@@ -155,6 +160,9 @@ class Normalization(Operator[NormalizationDescriptor]):
     def work(self, inputs: Infos, descriptor: NormalizationDescriptor, outputs: Infos) -> int:
         cells = math.prod(slide.taps for slide in _neighbourhood(inputs["input"], descriptor).values())
         return inputs["input"].size * (8 + cells)
+
+    def reference_cost(self, inputs: Infos, descriptor: NormalizationDescriptor, outputs: Infos) -> ReferenceCost:
+        return ReferenceCost(turns=sum(slide.taps for slide in _neighbourhood(inputs["input"], descriptor).values()))
 
 
 def _windows(x: TensorInfo, descriptor: PoolingDescriptor) -> list[Slide]:

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from engine.operator import Infos, Operator, Values
+from engine.operator import Infos, Operator, ReferenceCost, Values
 from engine.operators.checks import require_elements, require_operand, require_rank
 from engine.operators.results import exact_values, result, stored
 from engine.operators.sliding import from_nhwc, nhwc_order, to_nhwc
@@ -92,3 +92,8 @@ class RoiPooling(Operator[RoiPoolingDescriptor]):
     def work(self, inputs: Infos, descriptor: RoiPoolingDescriptor, outputs: Infos) -> int:
         x = inputs["input"]
         return x.size + inputs["rois"].shape[0] * x.size // x.shape[0] + outputs["output"].size
+
+    def reference_cost(self, inputs: Infos, descriptor: RoiPoolingDescriptor, outputs: Infos) -> ReferenceCost:
+        """A bin takes a tenth of the time that most turns do."""
+        bins = descriptor.pooled_height * descriptor.pooled_width
+        return ReferenceCost(turns=inputs["rois"].shape[0] * (1 + bins // 10))

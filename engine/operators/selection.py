@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from engine import primitives
-from engine.operator import Infos, Operator, Values
+from engine.operator import Infos, Operator, ReferenceCost, Values
 from engine.operators.checks import axis_of, require_one_scale, require_operand, require_rank
 from engine.operators.results import exact_values, rearranged
 from engine.primitives import Along
@@ -137,6 +137,9 @@ class NonMaxSuppression(Operator[NonMaxSuppressionDescriptor]):
 
     def work(self, inputs: Infos, descriptor: NonMaxSuppressionDescriptor, outputs: Infos) -> int:
         return inputs["boxes"].size * (16 + outputs["indices"].size)
+
+    def reference_cost(self, inputs: Infos, descriptor: NonMaxSuppressionDescriptor, outputs: Infos) -> ReferenceCost:
+        return ReferenceCost(turns=outputs["indices"].size)
 
     def finish(self, outputs: Mapping[str, Tensor], descriptor: NonMaxSuppressionDescriptor) -> dict[str, Tensor]:
         padded = outputs["indices"].array

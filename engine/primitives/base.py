@@ -27,5 +27,13 @@ class Primitive:
 
     @property
     def table_bytes(self) -> int:
-        """About the most that a plan holds for it, where that grows with its values."""
+        """About the most that a plan holds for it, where that grows with its values.
+
+        A primitive makes such a table only when a back end asks, since limits are applied after lowering.
+        """
         return 0
+
+
+def scratch_for_threads(each: int) -> int:
+    """For a few threads that need `each` bytes. The pool lets only as many take part as fit in 64 MiB."""
+    return max(each, min(8 * each, 64 << 20))

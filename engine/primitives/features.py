@@ -6,7 +6,7 @@ A detector writes `count` entries in any order. Each is two U32: the bits of a s
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from engine.primitives.base import Primitive, Value
+from engine.primitives.base import Primitive, Value, scratch_for_threads
 from engine.primitives.filters import Area
 
 
@@ -27,6 +27,10 @@ class Harris(Primitive):
     threshold: float
     area: Area
     outside: int | None
+
+    @property
+    def scratch_bytes(self) -> int:
+        return scratch_for_threads((2 * self.size + 8 * self.block + 48) * self.source.info.shape[1])
 
 
 @dataclass(frozen=True)
@@ -95,6 +99,15 @@ class HogCells(Primitive):
     tiling: Tiling
     folded: bool
     outside: int | None
+
+    @property
+    def scratch_bytes(self) -> int:
+        _, columns, bins = self.target.info.shape
+        return scratch_for_threads(8 * columns * (bins + 1) + 24 * self.source.info.shape[1])
+
+    @property
+    def table_bytes(self) -> int:
+        return 4 * self.source.info.shape[1]
 
 
 @dataclass(frozen=True)

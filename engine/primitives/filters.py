@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from engine.primitives.base import Primitive, Value
+from engine.primitives.base import Primitive, Value, scratch_for_threads
+from engine.taps import nearest_between
 from schemas import DataType, NonLinearFilterFunction
 from schemas.values import Array
 
@@ -33,8 +34,13 @@ class Correlate(Primitive):
     matrices: tuple[Array, ...]
     outside: int | None
     divisor: int = 1
-    kept: tuple[Array, Array] | None = None
-    """The rows and the columns that a pyramid's next level takes. The matrix is then the 5×5 Gaussian."""
+    shrinks: bool = False
+    """Whether the target is a pyramid's next level. The matrix is then the 5×5 Gaussian."""
+
+    @property
+    def kept(self) -> tuple[Array, Array] | None:
+        """The rows and the columns that such a level takes."""
+        return nearest_between(self.source.info.shape, self.targets[0].info.shape) if self.shrinks else None
 
     @property
     def scratch_bytes(self) -> int:
@@ -42,7 +48,7 @@ class Correlate(Primitive):
 
     @property
     def table_bytes(self) -> int:
-        return 200 * sum(map(len, self.kept or ()))
+        return 200 * sum(self.targets[0].info.shape[:2]) if self.shrinks else 0
 
 
 @dataclass(frozen=True)
@@ -128,5 +134,5 @@ def sobel_type(size: int) -> DataType:
 
 
 def _rows_bytes(image: Value, rows: int) -> int:
-    """For a few threads."""
-    return 4 * rows * (image.info.size // image.info.shape[0])
+    """Kernels keep rows in up to 16 bits."""
+    return scratch_for_threads(2 * rows * (image.info.size // image.info.shape[0]))

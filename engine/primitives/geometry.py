@@ -1,30 +1,56 @@
 """Resizing and warping."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 from engine.images import Plane
-from engine.primitives.base import Primitive, Value
+from engine.primitives.base import Primitive, Value, scratch_for_threads
 from engine.taps import Method, Taps
 from schemas import DataType, TensorInfo
 from schemas.values import Array
 
 _BYTES_PER_TAP = 48  # Tables are spread over the channels, and both the plan and the kernel hold them.
+_MOST_SPREAD_CHANNELS = 16  # Only a blend of bytes spreads them over more.
 
 
 @dataclass(frozen=True)
 class Sampling:
-    """How a plane is read."""
+    """How a plane is read, for results of `size`, a height and a width."""
 
     plane: Plane
-    rows: Taps
-    columns: Taps
+    size: tuple[int, int]
+    make_taps: Callable[[], tuple[Taps, Taps]]
+
+    @cached_property
+    def taps(self) -> tuple[Taps, Taps]:
+        return self.make_taps()
+
+    @property
+    def rows(self) -> Taps:
+        return self.taps[0]
+
+    @property
+    def columns(self) -> Taps:
+        return self.taps[1]
 
     def method(self, source: Value) -> Method:
         return Method.of(self.rows, self.columns, source.info.data_type.dtype)
 
     @property
     def table_bytes(self) -> int:
-        return _BYTES_PER_TAP * (self.rows.indices.size + self.columns.indices.size * self.plane.channels)
+        """No policy has more taps than two for each result and one for each pixel."""
+        plane, (height, width) = self.plane, self.size
+        if plane.channels <= _MOST_SPREAD_CHANNELS:
+            spread = (2 * width + plane.width) * plane.channels
+        else:
+            spread = plane.width + 2 * width * (plane.channels if plane.step == plane.channels else 1)
+        return _BYTES_PER_TAP * (2 * height + plane.height + spread)
+
+    @property
+    def scratch_bytes(self) -> int:
+        """A row of the source and a row of results, in F32."""
+        return 4 * (self.plane.length + self.size[1] * self.plane.channels)
 
 
 @dataclass(frozen=True)
@@ -37,6 +63,10 @@ class Resize(Primitive):
     into: Plane
     count: int = 1
     constant: float = 0.0
+
+    @property
+    def scratch_bytes(self) -> int:
+        return scratch_for_threads(self.sampling.scratch_bytes)
 
     @property
     def table_bytes(self) -> int:
@@ -67,6 +97,10 @@ class Preprocess(Primitive):
         info = self.target.info
         affine = {DataType.U8: DataType.QASYMM8, DataType.S8: DataType.QASYMM8_SIGNED}.get(info.data_type)
         return info.replace(data_type=affine, quantization={"scale": 1}) if affine else info
+
+    @property
+    def scratch_bytes(self) -> int:
+        return scratch_for_threads(2 * sum(sampling.scratch_bytes for sampling in self.samplings))
 
     @property
     def table_bytes(self) -> int:

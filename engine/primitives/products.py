@@ -8,6 +8,8 @@ from engine.primitives.windows import Slide
 from schemas import ActivationLayerInfo, ConvolutionMethod
 from schemas.values import Array
 
+_MOST_LANES = 16
+
 
 class Places(NamedTuple):
     """Where the elements of a map or a kernel lie in a value: the first, and the step along each axis, in elements."""
@@ -85,3 +87,17 @@ class Convolve(Primitive):
     @property
     def scratch_bytes(self) -> int:
         return 4 * 256 * self.depth
+
+    @property
+    def packed_bytes(self) -> int:
+        """About the most that the weights take as the CPU reads them: widened, in whole vectors, or transformed."""
+        kernels, sets = self.kernels, self.groups * (self.items if self.weights_per_item else 1)
+        if self.is_depthwise and self.method is not ConvolutionMethod.GEMM:
+            kernels, sets = self.groups, 1
+        depth = self.depth
+        if self.suits_winograd and self.method in (ConvolutionMethod.AUTO, ConvolutionMethod.WINOGRAD):
+            depth *= 4
+        if self.scaling:  # Each row of a window is filled up to whole words, and a panel of ones may follow.
+            kernels, depth = kernels + _MOST_LANES, depth + 8 * self.rows.taps * self.columns.taps
+        itemsize = 2 if self.scaling and self.method is not ConvolutionMethod.DIRECT else 4
+        return itemsize * sets * (kernels + -kernels % _MOST_LANES) * depth

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from engine.primitives.base import Primitive, Value
 from schemas.values import Array
 
@@ -14,17 +16,24 @@ class CountValues(Primitive):
     counts: Value
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Rebin(Primitive):
-    """Bin b sums the counts from `firsts[b]` up to `firsts[b + 1]`."""
+    """The target's bins split the `span` values from `offset` on."""
 
     counts: Value
     target: Value
-    firsts: Array
+    offset: int
+    span: int
+
+    @property
+    def firsts(self) -> Array:
+        """Bin b sums the counts from `firsts[b]` up to `firsts[b + 1]`."""
+        bins = self.target.info.size
+        return (self.offset - np.arange(bins + 1) * -self.span // bins).clip(0, 256)
 
     @property
     def table_bytes(self) -> int:
-        return 2 * self.firsts.nbytes
+        return 24 * self.target.info.size
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from engine.primitives.base import Primitive, Value
+from engine.primitives.base import Primitive, Value, scratch_for_threads
 from schemas import ReductionOperation
 
 
@@ -52,3 +52,8 @@ class PoolRegions(Primitive):
     regions: Value
     target: Value
     scale: float
+
+    @property
+    def scratch_bytes(self) -> int:
+        _, _, width, channels = self.source.info.shape
+        return scratch_for_threads(4 * width * channels)

@@ -50,6 +50,9 @@ class _Detector(Operator[D]):
     def most_records(self, outputs: Infos, descriptor: D) -> int:
         return outputs["keypoints"].shape[0]
 
+    def candidates(self, outputs: Mapping[str, Tensor], descriptor: D) -> int:
+        return len(_found(outputs))
+
 
 class HarrisCorners(_Detector[HarrisCornersDescriptor]):
     """Lists `keypoints`, the strongest first.

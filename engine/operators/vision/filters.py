@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from engine.operator import Infos, Operator, Values
+from engine.operator import Infos, Operator, ReferenceCost, Values
 from engine.operators.vision.pictures import (
     GREY_FRAME,
     RGB_FRAME,
@@ -23,7 +23,7 @@ from engine.operators.vision.pictures import (
 from engine.primitives import Correlate, Rank, Value
 from engine.primitives.filters import binomials, sobel, sobel_type
 from engine.schedule import Schedule
-from engine.taps import taps_between
+from engine.taps import nearest_between
 from engine.views import View
 from schemas import (
     DataType,
@@ -32,7 +32,6 @@ from schemas import (
     GaussianPyramidDescriptor,
     GradientDescriptor,
     GradientKernel,
-    InterpolationPolicy,
     NonLinearFilterDescriptor,
     PyramidScale,
     Tensor,
@@ -158,6 +157,12 @@ class NonLinearFilter(Operator[NonLinearFilterDescriptor]):
     def work(self, inputs: Infos, descriptor: NonLinearFilterDescriptor, outputs: Infos) -> int:
         return inputs["input"].size * len(descriptor.cells) * (4 if descriptor.function == "MEDIAN" else 1)
 
+    def reference_cost(self, inputs: Infos, descriptor: NonLinearFilterDescriptor, outputs: Infos) -> ReferenceCost:
+        """It sorts the windows of one row at a time, as bytes, in an image with a border."""
+        x, side = inputs["input"], descriptor.mask_size
+        row = x.size // x.shape[0]
+        return ReferenceCost(row * (len(descriptor.cells) + side) // 8, x.shape[0])
+
 
 class GaussianPyramid(Operator[GaussianPyramidDescriptor]):
     """`level0` is the input. Each next level is the last through a 5×5 GAUSSIAN `filter` and a nearest `scale`.
@@ -217,21 +222,14 @@ def shrunk(pixels: Array, shape: Sequence[int], outside: int | None) -> Array:
     """The next level of a pyramid."""
     matrix = _gaussian(5)
     return np.asarray(
-        correlated(pixels, matrix, outside)[np.ix_(*_kept(pixels.shape, shape))] // matrix.sum(), np.uint8
+        correlated(pixels, matrix, outside)[np.ix_(*nearest_between(pixels.shape, shape))] // matrix.sum(), np.uint8
     )
 
 
 def shrinking(source: Value, target: Value, outside: int | None) -> Correlate:
     """The same for a schedule."""
     matrix = _gaussian(5)
-    return Correlate(
-        source, (target,), (matrix,), outside, int(matrix.sum()), _kept(source.info.shape, target.info.shape)
-    )
-
-
-def _kept(source: Sequence[int], target: Sequence[int]) -> tuple[Array, Array]:
-    rows, columns = taps_between(source, target, InterpolationPolicy.NEAREST_NEIGHBOR)
-    return rows.indices[:, 0], columns.indices[:, 0]
+    return Correlate(source, (target,), (matrix,), outside, int(matrix.sum()), shrinks=True)
 
 
 def _gaussian(size: int) -> Array:

@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from engine.operator import Infos, Operator, Values
+from engine.operator import Infos, Operator, ReferenceCost, Values
 from engine.operators.checks import require_operand, require_rank
 from engine.operators.vision.filters import correlated, derivatives, shrinking, shrunk
 from engine.operators.vision.pictures import GREY_FRAME, require_addressable, require_alike, require_grey
@@ -150,6 +150,11 @@ class OpticalFlow(Operator[OpticalFlowDescriptor]):
     def work(self, inputs: Infos, descriptor: OpticalFlowDescriptor, outputs: Infos) -> int:
         steps = outputs["keypoints"].shape[0] * descriptor.num_levels * (_limits(descriptor)[0] + 3)
         return 20 * inputs["old_image"].size + steps * 4 * (descriptor.window_dimension + 8) ** 2
+
+    def reference_cost(self, inputs: Infos, descriptor: OpticalFlowDescriptor, outputs: Infos) -> ReferenceCost:
+        """A level rarely takes more than ten steps, whatever it is allowed."""
+        steps = 1 + min(_limits(descriptor)[0], 10)
+        return ReferenceCost(turns=outputs["keypoints"].shape[0] * descriptor.num_levels * steps)
 
 
 def _halved(shape: tuple[int, ...]) -> list[int]:

@@ -1,12 +1,13 @@
 import math
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from engine.images import Plane
-from engine.operator import Infos, Operator, Values
+from engine.operator import Infos, Operator, ReferenceCost, Values
 from engine.operators.checks import require_operand
 from engine.operators.vision.corners import thinned
 from engine.operators.vision.filters import correlated
@@ -76,6 +77,9 @@ class HogDescriptor(Operator[HOGDescriptor]):
     def work(self, inputs: Infos, descriptor: HOGDescriptor, outputs: Infos) -> int:
         return _work(inputs["input"].shape, descriptor.hog_info)
 
+    def reference_cost(self, inputs: Infos, descriptor: HOGDescriptor, outputs: Infos) -> ReferenceCost:
+        return ReferenceCost(_elements(inputs["input"].shape, descriptor.hog_info))
+
 
 class HogDetect(Operator[HOGDetectDescriptor]):
     """Slides a linear classifier over `hog_descriptor`'s blocks, and lists the `windows` that pass, the best first.
@@ -129,21 +133,17 @@ class HogDetect(Operator[HOGDetectDescriptor]):
             image = x
             if size != x.info.shape:
                 image = schedule.temporary(DataType.U8, size)
-                taps = taps_between(x.info.shape, size, InterpolationPolicy.BILINEAR)
-                schedule.add(Resize(x, image, Sampling(Plane.of(x.info), *taps), Plane.of(image.info)))
+                taps = partial(taps_between, x.info.shape, size, InterpolationPolicy.BILINEAR)
+                schedule.add(Resize(x, image, Sampling(Plane.of(x.info), size, taps), Plane.of(image.info)))
             blocks = schedule.temporary(DataType.F32, (*_tilings(size, descriptor.hog_info)[1][:2], windows.depth))
             _describe(schedule, image, blocks, descriptor)
             schedule.add(HogScores(blocks, outputs[name], inputs["weights"], windows))
 
     def finish(self, outputs: Mapping[str, Tensor], descriptor: HOGDetectDescriptor) -> dict[str, Records]:
-        info, boxes, scores = descriptor.hog_info, [], []
-        steps, size = (descriptor.detection_window_stride or info.block_stride).pair, info.detection_window_size.pair
-        for scale, grid in zip(descriptor.scales, outputs.values(), strict=True):
-            passed = grid.array > descriptor.threshold
-            corners = np.argwhere(passed) * steps
-            boxes.append(rounded(np.hstack([corners, np.broadcast_to(size, corners.shape)]) * scale))
-            scores.append(grid.array[passed])
-        (y, x, height, width), score = np.concatenate(boxes).T.astype(np.int32), np.concatenate(scores)
+        grids = zip(outputs.values(), descriptor.scales, strict=True)
+        y, x, height, width, score = map(
+            np.concatenate, zip(*(_passing(grid.array, scale, descriptor) for grid, scale in grids), strict=True)
+        )
         order = np.lexsort((x, y, -score))
         order = order[thinned((x + width / 2)[order], (y + height / 2)[order], descriptor.min_distance)]
         fields = {
@@ -162,11 +162,29 @@ class HogDetect(Operator[HOGDetectDescriptor]):
     def most_records(self, outputs: Infos, descriptor: HOGDetectDescriptor) -> int:
         return sum(scores.size for scores in outputs.values())
 
+    def candidates(self, outputs: Mapping[str, Tensor], descriptor: HOGDetectDescriptor) -> int:
+        return sum(int(np.count_nonzero(scores.array > descriptor.threshold)) for scores in outputs.values())
+
     def work(self, inputs: Infos, descriptor: HOGDetectDescriptor, outputs: Infos) -> int:
         return sum(
             _work(size, descriptor.hog_info) + windows.rows * windows.columns * windows.size
             for _, size, windows in _scaled(inputs["input"].shape, descriptor)
         )
+
+    def reference_cost(self, inputs: Infos, descriptor: HOGDetectDescriptor, outputs: Infos) -> ReferenceCost:
+        sizes = [size for _, size, _ in _scaled(inputs["input"].shape, descriptor)]
+        return ReferenceCost(max(_elements(size, descriptor.hog_info) for size in sizes))
+
+
+def _passing(scores: Array, scale: float, descriptor: HOGDetectDescriptor) -> list[Array]:
+    """The y, x, height, width and score of each window of one scale that passes."""
+    info, places = descriptor.hog_info, np.nonzero(scores > descriptor.threshold)
+    steps = (descriptor.detection_window_stride or info.block_stride).pair
+    corners = [rounded(place * step * scale).astype(np.int32) for place, step in zip(places, steps, strict=True)]
+    sides = [
+        rounded(np.full(len(places[0]), side * scale)).astype(np.int32) for side in info.detection_window_size.pair
+    ]
+    return [*corners, *sides, scores[places]]
 
 
 def _ratio(size: Size2D, unit: Size2D) -> tuple[int, int]:
@@ -193,14 +211,14 @@ def _checked_blocks(x: TensorInfo, info: HOGInfo) -> Tiling:
     return blocks
 
 
-def _scaled(shape: tuple[int, ...], descriptor: HOGDetectDescriptor) -> Iterator[tuple[str, tuple[int, ...], Tiling]]:
+def _scaled(shape: tuple[int, ...], descriptor: HOGDetectDescriptor) -> Iterator[tuple[str, tuple[int, int], Tiling]]:
     """For each scale: its output's name, the image's size, and the windows over its blocks."""
     info = descriptor.hog_info
     spans = zip(info.detection_window_size.pair, info.block_size.pair, info.block_stride.pair, strict=True)
     window = tuple((side - block) // stride + 1 for side, block, stride in spans)
     steps = _ratio(descriptor.detection_window_stride or info.block_stride, info.block_stride)
     for index, scale in enumerate(descriptor.scales):
-        size = tuple(math.floor(side / scale + 0.5) for side in shape)
+        size = math.floor(shape[0] / scale + 0.5), math.floor(shape[1] / scale + 0.5)
         blocks = _tilings(size, info)[1]
         yield f"scores{index}", size, Tiling.of((blocks.rows, blocks.columns, blocks.size), window, steps)
 
@@ -210,6 +228,12 @@ def _work(size: tuple[int, ...], info: HOGInfo) -> int:
     return 40 * math.prod(size) + 4 * (
         cells.rows * cells.columns * info.num_bins + blocks.rows * blocks.columns * blocks.size
     )
+
+
+def _elements(size: tuple[int, ...], info: HOGInfo) -> int:
+    """Of the reference's gradients, cells and blocks."""
+    cells, blocks = _tilings(size, info)
+    return 3 * math.prod(size) + cells.rows * cells.columns * info.num_bins + blocks.rows * blocks.columns * blocks.size
 
 
 def _cap(info: HOGInfo) -> float:

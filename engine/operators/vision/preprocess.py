@@ -1,5 +1,6 @@
 from collections.abc import Mapping
 from fractions import Fraction
+from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -7,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from engine import primitives
 from engine.colors import color_matrix
-from engine.images import channel_planes
+from engine.images import Plane, channel_planes
 from engine.operator import Infos, Operator, Values
 from engine.operators.checks import require_inside
 from engine.operators.quantization import quantized
@@ -160,11 +161,13 @@ def _placements(x: TensorInfo, descriptor: PreprocessDescriptor) -> list[_Placem
 def _samplings(x: TensorInfo, descriptor: PreprocessDescriptor) -> tuple[Sampling, ...]:
     """Chroma is read as if it had been enlarged first."""
     (height, width), (down, across) = x.image_size, _placements(x, descriptor)
-    rows, columns = down.taps(descriptor.interpolation_policy), across.taps(descriptor.interpolation_policy)
-    return tuple(
-        Sampling(plane, rows.moved(down.start, plane.height < height), columns.moved(across.start, plane.width < width))
-        for plane in channel_planes(x)[:3]
-    )
+    size = down.target.stop - down.target.start, across.target.stop - across.target.start
+
+    def taps(plane: Plane) -> tuple[Taps, Taps]:
+        rows, columns = down.taps(descriptor.interpolation_policy), across.taps(descriptor.interpolation_policy)
+        return rows.moved(down.start, plane.height < height), columns.moved(across.start, plane.width < width)
+
+    return tuple(Sampling(plane, size, partial(taps, plane)) for plane in channel_planes(x)[:3])
 
 
 def _matrix(x: TensorInfo, descriptor: PreprocessDescriptor) -> Array:

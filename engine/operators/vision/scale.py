@@ -1,12 +1,13 @@
 import math
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from engine.images import Plane, stored_planes
-from engine.operator import Infos, Operator, Values
+from engine.operator import Infos, Operator, ReferenceCost, Values
 from engine.operators.checks import channel_axis, require_elements, require_one_scale, require_rank
 from engine.operators.results import rearranged
 from engine.operators.sliding import from_nhwc, to_nhwc
@@ -111,6 +112,14 @@ class Scale(Operator[ScaleDescriptor]):
         height = to_nhwc(x.shape, x.layout)[1] if x.rank == 4 else x.image_size[0]
         return 2 * y.size + x.size * (1 + 2 * descriptor.height // height)
 
+    def reference_cost(self, inputs: Infos, descriptor: ScaleDescriptor, outputs: Infos) -> ReferenceCost:
+        turns = 0
+        for sampling, into, count in _passes(inputs["input"].replace(row_stride=None), outputs["output"], descriptor):
+            turns += count
+            if descriptor.interpolation_policy is InterpolationPolicy.AREA:
+                turns += count * (sampling.plane.height // into.height + sampling.plane.width // into.width)
+        return ReferenceCost(turns=turns)
+
 
 def _passes(x: TensorInfo, y: TensorInfo, descriptor: ScaleDescriptor) -> Iterator[tuple[Sampling, Plane, int]]:
     """What to read, where it goes, and how many such planes follow each other."""
@@ -120,15 +129,15 @@ def _passes(x: TensorInfo, y: TensorInfo, descriptor: ScaleDescriptor) -> Iterat
         count = math.prod(x.shape[:first])
         x, y = (TensorInfo(data_type=DataType.of(x.data_type.dtype), shape=info.shape[first:]) for info in (x, y))
     for source, target in zip(stored_planes(x), stored_planes(y), strict=True):
-        rows, columns = (
-            Taps.of(
-                size,
-                results,
-                descriptor.interpolation_policy,
-                descriptor.sampling_policy,
-                align_corners=descriptor.align_corners,
-                constant_border=descriptor.border_mode is BorderMode.CONSTANT,
-            )
-            for size, results in ((source.height, target.height), (source.width, target.width))
-        )
-        yield Sampling(source, rows, columns), target, count
+        yield Sampling(source, (target.height, target.width), partial(_taps, source, target, descriptor)), target, count
+
+
+def _taps(source: Plane, target: Plane, descriptor: ScaleDescriptor) -> tuple[Taps, Taps]:
+    between = partial(
+        Taps.of,
+        policy=descriptor.interpolation_policy,
+        sampling=descriptor.sampling_policy,
+        align_corners=descriptor.align_corners,
+        constant_border=descriptor.border_mode is BorderMode.CONSTANT,
+    )
+    return between(source.height, target.height), between(source.width, target.width)

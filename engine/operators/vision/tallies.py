@@ -47,8 +47,7 @@ class Histogram(Operator[HistogramDescriptor]):
         return {"output": np.bincount(counted * descriptor.num_bins // descriptor.range, minlength=descriptor.num_bins)}
 
     def lower(self, schedule: Schedule, inputs: Values, descriptor: HistogramDescriptor, outputs: Values) -> None:
-        firsts = descriptor.offset - np.arange(descriptor.num_bins + 1) * -descriptor.range // descriptor.num_bins
-        schedule.add(Rebin(_counts(schedule, inputs["input"]), outputs["output"], firsts.clip(0, 256)))
+        schedule.add(Rebin(_counts(schedule, inputs["input"]), outputs["output"], descriptor.offset, descriptor.range))
 
 
 class EqualizeHistogram(Operator[EqualizeHistogramDescriptor]):
