@@ -34,9 +34,10 @@ def slides(
         sizes, taps, info.strides, info.padding, dilations, strict=True
     ):
         span, padded = (count - 1) * dilation + 1, before + size + after
-        if span > padded:
-            raise InvalidRequestError(f"the window spans {span} cells, and the padded input only {padded}", field)
+        # Rounding up lets the last window reach past the padding, even if it is also the first.
         overhang = stride - 1 if info.round is DimensionRoundingType.CEIL else 0
+        if span > padded + overhang:
+            raise InvalidRequestError(f"the window spans {span} cells, and the padded input only {padded}", field)
         both.append(Slide(size, (padded - span + overhang) // stride + 1, count, stride, before, after, dilation))
     return both
 
