@@ -9,7 +9,7 @@ from engine.operator import Values
 from engine.primitives import Value
 from schemas import InputSpec, OpserveError, Tensor, UnsupportedError
 
-_MOST_STEPS = 50_000
+MOST_STEPS = 50_000
 
 
 class Port(NamedTuple):
@@ -111,6 +111,6 @@ def steps_for(ports: Iterable[Port], is_given: Callable[[Port], bool] = lambda p
         elif step not in ordered:
             waiting.append((step, True))
             waiting += [(port.step, False) for port in reversed(list(step.inputs.values())) if not is_given(port)]
-        if len(ordered) > _MOST_STEPS:
-            raise UnsupportedError(f"expected at most {_MOST_STEPS:,} nodes, with those of its models", "nodes")
+        if len(ordered) > MOST_STEPS:
+            raise UnsupportedError(f"expected at most {MOST_STEPS:,} nodes, with those of its models", "nodes")
     return list(ordered)

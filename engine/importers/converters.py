@@ -4,16 +4,17 @@ Its positional parameters take the inputs in order. One that is not annotated as
 which must then be known while planning. Attributes come by keyword, and may stand in for an input of their name.
 With `attributes_of`, a function takes those of another operator too, as `**keywords` to pass on.
 
-The signature is the first check of a file: what has no default must come, and what is annotated as an `int`, `float`,
-`bool`, `str`, `Sequence[int]`, `Sequence[float]` or `Array` must be one. The function checks the rest, and refuses with
-an `OpserveError`. Any other exception is a fault of ours.
+The signature is the first check of a file: what has no default and cannot be None must come, and what is annotated as
+an `int`, `float`, `bool`, `str`, `Sequence[int]`, `Sequence[float]` or `Array` must be one. The function checks the
+rest, and refuses with an `OpserveError`. Any other exception is a fault of ours.
 """
 
 import inspect
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, TypeVar
+from types import NoneType
+from typing import Any, TypeVar, get_args
 
 import numpy as np
 
@@ -76,14 +77,17 @@ class Converter:
         for index, (name, slot) in enumerate(self.parameters.items()):
             if name in attributes:
                 _as_annotated(slot, attributes[name])
-            elif name not in given and slot.default is slot.empty:
+            elif name not in given and slot.default is slot.empty and not _takes_none(slot):
                 what = "this attribute" if slot.kind is slot.KEYWORD_ONLY else f"input {index + 1}"
                 raise InvalidRequestError(f"the operator needs {what}, and the file gives none", name)
 
     def __call__(self, b: Builder, inputs: Values, keywords: Mapping[str, Any]) -> Values:
         """Inputs and outputs are named by their number."""
         self.check([int(name) for name in inputs], keywords)
-        named = {
+        named: dict[str, Any] = {
+            name: None for name, slot in self.parameters.items() if slot.default is slot.empty and _takes_none(slot)
+        }
+        named |= {
             name: _as_annotated(self.parameters[name], value)
             for name, value in keywords.items()
             if name in self.parameters
@@ -187,6 +191,10 @@ _READERS: dict[Any, Callable[[Any], Any]] = {
     Array: _array,
 }
 _READERS |= {kind | None: read for kind, read in _READERS.items()}
+
+
+def _takes_none(slot: inspect.Parameter) -> bool:
+    return NoneType in get_args(slot.annotation)
 
 
 def _as_annotated(slot: inspect.Parameter, value: Any) -> Any:

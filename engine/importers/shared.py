@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from engine.graph.builder import Builder
-from engine.graph.glue import RESAMPLE
+from engine.graph.glue import RESAMPLE, TRUNCATE
 from engine.primitives import Value
 from engine.registry import OPERATORS
 from schemas import DataType, InvalidRequestError, QuantizationInfo, UnsupportedError
@@ -99,16 +99,19 @@ def size_2d(pair: Sequence[int]) -> dict[str, int]:
 
 
 def padded(b: Builder, x: Value, pads: Pads, value: float) -> Value:
-    """Exporters put −∞ around the input of a max pool. A descriptor holds finite numbers, so that is added on."""
-    if math.isfinite(value):
+    """Exporters put −∞ around the input of a max pool. What a descriptor cannot hold is joined on as a constant."""
+    if math.isfinite(value) and float(value) == value:
         return b("pad", x, pad_list=pads, value=value)
-    y = b("pad", x, pad_list=pads)
-    for axis, (size, pad) in enumerate(zip(x.info.shape, pads, strict=True)):
+    data_type = x.info.data_type
+    if data_type.dtype.kind != "f" and not (data_type is DataType.S64 and -(2**63) <= value < 2**63):
+        raise InvalidRequestError(f"expected a value that {data_type} holds, got {value}", "value")
+    filler = b.constant(value, data_type)
+    for axis, pad in enumerate(pads):
         if any(pad):
-            require_side(y.info.shape[axis])
-            rims = np.pad(np.full(size, -0.0), pad, constant_values=value)  # Adding −0 keeps the sign of a zero.
-            y = b.apply("ADD", y, rims.reshape(-1, *[1] * (x.info.rank - axis - 1)))
-    return y
+            outer, inner = x.info.shape[:axis], x.info.shape[axis + 1 :]
+            before, after = (b("broadcast_to", filler, shape=[*outer, width, *inner]) for width in pad)
+            x = b.concatenate([b.in_layout(part, x.info.layout) for part in (before, x, after)], axis)
+    return x
 
 
 def deconvolved(
@@ -186,10 +189,33 @@ def tiled(b: Builder, x: Value, repeats: Sequence[int]) -> Value:
     return x
 
 
+def divided(b: Builder, x: Value, divisor: Value) -> Value:
+    """A quotient of plain integers drops its fraction, as it does in ONNX Runtime and LiteRT."""
+    if x.info.data_type not in INTEGERS:
+        return b.apply("DIV", x, divisor)
+    if b.is_known(divisor) and not b.known(divisor).all():
+        raise InvalidRequestError("an integer is divided by zero")
+    return b(TRUNCATE, x, divisor, operation="DIV", convert_policy="WRAP")
+
+
+def raised(b: Builder, x: Value, exponent: Value) -> Value:
+    """A power, in the type of `x`."""
+    if x.info.data_type not in INTEGERS:
+        return b.apply("POWER", x, b.cast(exponent, x.info.data_type))
+    if b.is_known(exponent):
+        with np.errstate(invalid="ignore"):
+            fits = (b.known(exponent).astype(x.info.data_type.dtype) == b.known(exponent)).all()
+    else:
+        fits = np.can_cast(exponent.info.data_type.dtype, x.info.data_type.dtype)
+    if not fits:
+        raise UnsupportedError(f"expected exponents that {x.info.data_type} holds, as the base does", "exponent")
+    return b(TRUNCATE, x, b.cast(exponent, x.info.data_type), operation="POWER", convert_policy="WRAP")
+
+
 def reduced(b: Builder, x: Value, operation: str, axes: Sequence[int], keep_dims: bool) -> Value:
     """The mean of plain integers drops its fraction, as it does in ONNX Runtime and LiteRT."""
     if not axes:
-        return b.activate(x, "SQUARE") if operation == "SUM_SQUARE" else x
+        return b.apply("MUL", x, x) if operation == "SUM_SQUARE" else x
     unique = sorted({axis_in(x, axis) for axis in axes})
     if operation == "MEAN" and x.info.data_type in INTEGERS:
         y = _truncated_mean(b, x, unique)
@@ -208,18 +234,17 @@ def _truncated_mean(b: Builder, x: Value, axes: Sequence[int]) -> Value:
     opposite = b("broadcast_to", b.apply("SUB", b.constant(-1, DataType.S32), nearest), shape=x.info.shape)
     total = b("reduce", b.concatenate([wide, opposite], axes[0]), operation="SUM", axes=axes)
     remainder = b.apply("ADD", total, math.prod(x.info.shape[axis] for axis in axes))
-    return b.cast(toward_zero(b, nearest, remainder), x.info.data_type)
-
-
-def toward_zero(b: Builder, quotient: Value, remainder: Value) -> Value:
-    """An S32 quotient that was rounded either way, as C's division gives it."""
-    sign = b.apply("MIN", b.apply("MAX", quotient, -1), 1)
+    # Where the remainder's sign is not the mean's, the rounding went away from zero, and is taken back.
+    sign = b.apply("MIN", b.apply("MAX", nearest, -1), 1)
     too_far = b.apply("MIN", b.apply("MAX", b.apply("MUL", remainder, sign), -1), 0)
-    return b.apply("ADD", quotient, b.apply("MUL", too_far, sign))
+    return b.cast(b.apply("ADD", nearest, b.apply("MUL", too_far, sign)), x.info.data_type)
 
 
 def top_k(b: Builder, x: Value, k: int, axis: int = -1) -> list[Value]:
     """The values and their indices."""
+    if k == 0:
+        nothing = b.slice(x, {axis_in(x, axis): slice(0)})
+        return [nothing, b.constant(np.zeros(nothing.info.shape), DataType.S32)]
     return list(b.add(OPERATORS["top_k"], {"input": x}, {"k": k, "axis": axis}).outputs.values())
 
 

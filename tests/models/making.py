@@ -23,9 +23,12 @@ def planned(model, inputs):
     return [layer.operator for layer in model.layers(inputs)]
 
 
-def run_onnx(path, inputs):
+def run_onnx(path, inputs, plain=False):
+    """`plain` runs the nodes as the file has them, with none fused."""
     options = onnxruntime.SessionOptions()
-    options.log_severity_level = 3
+    options.log_severity_level, options.intra_op_num_threads = 4, 1
+    if plain:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     session = onnxruntime.InferenceSession(path, options)
     return dict(zip((y.name for y in session.get_outputs()), session.run(None, inputs), strict=True))
 

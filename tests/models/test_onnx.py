@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from engine import Engine
-from schemas import InvalidRequestError, OpserveError, Tensor, UnsupportedError
+from schemas import InvalidRequestError, ModelUnavailableError, OpserveError, Tensor, UnsupportedError
 from tests.models.making import Onnx, noise, planned, run_onnx
 
 ROOT_2 = np.float32(2**0.5)
@@ -271,7 +271,7 @@ def test_a_model_outlives_its_file_but_notices_an_overwrite(cpu, tmp_path, heavy
     np.testing.assert_array_equal(first.run(inputs)[heavy[1]].array, want)
     os.truncate(spoilt, 100)
     np.testing.assert_array_equal(second.run(inputs)[heavy[1]].array, want)
-    with pytest.raises(InvalidRequestError, match="has been overwritten"):
+    with pytest.raises(ModelUnavailableError, match="has been overwritten"):
         second.run({"x": noise(3, 64)})
 
 

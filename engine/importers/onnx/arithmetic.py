@@ -1,6 +1,7 @@
 """Work on each element, and along axes."""
 
 import math
+from collections.abc import Sequence
 from functools import partial, reduce
 from typing import Any
 
@@ -8,15 +9,13 @@ import numpy as np
 
 from engine.graph.builder import Builder
 from engine.importers import shared
-from engine.importers.converters import integers
 from engine.importers.onnx import converts
 from engine.primitives import Value
-from schemas.data_type import FLOATS
+from schemas import DataType, InvalidRequestError, UnsupportedError
+from schemas.data_type import INTEGERS
 
-_OPERATIONS = {"Sum": "ADD", "Mean": "ADD", "PRelu": "PRELU"}
 # The function, and its a and b unless the attributes alpha and beta give them.
 _ACTIVATIONS: dict[str, tuple[Any, ...]] = {
-    "Relu": ("RELU",),
     "LeakyRelu": ("LEAKY_RELU", 0.01),
     "Elu": ("ELU",),
     "Sigmoid": ("LOGISTIC",),
@@ -25,38 +24,48 @@ _ACTIVATIONS: dict[str, tuple[Any, ...]] = {
     "Swish": ("SWISH",),
     "Tanh": ("TANH",),
     "Softplus": ("SOFT_RELU",),
-    "Abs": ("ABS",),
-    "Neg": ("LINEAR", -1, -0.0),
     "Sqrt": ("SQRT",),
     "Exp": ("EXP",),
     "Log": ("LOG",),
     "Erf": ("ERF",),
 }
-# The activation before, the reduction, and the activation after.
+# The reduction, and the activation after it.
 _REDUCTIONS = {
-    "ReduceSum": (None, "SUM", None),
-    "ReduceMean": (None, "MEAN", None),
-    "ReduceMin": (None, "MIN", None),
-    "ReduceMax": (None, "MAX", None),
-    "ReduceSumSquare": (None, "SUM_SQUARE", None),
-    "ReduceL1": ("ABS", "SUM", None),
-    "ReduceL2": (None, "SUM_SQUARE", "SQRT"),
-    "ReduceLogSum": (None, "SUM", "LOG"),
+    "ReduceSum": ("SUM", None),
+    "ReduceMean": ("MEAN", None),
+    "ReduceMin": ("MIN", None),
+    "ReduceMax": ("MAX", None),
+    "ReduceSumSquare": ("SUM_SQUARE", None),
+    "ReduceL1": ("SUM", None),
+    "ReduceL2": ("SUM_SQUARE", "SQRT"),
+    "ReduceLogSum": ("SUM", "LOG"),
 }
 
 
-@converts("Add", "Sub", "Mul", "Div", "Min", "Max", "Sum", "Mean", "PRelu")
-def _(b: Builder, *operands: Value, op: str) -> Value:
-    operation = _OPERATIONS.get(op, op.upper())
-    y = reduce(
-        lambda first, second: b("elementwise", first, second, operation=operation, convert_policy="WRAP"), operands
-    )
-    return b.apply("DIV", y, len(operands)) if op == "Mean" else y
+@converts("Add", "Sub", "Mul", "PRelu")
+def binary(b: Builder, x: Value, y: Value, *, op: str) -> Value:
+    return b("elementwise", x, y, operation=op.upper(), convert_policy="WRAP")
 
 
-@converts("Pow")
-def _(b: Builder, x: Value, exponent: Value) -> Value:
-    return b.apply("POWER", x, b.cast(exponent, x.info.data_type))
+@converts("Div")
+def division(b: Builder, x: Value, y: Value) -> Value:
+    return shared.divided(b, x, y)
+
+
+@converts("Min", "Max")
+def extreme(b: Builder, *operands: Value, op: str) -> Value:
+    return reduce(partial(binary, b, op=op), operands)
+
+
+@converts("Sum", "Mean", in_f32=True)
+def total(b: Builder, *operands: Value, op: str) -> Value:
+    y = reduce(partial(binary, b, op="Add"), operands)
+    return b("elementwise", y, b.constant(len(operands), DataType.F32), operation="DIV") if op == "Mean" else y
+
+
+@converts("Pow", in_f32=True)
+def power(b: Builder, x: Value, exponent: Value) -> Value:
+    return shared.raised(b, x, exponent)
 
 
 @converts(*_ACTIVATIONS)
@@ -65,37 +74,63 @@ def activation(b: Builder, x: Value, *, op: str, alpha: float | None = None, bet
     return b.activate(x, function, first if alpha is None else alpha, second if beta is None else beta)
 
 
+@converts("Relu")
+def rectifier(b: Builder, x: Value) -> Value:
+    return b.apply("MAX", x, 0) if x.info.data_type in INTEGERS else b.activate(x, "RELU")
+
+
+@converts("Neg")
+def opposite(b: Builder, x: Value) -> Value:
+    if x.info.data_type in INTEGERS:
+        return binary(b, b.constant(0, x.info.data_type), x, op="Sub")
+    return b.activate(x, "LINEAR", -1, -0.0)
+
+
+@converts("Abs")
+def magnitude(b: Builder, x: Value) -> Value:
+    if x.info.data_type in INTEGERS:
+        return b("elementwise", x, b.constant(0, x.info.data_type), operation="ABS_DIFF", convert_policy="WRAP")
+    return b.activate(x, "ABS")
+
+
 @converts("Clip")
-def _(b: Builder, x: Value, min: Any = -math.inf, max: Any = math.inf) -> Value:
-    low, high = np.asarray(min).item(), np.asarray(max).item()
-    if x.info.data_type in FLOATS and math.isfinite(low) and math.isfinite(high):
+def clip(b: Builder, x: Value, min: float | None = None, max: float | None = None) -> Value:
+    """A bound that is left out is the type's finite limit. Where the bounds cross, `max` holds."""
+    dtype = x.info.data_type.dtype
+    if dtype.kind == "b":
+        raise UnsupportedError("expected numbers, got BOOL", "input")
+    limits = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
+    least, greatest = np.array([limits.min, limits.max], dtype).tolist()
+    low, high = least if min is None else min, greatest if max is None else max
+    if dtype.kind == "f" and -math.inf < low <= high < math.inf:
         return b.activate(x, "LU_BOUNDED_RELU", high, low)
-    x = b.apply("MAX", x, low) if low != -math.inf else x
-    return b.apply("MIN", x, high) if high != math.inf else x
+    if dtype.kind != "f" and not (least <= low <= greatest and least <= high <= greatest):
+        raise InvalidRequestError(f"expected bounds that {x.info.data_type} holds, got {low} and {high}")
+    return b.apply("MIN", b.apply("MAX", x, low), high)
 
 
 @converts("Reciprocal")
-def _(b: Builder, x: Value) -> Value:
+def reciprocal(b: Builder, x: Value) -> Value:
     return b.apply("DIV", b.constant(1, x.info.data_type), x)
 
 
-@converts("Softsign")
-def _(b: Builder, x: Value) -> Value:
+@converts("Softsign", in_f32=True)
+def softsign(b: Builder, x: Value) -> Value:
     return b.apply("DIV", x, b.apply("ADD", b.activate(x, "ABS"), 1))
 
 
-@converts("Mish")
-def _(b: Builder, x: Value) -> Value:
+@converts("Mish", in_f32=True)
+def mish(b: Builder, x: Value) -> Value:
     return b.apply("MUL", b.activate(b.activate(x, "SOFT_RELU"), "TANH"), x)
 
 
-@converts("Selu")
-def _(b: Builder, x: Value, *, alpha: float = 1.67326319, gamma: float = 1.05070102) -> Value:
+@converts("Selu", in_f32=True)
+def selu(b: Builder, x: Value, *, alpha: float = 1.67326319, gamma: float = 1.05070102) -> Value:
     return b.apply("MUL", b.activate(x, "ELU", alpha), gamma)
 
 
-@converts("Gelu", approximate=("none", "tanh"))
-def _(b: Builder, x: Value, *, approximate: str = "none") -> Value:
+@converts("Gelu", in_f32=True, approximate=("none", "tanh"))
+def gelu(b: Builder, x: Value, *, approximate: str = "none") -> Value:
     return shared.gelu(b, x, approximate == "tanh")
 
 
@@ -104,16 +139,19 @@ def softmax(b: Builder, x: Value, *, op: str, opset: int, axis: int | None = Non
     along = partial(b, "softmax") if op == "Softmax" else partial(shared.log_softmax, b)
     if opset >= 13:
         return along(x, axis=-1 if axis is None else axis)
-    return b.reshape(along(shared.flattened(b, x, 1 if axis is None else axis), axis=1), x.info.shape)
+    rows = shared.flattened(b, x, shared.axis_in(x, 1 if axis is None else axis))
+    return b.reshape(along(rows, axis=1), x.info.shape)
 
 
-@converts(*_REDUCTIONS, "ReduceLogSumExp")
-def _(b: Builder, x: Value, axes: Any = (), *, op: str, keepdims: int = 1, noop_with_empty_axes: int = 0) -> Value:
-    axes = integers(axes) or ([] if noop_with_empty_axes else list(range(x.info.rank)))
+@converts(*_REDUCTIONS, "ReduceLogSumExp", in_f32=True)
+def reduction(
+    b: Builder, x: Value, axes: Sequence[int] = (), *, op: str, keepdims: int = 1, noop_with_empty_axes: int = 0
+) -> Value:
+    axes = axes or ([] if noop_with_empty_axes == 1 else list(range(x.info.rank)))
     if op == "ReduceLogSumExp":
         most, logarithm = shared.log_sum_exp(b, x, axes)
-        y = b.cast(b.apply("ADD", logarithm, most), x.info.data_type)
-        return shared.squeezed(b, y, axes) if axes and not keepdims else y
-    before, operation, after = _REDUCTIONS[op]
-    y = shared.reduced(b, b.activate(x, before) if before else x, operation, axes, bool(keepdims))
+        y = b.apply("ADD", logarithm, most)
+        return shared.squeezed(b, y, axes) if axes and keepdims != 1 else y
+    operation, after = _REDUCTIONS[op]
+    y = shared.reduced(b, magnitude(b, x) if op == "ReduceL1" else x, operation, axes, keepdims == 1)
     return b.activate(y, after) if after else y

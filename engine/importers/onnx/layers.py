@@ -1,34 +1,17 @@
-"""Products, windows, normalization and resizing."""
+"""Products, windows and normalization."""
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
 from engine.graph.builder import Builder
 from engine.importers import shared
-from engine.importers.converters import integers
 from engine.importers.onnx import converts
 from engine.primitives import Value
-from schemas import DataType, UnsupportedError
-from schemas.values import Array
+from schemas import DataType, InvalidRequestError, UnsupportedError
 
 _AUTO_PADS = ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
-_NEAREST: dict[str, Callable[[Array], Array]] = {
-    "round_prefer_floor": lambda at: np.ceil(at - 0.5),
-    "round_prefer_ceil": lambda at: np.floor(at + 0.5),
-    "floor": np.floor,
-    "ceil": np.ceil,
-}
-_COORDINATES = (
-    "half_pixel",
-    "half_pixel_symmetric",
-    "pytorch_half_pixel",
-    "align_corners",
-    "asymmetric",
-    "tf_half_pixel_for_nn",
-)
 
 
 def _maps(b: Builder, x: Value) -> Value:
@@ -42,14 +25,30 @@ def _like(b: Builder, y: Value, x: Value) -> Value:
     return y if x.info.rank == 4 else shared.squeezed(b, y, [2])
 
 
-def _pair(values: Sequence[int], default: int = 1) -> list[int]:
-    return [default, default, *values][-2:]
+def _pair(x: Value, values: Sequence[int], field: str, least: int = 1) -> list[int]:
+    """For the rows and the columns, from an entry for each spatial axis of `x`, or from none."""
+    if values:
+        shared.require_count(values, x.info.rank - 2, field)
+    if (wrong := next((value for value in values if not least <= value < 2**31), None)) is not None:
+        raise InvalidRequestError(f"expected {least} to 2^31 − 1, got {wrong}", field)
+    return [least, least, *values][-2:]
 
 
 def _pads(x: Value, spans: Sequence[int], strides: Sequence[int], pads: Sequence[int], auto_pad: str) -> shared.Pads:
     if auto_pad.startswith("SAME"):
-        return shared.same_padding(_pair(x.info.shape[2:]), spans, strides, auto_pad == "SAME_LOWER")
-    return list(zip(_pair(pads[: len(pads) // 2], 0), _pair(pads[len(pads) // 2 :], 0), strict=True))
+        return shared.same_padding([1, *x.info.shape[2:]][-2:], spans, strides, auto_pad == "SAME_LOWER")
+    if auto_pad == "VALID" or not pads:
+        return [(0, 0), (0, 0)]
+    axes = x.info.rank - 2
+    shared.require_count(pads, 2 * axes, "pads")
+    return list(zip(_pair(x, pads[:axes], "pads", 0), _pair(x, pads[axes:], "pads", 0), strict=True))
+
+
+def _kernels(b: Builder, w: Value, x: Value, kernel_shape: Sequence[int]) -> Value:
+    shared.require_rank(w, [x.info.rank], "weights")
+    if kernel_shape and tuple(kernel_shape) != w.info.shape[2:]:
+        raise InvalidRequestError(f"expected {list(w.info.shape[2:])}, as the weights have", "kernel_shape")
+    return _maps(b, w)
 
 
 def _sum_type(x: Value) -> DataType | None:
@@ -71,15 +70,16 @@ def convolution(
     pads: Sequence[int] = (),
     strides: Sequence[int] = (),
 ) -> Value:
-    w, dilations, strides = _maps(b, w), _pair(dilations), _pair(strides)
+    maps, w = _maps(b, x), _kernels(b, w, x, kernel_shape)
+    dilations, strides = _pair(x, dilations, "dilations"), _pair(x, strides, "strides")
     spans = shared.dilated(w.info.shape[2:], dilations)
     how = {"pad_stride_info": shared.sliding(strides, _pads(x, spans, strides, pads, auto_pad)), "groups": group}
-    y = b("convolution", _maps(b, x), w, bias, dilation=shared.size_2d(dilations), output_data_type=_sum_type(x), **how)
+    y = b("convolution", maps, w, bias, dilation=shared.size_2d(dilations), output_data_type=_sum_type(x), **how)
     return _like(b, y, x)
 
 
 @converts("ConvTranspose", auto_pad=_AUTO_PADS, dilations=(1,))
-def _(
+def transposed_convolution(
     b: Builder,
     x: Value,
     w: Value,
@@ -93,17 +93,18 @@ def _(
     pads: Sequence[int] = (),
     strides: Sequence[int] = (),
 ) -> Value:
-    maps, w, strides, extra = _maps(b, x), _maps(b, w), _pair(strides), _pair(output_padding, 0)
+    maps, w = _maps(b, x), _kernels(b, w, x, kernel_shape)
+    strides, extra = _pair(x, strides, "strides"), _pair(x, output_padding, "output_padding", 0)
     channels, kernels, *taps = w.info.shape
+    if group < 1 or channels % group:
+        raise InvalidRequestError(f"expected a divisor of the {channels} channels, got {group}", "group")
     sizes = np.array(maps.info.shape[2:])
     cuts = np.array(_pads(x, taps, strides, pads, "NOTSET"))
     if output_shape or auto_pad.startswith("SAME"):
-        totals = (
-            (sizes - 1) * strides
-            + taps
-            + extra
-            - (_pair(output_shape[-x.info.rank + 2 :]) if output_shape else sizes * strides)
-        )
+        # Some exporters put the batch and the channels into `output_shape`.
+        stated = output_shape[2:] if len(output_shape) == x.info.rank else output_shape
+        wanted = _pair(x, stated, "output_shape") if stated else sizes * strides
+        totals = (sizes - 1) * strides + taps + extra - wanted
         cuts = np.array(
             [shared.halves(total, auto_pad != "SAME_UPPER") if total > 0 else (0, total) for total in totals]
         )
@@ -128,11 +129,12 @@ def gemm(
     transA: int = 0,
     transB: int = 0,
 ) -> Value:
-    if x.info.rank != 2 and not transA:
+    shared.require_rank(w, [2], "w")
+    if x.info.rank not in (0, 2) and not transA:
         *leading, depth = x.info.shape
         y = gemm(b, b.reshape(x, [math.prod(leading), depth]), w, c, alpha=alpha, beta=beta, transB=transB)
         return b.reshape(y, [*leading, y.info.shape[1]])
-    if alpha == beta == 1 and not transA and (c is None or c.info.shape == (w.info.shape[1 - transB],)):
+    if alpha == beta == 1 and not transA and (c is None or c.info.shape == (w.info.shape[0 if transB else 1],)):
         return b("fully_connected", x, w if transB else b.permute(w, [1, 0]), c)
     return b("gemm", x, w, c, alpha=alpha, beta=beta, transpose_a=bool(transA), transpose_b=bool(transB))
 
@@ -160,11 +162,13 @@ def pooling(
     pads: Sequence[int] = (),
     strides: Sequence[int] = (),
 ) -> Value:
-    taps, strides = _pair(kernel_shape), _pair(strides)
+    maps = _maps(b, x)
+    shared.require_count(kernel_shape, x.info.rank - 2, "kernel_shape")
+    taps, strides = _pair(x, kernel_shape, "kernel_shape"), _pair(x, strides, "strides")
     sliding = shared.sliding(strides, _pads(x, taps, strides, pads, auto_pad))
     sliding["round"] = "CEIL" if ceil_mode else "FLOOR"
     how = {"pool_type": "MAX" if op == "MaxPool" else "AVG", "exclude_padding": not count_include_pad}
-    return _like(b, b("pooling", _maps(b, x), pool_size=shared.size_2d(taps), pad_stride_info=sliding, **how), x)
+    return _like(b, b("pooling", maps, pool_size=shared.size_2d(taps), pad_stride_info=sliding, **how), x)
 
 
 @converts("GlobalAveragePool", "GlobalMaxPool")
@@ -173,7 +177,7 @@ def global_pooling(b: Builder, x: Value, *, op: str) -> Value:
 
 
 @converts("BatchNormalization", training_mode=(0,), spatial=(1,))
-def _(
+def batch_normalization(
     b: Builder,
     x: Value,
     gamma: Value,
@@ -188,89 +192,44 @@ def _(
 
 
 @converts("InstanceNormalization")
-def _(b: Builder, x: Value, gamma: Value, beta: Value, *, epsilon: float = 1e-5) -> Value:
+def instance_normalization(b: Builder, x: Value, gamma: Value, beta: Value, *, epsilon: float = 1e-5) -> Value:
     return b("instance_normalization", x, gamma, beta, epsilon=epsilon)
 
 
 def _standardized(b: Builder, x: Value, rows: int, epsilon: float) -> Value:
-    return b.reshape(b("instance_normalization", b.reshape(x, [1, rows, -1]), epsilon=epsilon), x.info.shape)
+    lines = b.reshape(x, [1, rows, x.info.size // max(rows, 1)])
+    return b.reshape(b("instance_normalization", lines, epsilon=epsilon), x.info.shape)
 
 
-@converts("LayerNormalization", gives=3, stash_type=(1,))
-def _(
+@converts("LayerNormalization", gives=3, in_f32=True, stash_type=(1,))
+def layer_normalization(
     b: Builder, x: Value, gamma: Value, beta: Value | None = None, *, axis: int = -1, epsilon: float = 1e-5
 ) -> list[Value]:
+    axis = shared.axis_in(x, axis)
     y = b.apply("MUL", _standardized(b, x, math.prod(x.info.shape[:axis]), epsilon), gamma)
-    axes = range(x.info.rank)[axis:]
+    axes = range(axis, x.info.rank)
     mean = shared.reduced(b, x, "MEAN", axes, True)
     variance = shared.reduced(b, b.activate(b.apply("SUB", x, mean), "SQUARE"), "MEAN", axes, True)
     return [b.apply("ADD", y, beta) if beta else y, mean, b.apply("POWER", b.apply("ADD", variance, epsilon), -0.5)]
 
 
-@converts("GroupNormalization", stash_type=(1,))
-def _(b: Builder, x: Value, gamma: Value, beta: Value, *, num_groups: int, epsilon: float = 1e-5) -> Value:
+@converts("GroupNormalization", in_f32=True, stash_type=(1,))
+def group_normalization(
+    b: Builder, x: Value, gamma: Value, beta: Value, *, num_groups: int, epsilon: float = 1e-5
+) -> Value:
     """The terms are per group in opset 18, and later per channel."""
+    shared.require_positive([num_groups], "num_groups")
+    if x.info.rank < 2 or x.info.shape[1] % num_groups:
+        raise InvalidRequestError(f"expected channels in {num_groups} equal groups, got {list(x.info.shape)}", "input")
+    if gamma.info.size not in (num_groups, x.info.shape[1]):
+        raise InvalidRequestError(f"expected a value per group or per channel, got {gamma.info.size}", "gamma")
     y = b.reshape(_standardized(b, x, x.info.shape[0] * num_groups, epsilon), [x.info.shape[0], gamma.info.size, -1])
     y = b.apply("ADD", b.apply("MUL", y, b.reshape(gamma, [-1, 1])), b.reshape(beta, [-1, 1]))
     return b.reshape(y, x.info.shape)
 
 
 @converts("LRN")
-def _(b: Builder, x: Value, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1) -> Value:
-    return b("normalization", x, type="CROSS_MAP", norm_size=size, alpha=alpha, beta=beta, kappa=bias)
-
-
-@converts(
-    "Resize",
-    "Upsample",
-    mode=("nearest", "linear"),
-    nearest_mode=_NEAREST,
-    coordinate_transformation_mode=_COORDINATES,
-    antialias=(0,),
-    exclude_outside=(0,),
-    keep_aspect_ratio_policy=("stretch",),
-)
-def _(
-    b: Builder,
-    x: Value,
-    roi: Any = (),
-    scales: Any = (),
-    sizes: Any = (),
-    *,
-    opset: int,
-    axes: Sequence[int] = (),
-    mode: str = "nearest",
-    nearest_mode: str = "round_prefer_floor",
-    coordinate_transformation_mode: str = "half_pixel",
-    cubic_coeff_a: float = 0,
-    extrapolation_value: float = 0,
+def local_normalization(
+    b: Builder, x: Value, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1
 ) -> Value:
-    if opset < 11:  # The scales were the second input.
-        scales, coordinate_transformation_mode, nearest_mode = scales if len(scales) else roi, "asymmetric", "floor"
-    shape, positions = x.info.shape, {}
-    for n, axis in enumerate(range(len(shape))[axis] for axis in axes or range(len(shape))):
-        exact = integers(sizes)[n] if len(sizes) else float(np.float32(shape[axis]) * np.float32(scales[n]))
-        if exact != shape[axis]:
-            at = _positions(shape[axis], exact, coordinate_transformation_mode)
-            positions[axis] = _NEAREST[nearest_mode](at) if mode == "nearest" else at
-    first = 2 if positions.keys() <= {2, 3} else 1
-    if x.info.rank not in (3, 4) or not positions.keys() <= {first, first + 1}:
-        raise UnsupportedError(
-            f"expected to resize the height and width of maps, got the axes {list(positions)} of {len(shape)}"
-        )
-    maps = b.reshape(x, (*shape, 1)[:4])
-    rows, columns = (positions.get(axis, np.arange(maps.info.shape[axis], dtype=float)) for axis in (first, first + 1))
-    there, back = ([0, 2, 3, 1], [0, 3, 1, 2]) if first == 2 else (range(4), range(4))
-    y = b.permute(shared.resampled(b, b.permute(maps, there), rows, columns), back)
-    return b.reshape(y, y.info.shape[: len(shape)])
-
-
-def _positions(size: int, exact: float, mode: str) -> Array:
-    """`exact` is the size times the scale, of which the output takes the whole part."""
-    i = shared.places(count := math.floor(exact))
-    if mode == "align_corners" or (mode == "pytorch_half_pixel" and count == 1):
-        return np.asarray(i * (size - 1) / (count - 1) if count > 1 else i)
-    if mode == "asymmetric":
-        return np.asarray(i * size / exact)
-    centring = size / 2 * (1 - count / exact) if mode == "half_pixel_symmetric" else 0
-    return np.asarray((i + 0.5) * size / exact + centring - (0 if mode == "tf_half_pixel_for_nn" else 0.5))
+    return b("normalization", x, type="CROSS_MAP", norm_size=size, alpha=alpha, beta=beta, kappa=bias)

@@ -1,58 +1,57 @@
 """Reads an ONNX file, and names all that it holds and opserve lacks."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import partial
-from pathlib import Path
-from typing import Any
+from graphlib import CycleError, TopologicalSorter
+from typing import Any, cast
 
 import numpy as np
 import onnx
-import onnx.inliner
-from google.protobuf.message import DecodeError
 
 from engine.graph.builder import Builder
 from engine.graph.network import Network, Port, Step
 from engine.importers.converters import refuse_unsupported
 from engine.importers.files import Loader, ModelFile
-from engine.importers.onnx import arithmetic, converts, layers, quantized, selection, shapes  # noqa: F401
+from engine.importers.onnx import arithmetic, converts, layers, quantized, resizing, selection, shapes  # noqa: F401
 from engine.importers.onnx.folding import FOLDED
+from engine.importers.onnx.messages import attribute_of, external_place, info_of, parsed, place_of, type_of, values_of
 from engine.operator import Values
-from schemas import DataType, InputSpec, InvalidRequestError, Tensor, UnsupportedError
+from engine.primitives import Value
+from schemas import InputSpec, InvalidRequestError, OpserveError, Tensor, UnsupportedError
 from schemas.errors import quote, shorten
 
 OPSETS = range(7, 30)
-_CONSTANT_TYPES = {"value_float": np.float32, "value_floats": np.float32, "value_int": np.int64, "value_ints": np.int64}
+_CONSTANT_KINDS = {
+    "value": onnx.AttributeProto.TENSOR,
+    "value_float": onnx.AttributeProto.FLOAT,
+    "value_floats": onnx.AttributeProto.FLOATS,
+    "value_int": onnx.AttributeProto.INT,
+    "value_ints": onnx.AttributeProto.INTS,
+}
 
 
-def read_onnx(contents: bytes, file: ModelFile, folder: Path) -> Network:
-    try:
-        model = onnx.load_model_from_string(contents)
-    except DecodeError:
-        raise InvalidRequestError(f"{quote(file.name)} is not an ONNX file, or is cut short") from None
+def read_onnx(contents: bytes, file: ModelFile) -> Network:
+    model = parsed(contents, file.name)
     opset = next((entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx")), OPSETS[-1])
-    if not model.graph.output:
-        raise InvalidRequestError(f"{quote(file.name)} holds no ONNX graph with an output")
     if opset not in OPSETS:
         raise UnsupportedError(f"expected an ONNX opset from {OPSETS[0]} to {OPSETS[-1]}, got {opset}")
-    graph = (onnx.inliner.inline_local_functions(model) if model.functions else model).graph
-    return _Reader(_Weights(contents, file, folder), opset).network(graph)
+    return _Reader(_Weights(contents, file), opset).network(model.graph)
 
 
 class _Weights:
-    def __init__(self, contents: bytes, file: ModelFile, folder: Path) -> None:
-        self._contents, self._file, self._folder = contents, file, folder
+    def __init__(self, contents: bytes, file: ModelFile) -> None:
+        self._contents, self._file = contents, file
         self._others: dict[str, ModelFile] = {}
         self._last = 0
 
     def loader(self, tensor: onnx.TensorProto) -> Loader:
-        dtype = _data_type(tensor.data_type, tensor.name).dtype
         if tensor.data_location == tensor.EXTERNAL:
-            where = {entry.key: entry.value for entry in tensor.external_data}
-            name, offset = where["location"], int(where.get("offset", 0))
-            file = self._others[name] = self._others.get(name) or ModelFile.within(self._folder, name)
-            return file.loader(file.array_at(offset, dtype, tuple(tensor.dims)), offset)
-        values = onnx.numpy_helper.to_array(tensor)
+            name, offset = external_place(tensor)
+            file = self._others[name] = self._others.get(name) or self._file.beside(name)
+            info = info_of(tensor)
+            return file.loader(file.array_at(offset, info.data_type.dtype, info.shape), offset)
+        values = values_of(tensor)
         return self._file.loader(values, self._offset(values.tobytes()) if values.nbytes > 1024 else -1)
 
     def _offset(self, stored: bytes) -> int:
@@ -74,10 +73,13 @@ class _Reader:
     def network(self, graph: onnx.GraphProto) -> Network:
         network, stored = Network(find=self._ports.get), {tensor.name for tensor in graph.initializer}
         read = {name for node in graph.node for name in node.input} | {output.name for output in graph.output}
-        nodes = list(_in_order(graph, stored | {given.name for given in graph.input}))
+        nodes = _in_order(graph, stored | {given.name for given in graph.input})
         self._known |= stored
         for node in nodes:
-            self._check(node, read)
+            try:
+                self._check(node, read)
+            except OpserveError as error:
+                raise error.within(place_of(node)) from None
         refuse_unsupported(self._unsupported, "ONNX")
 
         for tensor in graph.initializer:
@@ -99,16 +101,17 @@ class _Reader:
         if is_known or op in ("Shape", "Size"):
             self._known.update(node.output)
         if op == "Constant":
-            objections = [entry.name for entry in node.attribute if entry.name not in ("value", *_CONSTANT_TYPES)]
-        elif op in FOLDED and is_known:
-            return
-        elif converter := converts.get(op):
-            objections = list(converter.objections([n for n, name in enumerate(node.input) if name], _attributes(node)))
+            objections = [entry.name for entry in node.attribute if entry.name not in _CONSTANT_KINDS]
+        elif converter := FOLDED[op] if op in FOLDED and is_known else converts.get(op):
+            inputs, attributes = [n for n, name in enumerate(node.input) if name], _attributes(node)
+            objections = list(converter.objections(inputs, attributes))
             objections += [
                 f"output {n + 1}"
                 for n, name in enumerate(node.output)
                 if n >= converter.gives and name and name in read
             ]
+            if not objections:
+                converter.check(inputs, attributes)
         else:
             self._unsupported[op].update(["computed inputs"] * (op in FOLDED))
             return
@@ -121,19 +124,15 @@ class _Reader:
     def _add(self, node: onnx.NodeProto) -> None:
         op, converter = _op_of(node), converts.get(_op_of(node))
         if op == "Constant":
-            (entry,) = node.attribute
-            if entry.name != "value":
-                entry = onnx.helper.make_attribute(
-                    "value", onnx.numpy_helper.from_array(np.array(_value(entry), _CONSTANT_TYPES[entry.name]))
-                )
-            return self._add_constant(node.output[0], self._weights.loader(entry.t))
+            return self._add_constant(node.output[0], self._weights.loader(_constant(node)))
         inputs = {str(n): self._ports[name] for n, name in enumerate(node.input) if name}
-        keywords = {"op": op.rpartition(".")[2], "opset": self._opset, "count": len(node.output)}
+        # QLinearSoftmax states the opset that it follows.
+        keywords = {"opset": self._opset, **_attributes(node), "op": op.rpartition(".")[2], "count": len(node.output)}
         step = Step(
             node.output[0],
             inputs,
-            partial(_trace, op, _attributes(node), keywords),
-            f"nodes.{shorten(node.name or node.output[0])}",
+            partial(_trace, op, keywords),
+            place_of(node),
             pinned=tuple(name for name in inputs if converter and converter.is_pinned(int(name))),
             hosted=("0",) if converter and converter.hosted else (),
             reads_values=op not in ("Shape", "Size"),
@@ -141,31 +140,46 @@ class _Reader:
         self._ports |= {name: Port(step, str(n)) for n, name in enumerate(node.output) if name}
 
 
-def _trace(op: str, attributes: Mapping[str, Any], keywords: Mapping[str, Any], b: Builder, inputs: Values) -> Values:
-    # Kernels take weights, and NumPy the arithmetic on sizes, which has types and operators that they lack.
-    if op in FOLDED and (op not in converts or all(b.is_known(x) and x.info.size <= 64 for x in inputs.values())):
+def _trace(op: str, keywords: Mapping[str, Any], b: Builder, inputs: Values) -> Values:
+    if op in FOLDED and (op not in converts or all(_suits_numpy(b, x) for x in inputs.values())):
         with np.errstate(all="ignore"):
-            return {"0": b.constant(FOLDED[op](*map(b.known, inputs.values()), **attributes))}
-    return converts[op](b, inputs, {**attributes, **keywords})
+            return FOLDED[op](b, inputs, keywords)
+    return converts[op](b, inputs, keywords)
 
 
-def _in_order(graph: onnx.GraphProto, given: set[str]) -> Iterator[onnx.NodeProto]:
+def _suits_numpy(b: Builder, x: Value) -> bool:
+    """Kernels take weights, and NumPy the arithmetic on sizes, which has types and operators that they lack."""
+    return b.is_known(x) and (x.info.size <= 64 or x.info.itemsize == 8)
+
+
+def _constant(node: onnx.NodeProto) -> onnx.TensorProto:
+    if len(node.attribute) != 1 or node.attribute[0].type != _CONSTANT_KINDS[node.attribute[0].name]:
+        raise InvalidRequestError("expected one attribute, of the type that its name says", place_of(node))
+    (entry,) = node.attribute
+    if entry.name == "value":
+        return cast(onnx.TensorProto, entry.t)
+    return onnx.numpy_helper.from_array(np.array(attribute_of(entry), np.int64 if "int" in entry.name else np.float32))
+
+
+def _in_order(graph: onnx.GraphProto, given: set[str]) -> list[onnx.NodeProto]:
     """ONNX asks for this order, though not every tool that edits a model keeps it."""
-    waiting, ready = list(graph.node), given | {""}
-    while waiting:
-        later = []
-        for node in waiting:
-            if ready.issuperset(node.input):
-                ready.update(node.output)
-                yield node
-            else:
-                later.append(node)
-        if len(later) == len(waiting):
-            missing = next(name for name in later[0].input if name not in ready)
-            raise InvalidRequestError(
-                f"nothing gives its input {quote(missing)}", f"nodes.{shorten(later[0].name or later[0].op_type)}"
-            )
-        waiting = later
+    makers: dict[str, int] = {}
+    for index, node in enumerate(graph.node):
+        for name in filter(None, node.output):
+            if name in makers or name in given:
+                raise InvalidRequestError(f"another tensor has the name of its output {quote(name)}", place_of(node))
+            makers[name] = index
+    sorter = TopologicalSorter[int]()
+    for index, node in enumerate(graph.node):
+        computed = [name for name in node.input if name and name not in given]
+        if missing := [name for name in computed if name not in makers]:
+            raise InvalidRequestError(f"nothing gives its input {quote(missing[0])}", place_of(node))
+        sorter.add(index, *(makers[name] for name in computed))
+    try:
+        return [graph.node[index] for index in sorter.static_order()]
+    except CycleError as error:
+        _message, cycle = error.args
+        raise InvalidRequestError("its input depends on its own output", place_of(graph.node[cycle[0]])) from None
 
 
 def _op_of(node: onnx.NodeProto) -> str:
@@ -173,23 +187,7 @@ def _op_of(node: onnx.NodeProto) -> str:
 
 
 def _attributes(node: onnx.NodeProto) -> dict[str, Any]:
-    return {entry.name: _value(entry) for entry in node.attribute}
-
-
-def _value(entry: onnx.AttributeProto) -> Any:
-    value = onnx.helper.get_attribute_value(entry)
-    if isinstance(value, onnx.TensorProto):
-        if value.data_location == value.EXTERNAL:
-            raise UnsupportedError(f"the attribute {quote(entry.name)} lies in another file")
-        return onnx.numpy_helper.to_array(value)
-    return value.decode() if isinstance(value, bytes) else value
-
-
-def _data_type(code: int, name: str) -> DataType:
-    try:
-        return shapes.data_type_of(code)
-    except UnsupportedError as error:
-        raise error.within(shorten(name)) from None
+    return {entry.name: attribute_of(entry) for entry in node.attribute}
 
 
 def _spec(given: onnx.ValueInfoProto) -> InputSpec:
@@ -198,7 +196,7 @@ def _spec(given: onnx.ValueInfoProto) -> InputSpec:
         size.dim_value if size.HasField("dim_value") and size.dim_value >= 0 else None for size in tensor.shape.dim
     ]
     fields = {
-        "data_type": _data_type(tensor.elem_type, given.name),
+        "data_type": type_of(tensor.elem_type, given.name),
         "shape": shape if tensor.HasField("shape") else None,
     }
     return InputSpec.parse(fields, shorten(given.name))

@@ -1,5 +1,6 @@
 """Sizes, types, and moving elements."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,14 +8,17 @@ import onnx
 
 from engine.graph.builder import Builder
 from engine.importers import shared
-from engine.importers.converters import ANY_NUMBER, integers
+from engine.importers.converters import ANY_NUMBER
 from engine.importers.onnx import converts
+from engine.operators.checks import broadcast_shape
 from engine.primitives import Value
-from schemas import DataType, UnsupportedError
+from schemas import DataType, InvalidRequestError, UnsupportedError
 
 _TYPES: dict[int, DataType] = {
     onnx.helper.np_dtype_to_tensor_dtype(data_type.dtype): DataType.of(data_type.dtype) for data_type in DataType
 }
+_OPEN_ENDS = (2**31 - 1, 2**63 - 1)
+"""ONNX Runtime reads these as "to the end", in either direction."""
 
 
 def data_type_of(code: int) -> DataType:
@@ -25,127 +29,164 @@ def data_type_of(code: int) -> DataType:
 
 
 @converts("Identity")
-def _(b: Builder, x: Value) -> Value:
+def identity(b: Builder, x: Value) -> Value:
     return x
 
 
 @converts("Dropout")
-def _(b: Builder, x: Value, ratio: Any = None, training: Any = False, *, seed: int = 0) -> Value:
+def dropout(b: Builder, x: Value, ratio: Any = None, training: bool = False, *, seed: int = 0) -> Value:
     if training:
         raise UnsupportedError("the model was exported for training")
     return x
 
 
 @converts("Shape")
-def _(b: Builder, x: Value, *, start: int = 0, end: int | None = None) -> Value:
+def shape_of(b: Builder, x: Value, *, start: int = 0, end: int | None = None) -> Value:
     return b.constant(x.info.shape[start:end], DataType.S64)
 
 
 @converts("Size")
-def _(b: Builder, x: Value) -> Value:
+def size_of(b: Builder, x: Value) -> Value:
     return b.constant(x.info.size, DataType.S64)
 
 
 @converts("Cast", to=_TYPES, saturate=(0, 1))
-def _(b: Builder, x: Value, *, to: int) -> Value:
+def cast(b: Builder, x: Value, *, to: int) -> Value:
     return b.cast(x, _TYPES[to])
 
 
 @converts("CastLike", saturate=(0, 1))
-def _(b: Builder, x: Value, like: Value) -> Value:
+def cast_like(b: Builder, x: Value, like: Value) -> Value:
     return b.cast(x, like.info.data_type)
 
 
 @converts("Reshape")
-def _(b: Builder, x: Value, shape: Any, *, allowzero: int = 0) -> Value:
-    return b.reshape(
-        x, [size if size or allowzero else x.info.shape[axis] for axis, size in enumerate(integers(shape))]
-    )
+def reshape(b: Builder, x: Value, shape: Sequence[int], *, allowzero: int = 0) -> Value:
+    if not allowzero and 0 in shape[x.info.rank :]:
+        raise InvalidRequestError(f"a 0 copies the size of an axis that {list(x.info.shape)} lacks", "shape")
+    return b.reshape(x, [size if size or allowzero else x.info.shape[axis] for axis, size in enumerate(shape)])
 
 
 @converts("Flatten")
-def _(b: Builder, x: Value, *, axis: int = 1) -> Value:
+def flatten(b: Builder, x: Value, *, axis: int = 1) -> Value:
     return shared.flattened(b, x, axis)
 
 
 @converts("Squeeze")
-def _(b: Builder, x: Value, axes: Any = ()) -> Value:
-    return shared.squeezed(b, x, integers(axes))
+def squeeze(b: Builder, x: Value, axes: Sequence[int] = ()) -> Value:
+    return shared.squeezed(b, x, axes)
 
 
 @converts("Unsqueeze")
-def _(b: Builder, x: Value, axes: Any) -> Value:
-    return shared.unsqueezed(b, x, integers(axes))
+def unsqueeze(b: Builder, x: Value, axes: Sequence[int]) -> Value:
+    return shared.unsqueezed(b, x, axes)
 
 
 @converts("Transpose")
-def _(b: Builder, x: Value, *, perm: Any = None) -> Value:
+def transpose(b: Builder, x: Value, *, perm: Sequence[int] = ()) -> Value:
     return b.permute(x, perm or list(reversed(range(x.info.rank))))
 
 
 @converts("Concat")
-def _(b: Builder, *parts: Value, axis: int) -> Value:
+def concatenate(b: Builder, *parts: Value, axis: int) -> Value:
     return b.concatenate(parts, axis)
 
 
 @converts("Split", gives=ANY_NUMBER)
-def _(b: Builder, x: Value, split: Any = (), *, axis: int = 0, num_outputs: int = 0, count: int) -> list[Value]:
-    size = x.info.shape[axis]
+def split_along(
+    b: Builder, x: Value, split: Sequence[int] = (), *, axis: int = 0, num_outputs: int = 0, count: int
+) -> list[Value]:
+    size = x.info.shape[shared.axis_in(x, axis)]
+    if split:
+        shared.require_count(split, count, "split")
     each = -(-size // count)
-    return shared.split(b, x, axis, integers(split) or [max(0, min(each, size - n * each)) for n in range(count)])
+    return shared.split(b, x, axis, split or [max(0, min(each, size - n * each)) for n in range(count)])
 
 
 @converts("Slice")
-def _(b: Builder, x: Value, starts: Any, ends: Any, axes: Any = (), steps: Any = ()) -> Value:
-    axes = integers(axes) or range(len(starts))
-    # Unlike in NumPy, a start before the first element means the first, even going backward.
-    starts = [max(start, -x.info.shape[axis]) for axis, start in zip(axes, integers(starts), strict=True)]
-    parts = map(slice, starts, integers(ends), integers(steps) or [1] * len(starts))
-    return b.slice(x, dict(zip(axes, parts, strict=True)))
+def sliced(
+    b: Builder,
+    x: Value,
+    starts: Sequence[int],
+    ends: Sequence[int],
+    axes: Sequence[int] = (),
+    steps: Sequence[int] = (),
+) -> Value:
+    axes, steps = shared.distinct_axes(axes or range(len(starts)), x.info.rank), steps or [1] * len(starts)
+    for field, entries in ("ends", ends), ("axes", axes), ("steps", steps):
+        shared.require_count(entries, len(starts), field)
+    if 0 in steps:
+        raise InvalidRequestError("expected steps that are not 0", "steps")
+    parts = {}
+    for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
+        # Unlike in NumPy, a start before the first element means the first, even going backward.
+        parts[axis] = slice(max(start, -x.info.shape[axis]), None if end in _OPEN_ENDS else end, step)
+    return b.slice(x, parts)
 
 
 @converts("Gather")
-def _(b: Builder, x: Value, indices: Value, *, axis: int = 0) -> Value:
-    return b("gather", x, indices, axis=axis)
+def gather(b: Builder, x: Value, indices: Value, *, axis: int = 0) -> Value:
+    y = b("gather", x, indices, axis=axis)
+    if b.is_known(indices):
+        size, known = x.info.shape[axis], b.known(indices)
+        if (outside := known[(known < -size) | (known >= size)]).size:
+            raise InvalidRequestError(f"an axis of size {size} has no index {outside[0]}", "indices")
+    return y
 
 
 @converts("Expand")
-def _(b: Builder, x: Value, shape: Any) -> Value:
-    return b("broadcast_to", x, shape=np.broadcast_shapes(x.info.shape, tuple(integers(shape))))
+def expand(b: Builder, x: Value, shape: Sequence[int]) -> Value:
+    return b("broadcast_to", x, shape=broadcast_shape("shape", shape, x.info.shape))
 
 
 @converts("Tile")
-def _(b: Builder, x: Value, repeats: Any) -> Value:
-    return shared.tiled(b, x, integers(repeats))
+def tile(b: Builder, x: Value, repeats: Sequence[int]) -> Value:
+    return shared.tiled(b, x, repeats)
 
 
 @converts("Pad", mode=("constant", "reflect", "edge", "wrap"))
-def _(b: Builder, x: Value, pads: Any, value: Any = (), axes: Any = (), *, mode: Any = "constant") -> Value:
-    widths = np.zeros((x.info.rank, 2), np.int64)
-    widths[integers(axes) or slice(None)] = np.reshape(pads, (2, -1)).T
-    cuts = {axis: slice(max(-before, 0), min(after, 0) or None) for axis, (before, after) in enumerate(widths.tolist())}
-    widths = widths.clip(0)
+def pad(
+    b: Builder,
+    x: Value,
+    pads: Sequence[int],
+    value: Sequence[float] = (),
+    axes: Sequence[int] = (),
+    *,
+    mode: str = "constant",
+) -> Value:
+    axes = shared.distinct_axes(axes, x.info.rank) or range(x.info.rank)
+    shared.require_count(pads, 2 * len(axes), "pads")
+    widths, cuts = [(0, 0)] * x.info.rank, {}
+    for axis, before, after in zip(axes, pads[: len(axes)], pads[len(axes) :], strict=True):
+        if before + x.info.shape[axis] + after < 0:
+            raise InvalidRequestError(f"{before} and {after} cut more than an axis of {x.info.shape[axis]}", "pads")
+        widths[axis], cuts[axis] = (max(before, 0), max(after, 0)), slice(max(-before, 0), min(after, 0) or None)
     if mode == "constant":
-        return b.slice(shared.padded(b, x, widths.tolist(), float(np.sum(value))), cuts)
+        shared.require_count(value or [0], 1, "value")
+        return b.slice(shared.padded(b, x, widths, value[0] if value else 0), cuts)
     x = b.slice(x, cuts)
-    if mode == "reflect" and (widths.max(1) < x.info.shape).all():
-        return b("pad", x, pad_list=widths.tolist(), mode=mode)
-    for axis in np.flatnonzero(widths.any(1)).tolist():
-        shared.require_side(x.info.shape[axis] + widths[axis].sum())
-        x = b(
-            "gather", x, b.constant(np.pad(np.arange(x.info.shape[axis]), widths[axis], mode), DataType.S32), axis=axis
-        )
+    if mode == "reflect" and all(max(width) < size for width, size in zip(widths, x.info.shape, strict=True)):
+        return b("pad", x, pad_list=widths, mode=mode)
+    for axis, (width, size) in enumerate(zip(widths, x.info.shape, strict=True)):
+        if any(width):
+            if not size:
+                raise InvalidRequestError(f"the axis {axis} is empty, so it has nothing to repeat", "pads")
+            shared.require_side(size + sum(width))
+            cells = np.pad(np.arange(size), width, mode)  # type: ignore[call-overload]
+            x = b("gather", x, b.constant(cells, DataType.S32), axis=axis)
     return x
 
 
 @converts("DepthToSpace", mode=("DCR", "CRD"))
-def _(b: Builder, x: Value, *, blocksize: int, mode: str = "DCR") -> Value:
-    if mode == "CRD":
-        order = np.arange(x.info.shape[1]).reshape(-1, blocksize**2).T
-        x = b("gather", x, b.constant(order.ravel(), DataType.S32), axis=1)
-    return b("depth_to_space", x, block_size=blocksize)
+def depth_to_space(b: Builder, x: Value, *, blocksize: int, mode: str = "DCR") -> Value:
+    y = b("depth_to_space", x, block_size=blocksize)
+    if mode == "DCR" or not y.info.size:
+        return y
+    # The same operator, which has now checked the sizes, on channels in its own order.
+    order = shared.places(x.info.shape[1]).reshape(-1, blocksize**2).T
+    return b("depth_to_space", b("gather", x, b.constant(order.ravel(), DataType.S32), axis=1), block_size=blocksize)
 
 
 @converts("SpaceToDepth", mode=("DCR",))
-def _(b: Builder, x: Value, *, blocksize: int) -> Value:
+def space_to_depth(b: Builder, x: Value, *, blocksize: int) -> Value:
     return b("space_to_depth", x, block_size=blocksize)
