@@ -1,12 +1,10 @@
 """Picking the best values and boxes. Results have a fixed size, and end in zeros."""
 
-from typing import Any
-
 from engine.graph.builder import Builder
 from engine.importers import shared
 from engine.importers.tflite import converts
 from engine.primitives import Value
-from schemas import DataType, UnsupportedError
+from schemas import DataType, InvalidRequestError, UnsupportedError
 
 
 def _filled_up(b: Builder, indices: Value, count: int) -> Value:
@@ -34,20 +32,20 @@ def _count(b: Builder, indices: Value) -> Value:
 
 
 @converts("TOPK_V2", gives=2)
-def _(b: Builder, x: Value, k: Any) -> list[Value]:
-    return shared.top_k(b, x, k.item())
+def top_k(b: Builder, x: Value, k: int) -> list[Value]:
+    return shared.top_k(b, x, k)
 
 
 @converts("NON_MAX_SUPPRESSION_V4", gives=2)
-def _(b: Builder, boxes: Value, scores: Value, most: Any, overlap: Any, least: Any) -> list[Value]:
-    kept = _suppressed(
-        b, shared.ordered_corners(b, boxes), scores, most.item(), overlap.item(), shared.just_over(least.item())
-    )
+def non_max_suppression(
+    b: Builder, boxes: Value, scores: Value, most: int, overlap: float, least: float
+) -> list[Value]:
+    kept = _suppressed(b, shared.ordered_corners(b, boxes), scores, most, overlap, shared.just_over(least))
     return [b.apply("MAX", kept, 0), b.reshape(_count(b, kept), [])]
 
 
 @converts("TFLite_Detection_PostProcess", gives=4, max_classes_per_detection=(1,))
-def _(
+def ssd_post_processing(
     b: Builder,
     encodings: Value,
     predictions: Value,
@@ -65,6 +63,12 @@ def _(
     detections_per_class: int = 100,
 ) -> list[Value]:
     """SSD's boxes, classes, scores and count. Boxes are (y, x, height, width) until they become corners."""
+    shared.require_rank(encodings, [3], "encodings")
+    shared.require_rank(predictions, [3], "predictions")
+    shared.require_rank(anchors, [2], "anchors")
+    shared.require_positive([max_detections], "max_detections")
+    if not 0 < num_classes <= predictions.info.shape[2]:
+        raise InvalidRequestError(f"expected 1 to {predictions.info.shape[2]}, got {num_classes}", "num_classes")
     if encodings.info.shape[0] != 1:
         raise UnsupportedError(f"expected a batch of 1, got {encodings.info.shape[0]}")
     encodings = b.slice(shared.squeezed(b, encodings, [0]), {1: slice(4)})

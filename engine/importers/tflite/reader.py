@@ -1,210 +1,172 @@
 """Reads a TFLite file, and names all that it holds and opserve lacks."""
 
-import re
-import struct
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
-
-import numpy as np
-import tflite
-from flatbuffers import flexbuffers
+from typing import Any
 
 from engine.graph.builder import Builder
 from engine.graph.network import Network, Port, Step
 from engine.importers.converters import Converter, refuse_unsupported
 from engine.importers.files import Loader, ModelFile
-from engine.importers.shared import affine
-from engine.importers.tflite import converts, detection, layers, tensors  # noqa: F401
+from engine.importers.tflite import arithmetic, converts, detection, layers, tensors  # noqa: F401
+from engine.importers.tflite.flatbuffer import DamageError
+from engine.importers.tflite.quantization import Coding, codings
+from engine.importers.tflite.schema import FileOperator, FileTensor, main_graph, type_name
 from engine.operator import Values
 from engine.primitives import Value
-from schemas import DataType, InputSpec, InvalidRequestError, Tensor, UnsupportedError
-from schemas.data_type import AFFINE
+from schemas import InputSpec, InvalidRequestError, OpserveError, Tensor, TensorInfo
 from schemas.errors import quote, shorten
-from schemas.values import Array
 
-
-def _names(enum: type) -> dict[int, str]:
-    return {code: name for name, code in vars(enum).items() if isinstance(code, int)}
-
-
-_OPERATORS, _OPTIONS, _TYPES = _names(tflite.BuiltinOperator), _names(tflite.BuiltinOptions), _names(tflite.TensorType)
-
-
-class _Stated(NamedTuple):
-    """What the file says of a tensor."""
-
-    name: str
-    dtype: np.dtype
-    shape: tuple[int | None, ...]
-    scales: Array
-    offsets: Array
-    axis: int
-
-    @property
-    def fields(self) -> dict[str, Any]:
-        if self.scales.size and self.dtype.itemsize <= 2 and self.dtype.kind in "iu":
-            return affine(self.dtype, self.scales, self.offsets, self.axis)
-        return {"data_type": DataType.of(self.dtype)}
-
-    @property
-    def spec(self) -> InputSpec:
-        return InputSpec.parse({"shape": self.shape} | self.fields, shorten(self.name))
+_TYPE_OPTIONS = {"ARG_MIN": "output_type", "ARG_MAX": "output_type", "SHAPE": "out_type"}
+"""The option that overrules the type that the result states."""
 
 
 def read_tflite(contents: bytes, file: ModelFile) -> Network:
     if contents[4:8] != b"TFL3":
-        raise InvalidRequestError(f"{quote(file.name)} is not a TFLite file")
+        raise InvalidRequestError(f"{quote(file.name)} is not a TFLite file, or is damaged")
     try:
         return _Reader(contents, file).network()
-    except struct.error:
-        raise InvalidRequestError(f"{quote(file.name)} is damaged, or is cut short") from None
+    except DamageError as error:
+        raise InvalidRequestError(f"{quote(file.name)} is damaged: {error}") from None
 
 
 class _Reader:
     def __init__(self, contents: bytes, file: ModelFile) -> None:
         self._contents, self._file = contents, file
-        self._model = tflite.Model.GetRootAs(contents)
-        self._graph = self._model.Subgraphs(0)
+        self._graph = graph = main_graph(contents)
+        self._tensors = list(graph.tensors)
         self._ports: dict[int, Port] = {}
-        self._by_name: dict[str, Port] = {}
+
+        # A name need not be unique in a file. Inputs and outputs each keep theirs if they can, even one that both have.
+        inputs, stated = list(dict.fromkeys(graph.inputs)), {tensor.name for tensor in graph.tensors}
+        self._inputs, self._outputs = self._named(inputs, stated), self._named(graph.outputs, stated)
+        others = sorted(set(range(len(graph.tensors))) - {*inputs, *graph.outputs})
+        ends = self._inputs | self._outputs
+        self._indices = ends | self._named(others, stated, taken=ends)
+        self._names = {index: name for name, index in reversed([*self._indices.items(), *self._inputs.items()])}
 
     def network(self) -> Network:
-        operators = [self._operator(self._graph.Operators(n)) for n in range(self._graph.OperatorsLength())]
+        operators = [(operator, _options(operator)) for operator in self._graph.operators]
         unsupported: defaultdict[str, set[str]] = defaultdict(set)
-        for name, options, inputs, _ in operators:
-            if name not in converts:
-                unsupported[name] = set()
-            elif objections := list(converts[name].objections(inputs, options)):
-                unsupported[name].update(objections)
+        for operator, options in operators:
+            if operator.name not in converts:
+                unsupported[operator.name] = set()
+            elif objections := list(converts[operator.name].objections(operator.inputs, options)):
+                unsupported[operator.name].update(objections)
         refuse_unsupported(unsupported, "TFLite")
 
-        network = Network(find=self._by_name.get)
-        for index in _vector(self._graph, "Inputs").tolist():
-            stated = self._stated(index)
-            self._name(index, network.add_input(stated.name, stated.spec, partial(_entering, stated)))
-        for operator in operators:
-            self._add(*operator)
-        for index in _vector(self._graph, "Outputs").tolist():
-            stated = self._stated(index)
-            network.outputs[stated.name], network.output_specs[stated.name] = self._port(index), stated.spec
+        network = Network()
+        for name, index in self._inputs.items():
+            tensor = self._tensors[index]
+            entering = partial(_entering, Coding.stated(tensor))
+            self._ports[index] = network.add_input(name, _spec(tensor, tensor.signature), entering)
+        for operator, options in operators:
+            self._add(operator, options)
+        for name, index in self._outputs.items():
+            tensor = self._tensors[index]
+            network.outputs[name] = self._port(index)
+            network.output_specs[name] = _spec(tensor, tensor.signature if tensor.has_rank else None)
+        network.find = {name: self._ports[index] for name, index in self._indices.items() if index in self._ports}.get
         return network
 
-    def _operator(self, operator: Any) -> tuple[str, dict[str, Any], dict[int, int], list[int]]:
-        """Its name, its options, its inputs by position, and its outputs."""
-        code = self._model.OperatorCodes(operator.OpcodeIndex())
-        number = max(code.BuiltinCode(), code.DeprecatedBuiltinCode())
-        name = _text(code.CustomCode()) if code.CustomCode() else _OPERATORS.get(number, f"number {number}")
-        inputs = {n: index for n, index in enumerate(_vector(operator, "Inputs").tolist()) if index >= 0}
-        options = _options(operator, converts[name]) if name in converts else {}
-        return name, options, inputs, _vector(operator, "Outputs").tolist()
+    def _named(self, indices: Sequence[int], stated: Collection[str], taken: Collection[str] = ()) -> dict[str, int]:
+        """A name that is taken gets the first of the endings _1, _2, … that gives one which the file does not state."""
+        named: dict[str, int] = {}
+        endings: defaultdict[str, int] = defaultdict(int)
+        for index in indices:
+            name = own = self._tensors[index].name
+            while name in named or name in taken or (name != own and name in stated):
+                endings[own] += 1
+                name = f"{own}_{endings[own]}"
+            named[name] = index
+        return named
 
-    def _add(self, name: str, options: dict[str, Any], inputs: dict[int, int], outputs: list[int]) -> None:
-        converter, results = converts[name], list(map(self._stated, outputs))
-        keywords = options | {"op": name, "count": len(outputs)}
+    def _add(self, operator: FileOperator, options: dict[str, Any]) -> None:
+        converter = converts[operator.name]
+        if not 0 < len(operator.outputs) <= converter.gives:
+            raise DamageError(f"its {operator.name} has {len(operator.outputs)} outputs")
+        for index in operator.outputs:
+            self._tensors[index] = _as_given(self._tensors[index], operator.name, options)
+        name = self._names[operator.outputs[0]]
+        place = f"nodes.{shorten(name)}"
+        operands = {n: self._tensors[index] for n, index in operator.inputs.items()}
+        results = [self._tensors[index] for index in operator.outputs]
+        stated = [Coding.stated(tensor) for tensor in results]
+        keywords = options | {"op": operator.name, "count": len(results), "result": stated[0]}
+        try:
+            converter.check(operator.inputs, keywords)
+            reads, writes = codings(operator.name, operands, results)
+        except OpserveError as error:
+            raise error.within(place) from None
         step = Step(
-            results[0].name,
-            {str(n): self._port(index) for n, index in inputs.items()},
-            partial(_trace, converter, keywords, [stated.fields for stated in results]),
-            f"nodes.{shorten(results[0].name)}",
-            pinned=tuple(str(n) for n in inputs if converter.is_pinned(n)),
-            reads_values=name != "SHAPE",
+            name,
+            {str(n): self._port(index) for n, index in operator.inputs.items()},
+            _Node(converter, keywords, reads, writes, stated),
+            place,
+            pinned=tuple(str(n) for n in operator.inputs if converter.is_pinned(n)),
+            reads_values=operator.name != "SHAPE",
         )
-        for n, index in enumerate(outputs):
-            self._name(index, Port(step, str(n)))
-
-    def _name(self, index: int, port: Port) -> None:
-        self._ports[index] = self._by_name[self._stated(index).name] = port
+        self._ports |= {index: Port(step, str(n)) for n, index in enumerate(operator.outputs)}
 
     def _port(self, index: int) -> Port:
+        """A tensor that nothing has given by now is a constant."""
         if index not in self._ports:
-            stated = self._stated(index)
-            self._name(index, Port(Step.constant(stated.name, partial(_constant, stated, self._loader(index, stated)))))
+            tensor = self._tensors[index]
+            fields = Coding.stated(tensor).fields
+            TensorInfo.parse({"shape": tensor.shape} | fields, shorten(tensor.name))
+            load = self._file.loader(tensor.values(self._contents), tensor.buffer.start)
+            self._ports[index] = Port(Step.constant(self._names[index], partial(_constant, load, fields)))
         return self._ports[index]
 
-    def _stated(self, index: int) -> _Stated:
-        if not 0 <= index < self._graph.TensorsLength():
-            raise IndexError(f"it has no tensor {index}")
-        tensor = self._graph.Tensors(index)
-        name, kind, parameters = (
-            _text(tensor.Name() or b"%d" % index),
-            _TYPES.get(tensor.Type(), "?"),
-            tensor.Quantization(),
-        )
-        if tensor.Sparsity() or not re.fullmatch(r"BOOL|(U?INT|FLOAT)(8|16|32|64)", kind):
-            raise UnsupportedError(
-                f"expected a dense tensor of booleans, integers or floats, got {kind}", shorten(name)
-            )
-        shape = _vector(tensor, "ShapeSignature" if tensor.ShapeSignatureLength() else "Shape").tolist()
-        scales, offsets = (
-            _vector(parameters, field) if parameters else np.zeros(0) for field in ("Scale", "ZeroPoint")
-        )
-        return _Stated(
-            name,
-            np.dtype(kind.lower()),
-            tuple(None if size < 0 else size for size in shape),
-            scales.copy(),
-            offsets.copy() if offsets.size else np.zeros(1, int),
-            parameters.QuantizedDimension() if parameters and len(shape) > 1 else 0,
-        )
 
-    def _loader(self, index: int, stated: _Stated) -> Loader:
-        tensor = self._graph.Tensors(index)
-        buffer, shape = self._model.Buffers(tensor.Buffer()), tuple(_vector(tensor, "Shape").tolist())
-        if buffer.Offset() > 1:  # Past 2 GB, weights follow the flatbuffer.
-            return self._file.loader(self._file.array_at(buffer.Offset(), stated.dtype, shape), buffer.Offset())
-        stored = _vector(buffer, "Data")
-        if not stored.size and 0 not in shape:
-            raise InvalidRequestError("it has no values, and no earlier operator gives it", shorten(stated.name))
-        offset = stored.ctypes.data - np.frombuffer(self._contents, np.uint8).ctypes.data
-        return self._file.loader(stored.view(stated.dtype).reshape(shape), offset)
+@dataclass(frozen=True)
+class _Node:
+    """Traces an operator between what decodes its inputs and what encodes its outputs."""
+
+    converter: Converter
+    keywords: Mapping[str, Any]
+    reads: Mapping[int, Coding]
+    writes: Sequence[Coding]
+    stated: Sequence[Coding]
+    """What the outputs say of themselves to whoever asks for them."""
+
+    def __call__(self, b: Builder, inputs: Values) -> Values:
+        operands = {name: self.reads[int(name)].decoded(b, x) for name, x in inputs.items()}
+        results = self.converter(b, operands, self.keywords)
+        if len(results) < len(self.writes):
+            raise InvalidRequestError(f"expected {len(results)} outputs, got {len(self.writes)}")
+        outputs = {}
+        for (name, y), coding, stated in zip(results.items(), self.writes, self.stated, strict=False):
+            y = arithmetic.clamped(b, y, self.keywords.get("fused_activation_function", 0))
+            outputs[name] = b.retag(coding.encoded(b, y), **stated.fields)
+        return outputs
 
 
-def _vector(table: Any, field: str) -> Array:
-    return getattr(table, f"{field}AsNumpy")() if getattr(table, f"{field}Length")() else np.zeros(0, np.int64)
+def _options(operator: FileOperator) -> dict[str, Any]:
+    """Those that the converter names. The rest do not change what an operator means."""
+    if converter := converts.get(operator.name):
+        return operator.options([*converter.parameters, *converter.only])
+    return {}
 
 
-def _text(stored: bytes) -> str:
-    return stored.decode(errors="replace")
+def _as_given(result: FileTensor, operator: str, options: Mapping[str, Any]) -> FileTensor:
+    """Some operators set the type of their results, whatever the file states."""
+    if operator in ("DEQUANTIZE", "TFLite_Detection_PostProcess"):
+        return replace(result, kind="FLOAT32")
+    if operator in _TYPE_OPTIONS and (code := options.get(_TYPE_OPTIONS[operator])):
+        return replace(result, kind=type_name(code))
+    return result
 
 
-def _options(operator: Any, converter: Converter) -> dict[str, Any]:
-    """Those that the converter names. The rest do not change what a floating-point operator means."""
-    wanted = [*converter.parameters, *converter.only]
-    if operator.CustomOptionsLength():
-        stated = flexbuffers.Loads(operator.CustomOptionsAsNumpy().tobytes())
-        return {name: stated[name] for name in wanted if name in stated}
-    if not operator.BuiltinOptionsType() or not (table := operator.BuiltinOptions()):
-        return {}
-    options, found = getattr(tflite, _OPTIONS[operator.BuiltinOptionsType()])(), {}
-    options.Init(table.Bytes, table.Pos)
-    for name in wanted:
-        field = name.title().replace("_", "")
-        if hasattr(options, field):
-            found[name] = (
-                _vector(options, field).tolist() if hasattr(options, f"{field}AsNumpy") else getattr(options, field)()
-            )
-    return found
+def _spec(tensor: FileTensor, shape: tuple[int | None, ...] | None) -> InputSpec:
+    return InputSpec.parse({"shape": shape} | Coding.stated(tensor).fields, shorten(tensor.name))
 
 
-def _entering(stated: _Stated, b: Builder, x: Value) -> Value:
-    return b.retag(b.plain(x), layout="NHWC" if x.info.rank == 4 else "UNKNOWN", **stated.fields)
+def _entering(coding: Coding, b: Builder, x: Value) -> Value:
+    return b.retag(b.plain(x), layout="NHWC" if x.info.rank == 4 else "UNKNOWN", **coding.fields)
 
 
-def _constant(stated: _Stated, load: Loader) -> Tensor:
-    if stated.scales.size and stated.dtype.kind == "i" and stated.dtype.itemsize > 2:  # A bias.
-        return Tensor((load() * stated.scales.astype(np.float64)).astype(np.float32))
-    return Tensor(load(), **stated.fields)
-
-
-def _trace(
-    converter: Converter, keywords: Mapping[str, Any], results: list[dict[str, Any]], b: Builder, inputs: Values
-) -> Values:
-    real = {name: b("dequantize", x) if x.info.data_type in AFFINE else x for name, x in inputs.items()}
-    outputs = {}
-    for (name, y), fields in zip(converter(b, real, keywords).items(), results, strict=False):
-        if fused := keywords.get("fused_activation_function"):
-            y = layers.activation(b, y, op=layers.FUSED_ACTIVATIONS[fused])
-        outputs[name] = b("quantize", y, **fields) if "quantization" in fields else b.cast(y, fields["data_type"])
-    return outputs
+def _constant(load: Loader, fields: Mapping[str, Any]) -> Tensor:
+    return Tensor(load(), **fields)

@@ -1,6 +1,6 @@
 """Sizes, types, and moving elements."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -8,96 +8,116 @@ from engine.graph.builder import Builder
 from engine.importers import shared
 from engine.importers.converters import ANY_NUMBER, integers
 from engine.importers.tflite import converts
-from engine.importers.tflite.layers import FUSED
+from engine.importers.tflite.arithmetic import FUSED, INDEX_TYPES
+from engine.importers.tflite.quantization import Coding
 from engine.primitives import Value
-from schemas import DataType
+from schemas import DataType, InvalidRequestError
+from schemas.values import Array
+
+
+def _pairs(margins: Array, count: int) -> list[list[int]]:
+    """What goes before and after each of `count` axes."""
+    numbers = integers(margins)
+    shared.require_count(numbers, 2 * count, "paddings")
+    return [numbers[at : at + 2] for at in range(0, len(numbers), 2)]
+
+
+def _zero(result: Coding) -> int:
+    """Padding is the zero point. It is 0 as a real value, unless our quantized types cannot have that zero point."""
+    if result.quantization and result.dtype == np.int16:
+        return int(result.quantization.offsets[0])
+    return 0
 
 
 @converts("CAST", "QUANTIZE", "DEQUANTIZE")
-def _(b: Builder, x: Value) -> Value:
+def convert(b: Builder, x: Value) -> Value:
     """The reader gives every result its type."""
     return x
 
 
-@converts("SHAPE")
-def _(b: Builder, x: Value) -> Value:
+@converts("SHAPE", out_type=INDEX_TYPES)
+def shape_of(b: Builder, x: Value) -> Value:
     return b.constant(x.info.shape, DataType.S64)
 
 
-@converts("REDUCE_PROD")
-def _(b: Builder, sizes: Any, axes: Any, *, keep_dims: bool = False) -> Value:
-    return b.constant(sizes.prod(tuple(integers(axes)), keepdims=keep_dims))
-
-
 @converts("RESHAPE")
-def _(b: Builder, x: Value, shape: Any = None, *, new_shape: Any = ()) -> Value:
-    return b.reshape(x, integers(new_shape if shape is None else shape))
+def reshape(b: Builder, x: Value, shape: Array | None = None, *, new_shape: Sequence[int] = ()) -> Value:
+    """Old files have the shape as an option, with [0] for a scalar, and may give a second input that is no shape."""
+    if shape is not None and (shape.ndim == 1 or not new_shape):
+        return b.reshape(x, integers(shape))
+    return b.reshape(x, [] if list(new_shape) == [0] else new_shape)
 
 
 @converts("SQUEEZE")
-def _(b: Builder, x: Value, *, squeeze_dims: Any = ()) -> Value:
+def squeeze(b: Builder, x: Value, *, squeeze_dims: Sequence[int] = ()) -> Value:
     return shared.squeezed(b, x, squeeze_dims)
 
 
 @converts("EXPAND_DIMS")
-def _(b: Builder, x: Value, axis: Any) -> Value:
-    return shared.unsqueezed(b, x, integers(axis))
+def expand_dims(b: Builder, x: Value, axis: int) -> Value:
+    return shared.unsqueezed(b, x, [axis])
 
 
 @converts("TRANSPOSE")
-def _(b: Builder, x: Value, order: Any) -> Value:
-    y = b.permute(x, integers(order))
+def transpose(b: Builder, x: Value, order: Sequence[int]) -> Value:
+    y = b.permute(x, shared.distinct_axes(order, x.info.rank))
     return b.in_layout(y, "NHWC") if y.info.layout == "NCHW" else y
 
 
 @converts("CONCATENATION", **FUSED)
-def _(b: Builder, *parts: Value, axis: int = 0) -> Value:
+def concatenation(b: Builder, *parts: Value, axis: int = 0) -> Value:
     return b.concatenate(parts, axis)
 
 
 @converts("PACK")
-def _(b: Builder, *parts: Value, axis: int = 0) -> Value:
+def pack(b: Builder, *parts: Value, axis: int = 0) -> Value:
     return b.concatenate([shared.unsqueezed(b, x, [axis]) for x in parts], axis)
 
 
 @converts("UNPACK", gives=ANY_NUMBER)
-def _(b: Builder, x: Value, *, count: int, axis: int = 0) -> list[Value]:
+def unpack(b: Builder, x: Value, *, count: int, axis: int = 0) -> list[Value]:
     return [shared.squeezed(b, part, [axis]) for part in shared.split(b, x, axis, [1] * count)]
 
 
 @converts("SPLIT", gives=ANY_NUMBER)
-def _(b: Builder, axis: Any, x: Value, *, count: int) -> list[Value]:
-    return shared.split(b, x, axis.item(), [x.info.shape[axis.item()] // count] * count)
+def split(b: Builder, axis: int, x: Value, *, count: int) -> list[Value]:
+    return shared.split(b, x, axis, [x.info.shape[shared.axis_in(x, axis)] // count] * count)
 
 
 @converts("SPLIT_V", gives=ANY_NUMBER)
-def _(b: Builder, x: Value, sizes: Any, axis: Any) -> list[Value]:
-    rest = x.info.shape[axis.item()] - sizes.clip(0).sum()
-    return shared.split(b, x, axis.item(), integers(np.where(sizes < 0, rest, sizes)))
+def split_v(b: Builder, x: Value, sizes: Sequence[int], axis: int) -> list[Value]:
+    rest = x.info.shape[shared.axis_in(x, axis)] - sum(size for size in sizes if size >= 0)
+    return shared.split(b, x, axis, [rest if size < 0 else size for size in sizes])
 
 
 @converts("SLICE")
-def _(b: Builder, x: Value, starts: Any, sizes: Any) -> Value:
-    spans = zip(integers(starts), integers(sizes), strict=True)
+def plain_slice(b: Builder, x: Value, starts: Sequence[int], sizes: Sequence[int]) -> Value:
+    shared.require_count(starts, x.info.rank, "starts")
+    shared.require_count(sizes, x.info.rank, "sizes")
+    spans = zip(starts, sizes, strict=True)
     return b.slice(
         x, {axis: slice(start, None if size < 0 else start + size) for axis, (start, size) in enumerate(spans)}
     )
 
 
 @converts("STRIDED_SLICE", ellipsis_mask=(0,), new_axis_mask=(0,), offset=(False,))
-def _(
+def strided_slice(
     b: Builder,
     x: Value,
-    starts: Any,
-    ends: Any,
-    steps: Any,
+    starts: Sequence[int],
+    ends: Sequence[int],
+    steps: Sequence[int],
     *,
     begin_mask: int = 0,
     end_mask: int = 0,
     shrink_axis_mask: int = 0,
 ) -> Value:
+    if not len(starts) == len(ends) == len(steps) <= x.info.rank:
+        raise InvalidRequestError(f"expected as many starts, ends and steps, for at most {x.info.rank} axes", "starts")
+    if 0 in steps:
+        raise InvalidRequestError("expected steps other than 0", "steps")
     parts = {}
-    for axis, (start, end, step) in enumerate(zip(integers(starts), integers(ends), integers(steps), strict=True)):
+    for axis, (start, end, step) in enumerate(zip(starts, ends, steps, strict=True)):
         parts[axis] = slice(None if begin_mask >> axis & 1 else start, None if end_mask >> axis & 1 else end, step)
         if shrink_axis_mask >> axis & 1:
             parts[axis] = slice(start := parts[axis].start or 0, start + 1 or None)
@@ -106,41 +126,48 @@ def _(
 
 
 @converts("GATHER", batch_dims=(0,))
-def _(b: Builder, x: Value, indices: Value, *, axis: int = 0) -> Value:
+def gather(b: Builder, x: Value, indices: Value, *, axis: int = 0) -> Value:
     return b("gather", x, indices, axis=axis)
 
 
 @converts("BROADCAST_TO")
-def _(b: Builder, x: Value, shape: Any) -> Value:
-    return b("broadcast_to", x, shape=integers(shape))
+def broadcast_to(b: Builder, x: Value, shape: Sequence[int]) -> Value:
+    return b("broadcast_to", x, shape=shape)
 
 
 @converts("FILL")
-def _(b: Builder, shape: Any, x: Value) -> Value:
-    return b("broadcast_to", x, shape=integers(shape))
+def fill(b: Builder, shape: Sequence[int], x: Value) -> Value:
+    return b("broadcast_to", x, shape=shape)
 
 
 @converts("TILE")
-def _(b: Builder, x: Value, repeats: Any) -> Value:
-    return shared.tiled(b, x, integers(repeats))
+def tile(b: Builder, x: Value, repeats: Sequence[int]) -> Value:
+    return shared.tiled(b, x, repeats)
 
 
 @converts("PAD", "PADV2")
-def _(b: Builder, x: Value, pads: Any, value: Any = 0) -> Value:
-    return shared.padded(b, x, pads.tolist(), np.asarray(value).item())
+def pad(b: Builder, x: Value, pads: Array, value: float | None = None, *, result: Coding) -> Value:
+    return shared.padded(b, x, _pairs(pads, x.info.rank), _zero(result) if value is None else float(value))
 
 
 @converts("MIRROR_PAD")
-def _(b: Builder, x: Value, pads: Any, *, mode: int = 0) -> Value:
-    return b("pad", x, pad_list=pads.tolist(), mode="SYMMETRIC" if mode else "REFLECT")
+def mirror_pad(b: Builder, x: Value, pads: Array, *, mode: int = 0) -> Value:
+    return b("pad", x, pad_list=_pairs(pads, x.info.rank), mode="SYMMETRIC" if mode else "REFLECT")
 
 
 @converts("DEPTH_TO_SPACE", "SPACE_TO_DEPTH")
-def _(b: Builder, x: Value, *, op: str, block_size: int) -> Value:
+def depth_and_space(b: Builder, x: Value, *, op: str, block_size: int) -> Value:
     return b(op.lower(), b.in_layout(x, "NHWC"), block_size=block_size)
 
 
 @converts("BATCH_TO_SPACE_ND", "SPACE_TO_BATCH_ND")
-def _(b: Builder, x: Value, block: Any, margins: Any, *, op: str) -> Value:
+def batch_and_space(b: Builder, x: Value, block: Sequence[int], margins: Array, *, op: str) -> Value:
     field = "crops" if op == "BATCH_TO_SPACE_ND" else "pad_list"
-    return b(op.lower(), b.in_layout(x, "NHWC"), block_shape=integers(block), **{field: margins.tolist()})
+    shared.require_rank(x, [3, 4], "input")
+    shared.require_count(block, x.info.rank - 2, "block")
+    pairs = _pairs(margins, len(block))
+    if x.info.rank == 4:
+        return b(op.lower(), b.in_layout(x, "NHWC"), block_shape=block, **{field: pairs})
+    # A sequence is a map of one column.
+    column = b.in_layout(shared.unsqueezed(b, x, [2]), "NHWC")
+    return shared.squeezed(b, b(op.lower(), column, block_shape=[*block, 1], **{field: [*pairs, [0, 0]]}), [2])
