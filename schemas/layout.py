@@ -3,7 +3,7 @@
 from enum import auto
 from typing import Annotated, Any
 
-from pydantic import PlainValidator, TypeAdapter
+from pydantic import PlainSerializer, PlainValidator, TypeAdapter
 
 from schemas.base import Choice, Integer
 from schemas.errors import InvalidRequestError, one_of, quote
@@ -37,7 +37,10 @@ def _read_axis(value: Any) -> int | DataLayoutDimension:
 
 
 Axis = Annotated[
-    int | DataLayoutDimension, PlainValidator(_read_axis, json_schema_input_type=int | DataLayoutDimension)
+    int | DataLayoutDimension,
+    PlainValidator(_read_axis, json_schema_input_type=int | DataLayoutDimension),
+    # The validator's own serializer turns a name into text, and then warns that the text is no name.
+    PlainSerializer(lambda axis: axis, return_type=int | DataLayoutDimension),
 ]
 
 

@@ -9,7 +9,7 @@ from engine.operators.checks import broadcast_shape
 from engine.operators.results import exact_values, result, same_picture, stored
 from engine.primitives import Broadcast, IntegerPointwise
 from engine.schedule import Schedule
-from schemas import ConvertPolicy, ElementwiseDescriptor, InvalidRequestError, Tensor, UnsupportedError
+from schemas import ConvertPolicy, DataType, ElementwiseDescriptor, InvalidRequestError, Tensor, UnsupportedError
 from schemas.data_type import INTEGERS, REAL
 from schemas.values import Array
 
@@ -35,7 +35,7 @@ class Elementwise(Operator[ElementwiseDescriptor]):
 
     name = "elementwise"
     descriptor = ElementwiseDescriptor
-    data_types = REAL + INTEGERS
+    data_types: ClassVar[tuple[DataType, ...]] = REAL + INTEGERS
     inputs = ("a", "b")
     example: ClassVar[dict[str, Any]] = {
         "inputs": {"a": {"data_type": "F32", "data": [[1, 2], [3, 4]]}, "b": {"data_type": "F32", "data": [10, 20]}},

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from engine.images import Plane
-from engine.primitives.base import Primitive, Value
+from engine.primitives.base import Primitive, Value, scratch_for_threads
 from schemas import Format
 from schemas.descriptors.color import ColorDescriptor
 
@@ -19,6 +19,11 @@ class Recolor(Primitive):
     @property
     def formats(self) -> tuple[Format, Format]:
         return self.source.info.format or Format.U8, self.target.info.format or Format.U8
+
+    @property
+    def scratch_bytes(self) -> int:
+        """Two rows of each channel of YUV, on either side."""
+        return scratch_for_threads(12 * self.source.info.image_size[1])
 
 
 @dataclass(frozen=True)

@@ -7,14 +7,18 @@ listed, or whose function returns None, must give the reference's bytes.
 import numpy as np
 
 from engine import Engine
+from engine.operators.activation import activated
 from engine.operators.products import sum_scales
 from engine.operators.quantization import real_values
 from engine.operators.results import exact_values
-from schemas import DataLayout, Tensor
+from schemas import ActivationLayerInfo, DataLayout, Tensor
 from schemas.data_type import FLOATS, QUANTIZED, REAL
 from schemas.image import RGB, YUV
 
 REFERENCE = Engine("reference", threads=1)
+
+# The slope of these activations has no bound. That of the others is at most 1.5 in these tests.
+STEEP = ("SQRT", "SQUARE", "EXP", "LOG")
 
 
 def on_magnitudes(operator, inputs, descriptor, leave_out=()):
@@ -22,6 +26,15 @@ def on_magnitudes(operator, inputs, descriptor, leave_out=()):
     sizes = {name: Tensor(np.abs(exact_values(x)).astype(np.float32), layout=x.layout) for name, x in inputs.items()}
     plain = {name: x for name, x in descriptor.items() if not name.startswith("output_") and name not in leave_out}
     return REFERENCE.run(operator, sizes, plain)["output"].array.astype(np.float64)
+
+
+def through_activation(operator, inputs, descriptor, error):
+    """What one of the `STEEP` activations makes of an `error` in its argument, and its own roundings."""
+    plain = {name: x for name, x in descriptor.items() if not name.startswith("output_") and name != "activation"}
+    argument = REFERENCE.run(operator, inputs, plain | {"output_data_type": "F32"})["output"].array.astype(np.float64)
+    function = ActivationLayerInfo.parse(descriptor["activation"])
+    below, exact, above = (activated(argument + side * error, function) for side in (-1, 0, 1))
+    return np.fmax(np.abs(above - exact), np.abs(below - exact)) + 2e-6 * (1 + np.abs(exact))
 
 
 def instance_normalization(inputs, descriptor, name, want):
@@ -60,7 +73,10 @@ def elementwise(inputs, descriptor, name, want):
 
 def batch_normalization(inputs, descriptor, name, want):
     """A few roundings of each term. The tests' scales and shifts are under 7."""
-    return 2e-6 * 7 * (3 + np.abs(exact_values(inputs["input"])))
+    error = 2e-6 * 7 * (3 + np.abs(exact_values(inputs["input"])))
+    if (descriptor.get("activation") or {}).get("function") in STEEP:
+        return through_activation("batch_normalization", inputs, descriptor, error)
+    return error
 
 
 def reduce(inputs, descriptor, name, want):
@@ -80,7 +96,7 @@ def pooling(inputs, descriptor, name, want):
 
 def products(operator):
     def error(inputs, descriptor, name, want):
-        """8-bit sums are exact. Others round with the size of their terms, and no activation is steeper than 1.5."""
+        """8-bit sums are exact. Others round with the size of their terms."""
         x, w, *addend = inputs.values()
         function = (descriptor.get("activation") or {}).get("function", "RELU")
         if x.info.itemsize == w.info.itemsize == 1 and _has_only_a_bias(inputs, descriptor, want):
@@ -94,6 +110,8 @@ def products(operator):
         terms = on_magnitudes(operator, sizes, plain, leave_out=["activation"])
         if operator == "convolution" and w.info.size % 9 == 0 and descriptor.get("method") not in ("GEMM", "DIRECT"):
             terms = 2 * terms.max(initial=0)  # Winograd's method mixes the roundings of a whole tile.
+        if function in STEEP:
+            return through_activation(operator, inputs, descriptor, 2e-6 * terms)
         return 3e-6 * terms + 2e-6 * (function != "RELU")
 
     return error

@@ -87,9 +87,11 @@ def convolution(draw):
     ):
         taps.append(draw(st.sampled_from([1, 1, 2, 3, 3, 5])))
         before = draw(st.sampled_from([0, 0, 1, 4]))
-        after = max(draw(st.sampled_from([0, 0, 1, 4])), (taps[-1] - 1) * dilation + 1 - size - before)
+        stride = draw(st.sampled_from([1, 1, 1, 2, 2, 7]))
+        overhang = stride - 1 if info["round"] == "CEIL" else 0
+        after = max(draw(st.sampled_from([0, 0, 1, 4])), (taps[-1] - 1) * dilation + 1 - size - before - overhang)
         info |= {
-            f"stride_{axis}": draw(st.sampled_from([1, 1, 1, 2, 2, 7])),
+            f"stride_{axis}": stride,
             f"pad_{sides[0]}": before,
             f"pad_{sides[1]}": after,
         }
@@ -113,9 +115,10 @@ def winograd(draw):
     source = map_shape(layout, draw(st.integers(1, 3)), draw(st.integers(3, 13)), 2 + draw(widths), channels)
     floats = st.tuples(st.sampled_from(FLOATS), st.sampled_from(FLOATS))
     x, w = draw(operands(source, map_shape(layout, kernels, 3, 3, channels), [], floats, layout=layout))
-    info = {"output_tile_size": {"width": side, "height": side}, "output_data_layout": draw(layouts)}
-    descriptor = draw(st.sampled_from([{}, {"method": "WINOGRAD"}, {"winograd_info": info}, {"winograd_info": info}]))
     padding = {f"pad_{name}": draw(st.integers(0, 2)) for name in ("left", "right", "top", "bottom")}
+    info = {"output_tile_size": {"width": side, "height": side}, "output_data_layout": draw(layouts)}
+    info["convolution_info"] = padding
+    descriptor = draw(st.sampled_from([{}, {"method": "WINOGRAD"}, {"winograd_info": info}, {"winograd_info": info}]))
     return draw(request(x, w, kernels, descriptor | {"pad_stride_info": padding}))
 
 

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from schemas import DataType, Format, Tensor
 from schemas.data_type import AFFINE, FIXED_POINT, FLOATS, QUANTIZED, SYMMETRIC
 from schemas.image import INTERLEAVED, YUV420
+from schemas.tensor import storage_for
 
 # Below, at and above the width of each instruction set's vectors and unrolled loops.
 lengths = st.sampled_from([w + d for w in (2, 4, 8, 16, 32, 64, 128, 256) for d in (-1, 0, 1)]) | st.integers(1, 600)
@@ -13,6 +14,7 @@ small = st.integers(1, 5)
 layouts = st.sampled_from(["NCHW", "NHWC", "UNKNOWN"])
 scales = st.sampled_from([0.5, 0.1, 1 / 255, 3.0, 1e-30, 1e30]) | st.floats(2.0**-12, 8, width=32)
 real_types = st.sampled_from([DataType.F32] * 5 + [DataType.F16, *QUANTIZED])
+paddings = st.tuples(*3 * [st.integers(0, 18)])
 generators = st.integers(0, 2**32).map(np.random.default_rng)
 
 
@@ -68,12 +70,17 @@ def tensors(draw, data_types, shape, axes=None, **fields):
     x = Tensor(draw(arrays(data_type, shape)), **fields)
     if len(shape) < 2 or draw(st.integers(0, 3)):
         return x
-    stride = (x.info.rows[1] + 2 * draw(st.integers(0, 9))) * x.info.itemsize
-    padded = Tensor(x.array, **fields, row_stride=stride)
+    return padded(x, draw(paddings))
+
+
+def padded(x, extras):
+    """With `extras` more elements in the rows of each plane. If the first is even, all planes share one stride."""
+    strides = [plane.length + extra * x.info.itemsize for plane, extra in zip(x.info.planes, extras, strict=False)]
+    info = x.info.replace(row_stride=strides if extras[0] % 2 and len(strides) > 1 else strides[0])
+    storage = storage_for(x.array, info).copy()
     # The padding must not be zeros, which a wrong kernel could read unnoticed.
-    real = Tensor(np.ones(shape, data_type.dtype), **fields, row_stride=stride).storage
-    padded.storage[real == 0] = 1
-    return padded
+    storage[storage_for(np.ones_like(x.array), info) == 0] = 1 if x.data_type is DataType.BOOL else 77
+    return Tensor.wrap(info, storage)
 
 
 @st.composite

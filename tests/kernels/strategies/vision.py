@@ -4,7 +4,17 @@ from hypothesis import strategies as st
 from schemas import BorderMode, DataType, Format, InterpolationPolicy, KeyPoint, Tensor
 from schemas.descriptors.color import CONVERTIBLE
 from schemas.image import CHANNEL_NAMES, RGB, YUV420, YUV422, image_shape
-from tests.kernels.strategies.tensors import generators, layouts, lengths, map_shape, moderate, small, tensors
+from tests.kernels.strategies.tensors import (
+    generators,
+    layouts,
+    lengths,
+    map_shape,
+    moderate,
+    padded,
+    paddings,
+    small,
+    tensors,
+)
 
 byte_values = st.integers(0, 255)
 heights = st.integers(1, 14)
@@ -23,12 +33,7 @@ def even_for(format, height, width):
 def with_padding(draw, pixels, **fields):
     """Sometimes with padded rows, whose padding is not zeros."""
     x = Tensor(pixels.astype(np.uint8), **fields)
-    if draw(st.integers(0, 2)):
-        return x
-    stride = x.info.rows[1] + draw(st.integers(0, 9)) * (2 if x.info.format is Format.IYUV else 1)
-    padded = Tensor(x.array, **fields, row_stride=stride)
-    padded.storage[Tensor(np.ones_like(x.array), **fields, row_stride=stride).storage == 0] = 77
-    return padded
+    return x if draw(st.integers(0, 2)) else padded(x, draw(paddings))
 
 
 @st.composite
@@ -110,7 +115,7 @@ def scale(draw):
         "sampling_policy": draw(st.sampled_from(["CENTER", "TOP_LEFT"])),
         "align_corners": not draw(st.integers(0, 3)),
         "border_mode": draw(st.sampled_from(BorderMode)),
-        "constant_border_value": 1 if x.data_type is DataType.BOOL else 100,
+        "constant_border_value": 1 if policy == "NEAREST_NEIGHBOR" else 100,  # BOOL can hold no more.
     }
 
 
@@ -180,7 +185,8 @@ def fill_border(draw):
         frames(PICTURES) | tensors([DataType.S16, DataType.F32, DataType.QASYMM8], (draw(heights), draw(lengths)), [])
     )
     sizes = draw(st.fixed_dictionaries(dict.fromkeys(["top", "right", "bottom", "left"], st.integers(0, 20))))
-    return {"input": x}, {"border_size": sizes} | draw(borders)
+    constant = {} if x.data_type is DataType.U8 else {"constant_border_value": 1}  # Every type can store it.
+    return {"input": x}, {"border_size": sizes} | draw(borders) | constant
 
 
 @st.composite

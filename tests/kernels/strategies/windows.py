@@ -21,12 +21,12 @@ def sliding(draw, sizes, most_padding):
     for size, (axis, *sides) in zip(sizes, [("y", "top", "bottom"), ("x", "left", "right")], strict=True):
         count = draw(st.sampled_from([1, 2, 3, 3, 5]))
         pads = [draw(st.integers(0, most_padding(count))) for _ in sides]
-        if count > size + sum(pads):
-            count, pads = size, [0, 0]
+        stride = draw(st.sampled_from([1, 1, 2, 2, 3]))
+        overhang = stride - 1 if info["round"] == "CEIL" else 0
+        if count > size + sum(pads) + overhang:
+            count, pads = size + overhang, [0, 0]
         taps.append(count)
-        info |= {f"stride_{axis}": draw(st.sampled_from([1, 1, 2, 2, 3]))} | {
-            f"pad_{s}": p for s, p in zip(sides, pads, strict=True)
-        }
+        info |= {f"stride_{axis}": stride} | {f"pad_{s}": p for s, p in zip(sides, pads, strict=True)}
     return taps, info
 
 
