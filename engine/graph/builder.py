@@ -20,18 +20,19 @@ from schemas.values import Array
 
 Operand: TypeAlias = Value | ArrayLike
 
-_MOST_KNOWN_WORK = 1 << 23
-"""What a plan may spend in NumPy on one value. Kernels work out all other constants."""
-_MOST_PLANNING_WORK = 16 * _MOST_KNOWN_WORK
-"""What it may spend in NumPy on all values together."""
+_MOST_COSTLY_VALUES = 16
+"""All values together may cost as much as so many of the costliest."""
 _NODE_WORK = 64
-"""What a node adds to that, however small it is."""
+"""What a node adds to that cost, however small it is."""
 _MOST_REMEMBERED_BYTES = 4 << 10
 """Of a constant that was only a step on the way to another."""
 _MOST_JOINED = 1 + len(OPERATORS["concatenate"].optional_inputs)
 
 
 class Builder:
+    most_known_work = 1 << 23
+    """What planning may spend in NumPy on one value. Kernels work out all other constants."""
+
     def __init__(self) -> None:
         self.program = Program()
         self.producers: dict[Value, Node] = {}
@@ -72,7 +73,8 @@ class Builder:
     def is_known(self, value: Value) -> bool:
         if value in self._known:
             return True
-        return self._costs.get(value, math.inf) <= _MOST_KNOWN_WORK and self._spent <= _MOST_PLANNING_WORK
+        has_budget = self._spent <= _MOST_COSTLY_VALUES * self.most_known_work
+        return has_budget and self._costs.get(value, math.inf) <= self.most_known_work
 
     def known(self, value: Value) -> Array:
         """The stored values."""
@@ -147,6 +149,6 @@ class Builder:
         self.producers.update(dict.fromkeys(node.outputs.values(), node))
         if all(map(self.is_fixed, node.inputs.values())):
             unknown = {x for x in node.inputs.values() if x not in self._known}
-            cost = min(node.work + sum(self._costs[x] for x in unknown), _MOST_KNOWN_WORK + 1)
+            cost = min(node.work + sum(self._costs[x] for x in unknown), self.most_known_work + 1)
             self._costs.update(dict.fromkeys(node.outputs.values(), cost))
         return node

@@ -82,6 +82,33 @@ class RandomProgram:
             return self.b.cast(self.b.cast(x, DataType.S32), DataType.F32)
         return self.b("dequantize", self.quantized(x, self.pick([2, 0.1, 41, 1])))
 
+    def grow_other_storage(self, x):
+        b, axis = self.b, self.pick([1, 3])
+        match self.pick(["per channel", "wide", "half", "layout"]):
+            case "per channel":
+                scales = {"scale": [2.0 ** (n % 3) for n in range(x.info.shape[axis])], "axis": axis}
+                return b("dequantize", b("quantize", x, data_type="QSYMM8", quantization=scales))
+            case "wide":
+                return b("dequantize", b("quantize", x, data_type="QSYMM16", quantization={"scale": 0.5}))
+            case "half":
+                return b.cast(b.permute(b.cast(x, DataType.F16), (0, 1, 3, 2)), DataType.F32)
+        return b.in_layout(b.activate(b.in_layout(x, "NHWC"), "RELU"), "NCHW")
+
+    def grow_reduction(self, x):
+        greatest = self.b("reduce", x, operation="MAX", axes=[self.pick([1, 2, -1])], keep_dims=True)
+        return self.b.apply("SUB", x, greatest)
+
+    def grow_matrix_product(self, x):
+        """It multiplies bytes, so that its sums are exact in any order."""
+        b, depth, columns = self.b, x.info.shape[3], self.pick([1, 2, 4])
+        axis, is_transposed = self.pick([0, 1]), self.pick([False, True])
+        weights = self.rng.integers(-3, 4, (columns, depth) if is_transposed else (depth, columns), np.int8)
+        scales = {"scale": [2.0 ** -(n % 3) for n in range(weights.shape[axis])], "axis": axis}
+        w = b("dequantize", b.constant(Tensor(weights, data_type="QSYMM8", quantization=scales)))
+        c = self.constant(self.rng.integers(-8, 9, self.pick([(), (columns,), (x.info.shape[2], 1)])) / 8)
+        factors = {"alpha": self.pick([1, 1, 2]), "beta": self.pick([1, 1, 0.5]), "transpose_b": is_transposed}
+        return b("gemm", b("dequantize", self.quantized(x, 1)), w, self.pick([c, None]), **factors)
+
     def grow_move(self, x):
         b, (_, channels, height, width) = self.b, x.info.shape
         match self.pick(["permute", "reshape", "pad", "slice", "pool", "gather"]):

@@ -32,7 +32,7 @@ def assert_same(got, want, what):
 
 def test_each_pass_keeps_the_results_of_random_programs(cpu):
     changed = Counter()
-    for seed in range(400):
+    for seed in range(600):
         drawn = RandomProgram(seed)
         program, before = drawn.program, results(cpu, drawn.program, drawn.input)
         for index, rule in enumerate(passes.rules()):

@@ -117,7 +117,11 @@ def _integer_product(b: Rewriter, node: Node) -> Value | None:
         return b.redo(node, factors, output_data_type=DataType.F32)
     # This comes first since the operator checks here that the weights' scales lie along the bias.
     unbiased = b.redo(replace(node, inputs=factors), output_data_type=DataType.F32)
-    if (units := _in_units(b, node, bias, scales)) is not None and (abs(units) < room).all():
+    units = _in_units(b, node, bias, scales, room)
+    if units is None and w.info.quantization_axis is not None and b.is_known(w):
+        # Quantizers give a nearly dead channel so small a scale that its bias only just fits.
+        units = _in_units(b, node, bias, scales, 2**31 - _greatest_sums(x, Tensor.wrap(w.info, b.known(w))))
+    if units is not None:
         return b.redo(node, factors | {bias_port: b.constant(units, DataType.S32)}, output_data_type=DataType.F32)
     if not is_f32(node):
         return None
@@ -138,13 +142,20 @@ def _greatest_sum(node: Node, x: Value, w: Value) -> int:
     return depth * _greatest_steps(x) * _greatest_steps(w)
 
 
+def _greatest_sums(x: Value, w: Tensor) -> Array:
+    """The same for each output channel, with these very weights. They have a scale for each."""
+    magnitudes = abs(w.array - Affine.of(w.info).broadcastable()[1].astype(np.int16))
+    others = tuple(axis for axis in range(w.info.rank) if axis != w.info.quantization_axis)
+    return np.asarray(magnitudes.sum(others, np.int64) * _greatest_steps(x))
+
+
 def _greatest_steps(x: Value) -> int:
     limits, offsets = np.iinfo(x.info.data_type.dtype), Affine.of(x.info).offsets
     return max(limits.max - int(offsets.min()), int(offsets.max()) - limits.min)
 
 
-def _in_units(b: Rewriter, node: Node, bias: Value, scales: Array) -> Array | None:
-    """The bias in whole units of the sums, unless rounding it to those would show in the result."""
+def _in_units(b: Rewriter, node: Node, bias: Value, scales: Array, room: int | Array) -> Array | None:
+    """The bias in whole units of the sums and short of `room`, unless rounding it to that would show in the result."""
     if not b.is_known(bias):
         return None
     real = b.known(bias).astype(np.float64)
@@ -152,9 +163,19 @@ def _in_units(b: Rewriter, node: Node, bias: Value, scales: Array) -> Array | No
     reader = b.only_reader(node)
     if reader and reader.operator.name == "quantize" and reader.output.info.data_type in AFFINE:
         allowed = allowed + _UNSEEN_STEPS * Affine.of(reader.output.info).scales.min()
+        if node.operator.name != "gemm" and not node.descriptor.activation:
+            # A channel that saturates whatever its sum is hides any change that leaves it so.
+            low, high = _real_range(reader.output)
+            allowed = np.maximum(allowed, np.maximum(low - real, real - high) - (2**31 - room) * scales)
     with np.errstate(invalid="ignore"):
-        units = np.rint(real / scales)
+        units = np.clip(np.rint(real / scales), 1 - room, room - 1)
         return units if (abs(units * scales - real) <= allowed).all() else None
+
+
+def _real_range(y: Value) -> tuple[float, float]:
+    """The least and the greatest real value that any channel of `y` can hold."""
+    limits, affine = np.iinfo(y.info.data_type.dtype), Affine.of(y.info)
+    return ((limits.min - affine.offsets) * affine.scales).min(), ((limits.max - affine.offsets) * affine.scales).max()
 
 
 def give_integers(b: Rewriter, node: Node) -> Value | None:

@@ -21,6 +21,9 @@ class _DeclinedError(Exception):
 class Rewriter(Builder):
     """Holds the new program, up to the node in hand, and what is known of the readers of the old one's values."""
 
+    most_known_work = 1 << 20
+    """Less than an importer may spend, since a rule can always leave its node alone."""
+
     def __init__(self, old: Program) -> None:
         super().__init__()
         self.program.inputs = old.inputs
