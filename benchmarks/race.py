@@ -22,6 +22,7 @@ TABLES = [
     (layer_rows.rows, "limit µs", layer_rows.MEAN),
     (vision_rows.preprocess_rows, "limit µs", None),
     (vision_rows.rows, "limit µs", vision_rows.MEAN),
+    (vision_rows.hog_rows, "limit µs", None),
 ]
 
 

@@ -36,11 +36,12 @@ def against(
     return Work(operator, Tensor(x, format=format), descriptor, {"OpenCV": partial(peer, x)}, "copy", **how)
 
 
-def preprocess() -> Work:
+def preprocess(width: int, height: int) -> Work:
     def peer(x: np.ndarray) -> np.ndarray:
-        return cv2.dnn.blobFromImage(cv2.cvtColor(x, cv2.COLOR_YUV2RGB_NV12), 1 / 255, (640, 360))
+        return cv2.dnn.blobFromImage(cv2.cvtColor(x, cv2.COLOR_YUV2RGB_NV12), 1 / 255, (width, height))
 
-    return against("preprocess", "NV12", {"width": 640, "height": 360, "stddev": 255} | VIDEO, peer, tolerance=2 / 255)
+    descriptor = {"width": width, "height": height, "stddev": 255} | VIDEO
+    return against("preprocess", "NV12", descriptor, peer, tolerance=2 / 255, differing=0.01)
 
 
 def color_convert(source: str, target: str, code: int) -> Work:
@@ -217,7 +218,7 @@ def hog_descriptor() -> Work:
 
 
 def hog_detect() -> Work:
-    """Likewise. No window passes."""
+    """OpenCV's descriptor is more work than opserve's, so only the counts can be compared. No window passes."""
     hog, weights = cv2.HOGDescriptor(), cv2.HOGDescriptor.getDefaultPeopleDetector().ravel()
     hog.setSVMDetector(weights)
     how = {"constants": {"weights": weights}, "result": lambda outputs: len(outputs["windows"])}
@@ -275,10 +276,16 @@ def rows() -> Iterator[Row]:
     for make in (
         *(channel_extract, channel_combine, fill_border, threshold, canny_edge, histogram, equalize_histogram),
         *(integral_image, min_max_location, gaussian_pyramid, harris_corners, fast_corners, optical_flow),
-        *(hog_descriptor, hog_detect),
     ):
         yield row(make.__name__, make)
 
 
 def preprocess_rows() -> Iterator[Row]:
-    yield Row("preprocess NV12 to 640×360 F32 NCHW", 4, preprocess)
+    for width, height in (640, 360), (416, 416), (320, 320), (640, 640):
+        yield Row(f"preprocess NV12 to {width}×{height} F32 NCHW", 4, partial(preprocess, width, height))
+
+
+def hog_rows() -> Iterator[Row]:
+    """The two sides do different work, so these count in no mean."""
+    for make in hog_descriptor, hog_detect:
+        yield Row(make.__name__, None, make)

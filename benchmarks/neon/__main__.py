@@ -41,11 +41,11 @@ def count(cpu: str, *command: str | Path) -> list[int]:
 def compare(names: list[str], cpus: list[str]) -> None:
     ours = [count(cpu, "python", HERE / "rows.py", *names) for cpu in cpus]
     theirs = [count(cpu, BUILD / "acl", *names) for cpu in cpus]
-    print_header("thousands of instructions", *(f"{cpu}: opserve / ACL" for cpu in cpus))
-    pairs = [list(zip(a, b, strict=True)) for a, b in zip(ours, theirs, strict=True)]
+    print_header("thousands of instructions", *(f"{cpu}: ACL / opserve" for cpu in cpus))
+    pairs = [list(zip(a, b, strict=True)) for a, b in zip(theirs, ours, strict=True)]
     for name, *cells in zip(names, *pairs, strict=True):
-        print_row(name, *(f"{a // 1000:,} / {b // 1000:,} = {a / b:.2f}" for a, b in cells))
-    print_row("geometric mean", *(f"{statistics.geometric_mean(a / b for a, b in column):.2f}" for column in pairs))
+        print_row(name, *(f"{a // 1000:,} / {b // 1000:,} = {a / b:.2f}×" for a, b in cells))
+    print_row("geometric mean", *(f"{statistics.geometric_mean(a / b for a, b in column):.2f}×" for column in pairs))
     print()
 
 
