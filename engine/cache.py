@@ -42,6 +42,14 @@ class Cache(Generic[V]):
         with self._lock:
             return self._discard(key)
 
+    def drop_oldest(self) -> int:
+        """Drops the least recently used entry. Returns the bytes that it counted for, or 0 if there was none."""
+        with self._lock:
+            before = self.nbytes
+            if self._entries:
+                self._discard(next(iter(self._entries)))
+            return before - self.nbytes
+
     def _discard(self, key: Hashable) -> bool:
         if entry := self._entries.pop(key, None):
             self.nbytes -= entry[1]

@@ -31,3 +31,8 @@ def allocator(shape: tuple[int, ...], dtype: np.dtype[Any] = _BYTE) -> Callable[
 def give_back() -> None:
     """Returns free memory to the system. Planning a model leaves several times its weights behind."""
     _native.give_back()
+
+
+def reusable_bytes() -> int:
+    """Freed memory that is held for the next `allocate`."""
+    return _native.reusable_bytes()

@@ -121,6 +121,7 @@ from schemas.descriptors.windows import (
 from schemas.errors import (
     BackendUnavailableError,
     InvalidRequestError,
+    ModelUnavailableError,
     OpserveError,
     UnknownModelError,
     UnknownOperatorError,
@@ -202,6 +203,7 @@ __all__ = [
     "MatrixPattern",
     "MeanStdDevDescriptor",
     "MinMaxLocationDescriptor",
+    "ModelUnavailableError",
     "NonLinearFilterDescriptor",
     "NonLinearFilterFunction",
     "NonMaxSuppressionDescriptor",

@@ -5,6 +5,7 @@ OpserveError
 ├── UnsupportedError          it is well formed, but the operator or back end does not take it
 ├── UnknownOperatorError
 ├── UnknownModelError
+├── ModelUnavailableError     a model of the folder is broken, through no fault of the request
 └── BackendUnavailableError
 """
 
@@ -63,6 +64,10 @@ class UnknownOperatorError(OpserveError, LookupError):
 
 class UnknownModelError(OpserveError, LookupError):
     code = "unknown_model"
+
+
+class ModelUnavailableError(OpserveError, RuntimeError):
+    code = "model_unavailable"
 
 
 class BackendUnavailableError(OpserveError, RuntimeError):

@@ -18,13 +18,19 @@ MAX_NODES = 4096
 
 
 def check_name(name: str) -> str:
-    if "." in name or not 0 < len(name) <= 256:
-        raise InvalidRequestError(f"expected a name of 1 to 256 characters with no dot, got {quote(name)}")
+    if not 0 < len(name) <= 256:
+        raise InvalidRequestError(f"expected a name of 1 to 256 characters, got {quote(name)}")
     return name
 
 
+def _check_node_name(name: str) -> str:
+    if "." in name:
+        raise InvalidRequestError(f"expected a name with no dot, got {quote(name)}")
+    return check_name(name)
+
+
 class GraphNode(Schema):
-    name: Annotated[StrictStr, AfterValidator(check_name)]
+    name: Annotated[StrictStr, AfterValidator(_check_node_name)]
     operator: StrictStr | None = None
     model: StrictStr | None = None
     """A name in the model folder, in place of `operator`."""

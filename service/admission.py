@@ -1,7 +1,7 @@
 """Who may go on, who waits, and who is turned away.
 
-A request takes three things in a fixed order: memory for its body, memory for its work, and a thread. It asks for each
-kind of memory once, and a thread never waits for memory, so requests cannot block each other for ever.
+A request takes three things in a fixed order: memory for its body, memory for its work, and a thread. It never waits
+for an earlier one while it holds a later one, so requests cannot block each other for ever.
 """
 
 import asyncio
@@ -12,38 +12,20 @@ from typing import Self, TypeVar
 
 from schemas import InvalidRequestError
 from schemas.errors import quote
+from service.budget import Budget
 from service.errors import DeadlineError, OverloadedError
 from service.exchange import Exchange
+from service.pools import BodyPool, Pool, Share
 from service.settings import Settings
 
 T = TypeVar("T")
 
 
-class Pool:
-    """A quantity to share out. Whoever fits goes first, so that a small request never waits behind a large one."""
-
-    def __init__(self, capacity: int) -> None:
-        self.capacity = capacity
-        self.used = 0
-        self.waiting: dict[asyncio.Future[bool], int] = {}
-
-    def take(self, amount: int) -> bool:
-        """More than the capacity can be had only alone."""
-        fits = self.used + amount <= self.capacity or not self.used
-        self.used += amount * fits
-        return fits
-
-    def give(self, amount: int) -> None:
-        self.used -= amount
-        for turn, wanted in list(self.waiting.items()):
-            if not turn.done() and self.take(wanted):
-                turn.set_result(True)
-
-
 class Admission:
-    def __init__(self, settings: Settings, threads: int) -> None:
+    def __init__(self, settings: Settings, threads: int, budget: Budget) -> None:
         self.settings = settings
-        self.bodies = Pool(settings.max_bytes_in_flight // 4)
+        self.budget = budget
+        self.bodies = BodyPool(settings.max_bytes_in_flight // 4, settings.max_body_bytes)
         self.work = Pool(settings.max_bytes_in_flight - self.bodies.capacity)
         # Two at least, so that one long job does not hold up all others.
         self.threads = Pool(max(2, threads))
@@ -57,6 +39,9 @@ class Admission:
     def bytes_in_flight(self) -> int:
         return self.bodies.used + self.work.used
 
+    def keep_to_budget(self) -> None:
+        self.budget.make_room(self.bytes_in_flight)
+
 
 class Ticket:
     """What one request holds. All is given back at the end of its `with` block."""
@@ -65,52 +50,76 @@ class Ticket:
         self._admission = admission
         self._exchange = exchange
         self._patience = min(admission.settings.queue_timeout, _clients_patience(exchange))
-        self._held: dict[Pool, int] = {}
+        self._body, self._work = Share(), Share()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: object) -> None:
-        for pool in list(self._held):
-            self._shrink(pool, 0)
+        self.fix_body()
+        self.hold_only_reply(0)
+
+    def try_hold_body(self, nbytes: int) -> bool:
+        if not self._admission.bodies.take(self._body, nbytes):
+            return False
+        self._admission.keep_to_budget()
+        return True
 
     async def hold_body(self, nbytes: int) -> None:
-        await self._hold(self._admission.bodies, nbytes)
+        await self._hold(self._admission.bodies, self._body, nbytes)
+        self._admission.keep_to_budget()
 
-    def shrink_body(self, nbytes: int) -> None:
-        self._shrink(self._admission.bodies, nbytes)
+    def let_body_grow(self) -> None:
+        """From now until `fix_body`, the body may ask for more again and again."""
+        self._admission.bodies.let_grow(self._body, 0)
+
+    def yield_body(self, arrived: int) -> bool:
+        """If others wait, gives back the memory for all that has not arrived, and lets the body grow from there."""
+        bodies = self._admission.bodies
+        return bool(bodies.waiting) and bodies.let_grow(self._body, arrived)
+
+    def borrow_body(self, call_in: Callable[[], None]) -> None:
+        """From now until `fix_body`, the body's memory goes to any request that needs it. `call_in` must free it."""
+        self._admission.bodies.lend(self._body, call_in)
+
+    def fix_body(self) -> None:
+        self._admission.bodies.fix(self._body)
 
     async def hold_work(self, nbytes: int) -> None:
-        total = nbytes + self._held.get(self._admission.bodies, 0)
+        total = nbytes + self._body.amount
         self._admission.settings.enforce("max_bytes_in_flight", total, "the request needs {} bytes of memory")
-        await self._hold(self._admission.work, nbytes)
+        if nbytes:
+            await self._hold(self._admission.work, self._work, nbytes)
+            self._admission.keep_to_budget()
 
     def hold_only_reply(self, nbytes: int) -> None:
-        self._shrink(self._admission.bodies, 0)
-        self._shrink(self._admission.work, nbytes)
+        self._admission.bodies.shrink(self._body, 0)
+        self._admission.work.shrink(self._work, nbytes)
 
     async def in_thread(self, work: Callable[[], T]) -> T:
-        await self._hold(self._admission.threads, 1)
+        admission, thread = self._admission, Share()
         try:
+            await self._hold(admission.threads, thread, 1)
             self._exchange.check_present()
-            return await asyncio.get_running_loop().run_in_executor(self._admission.executor, work)
+            return await asyncio.get_running_loop().run_in_executor(admission.executor, work)
         finally:
-            self._shrink(self._admission.threads, 0)
+            admission.threads.shrink(thread, 0)
+            admission.keep_to_budget()  # The work may have added to the caches.
 
-    async def _hold(self, pool: Pool, amount: int) -> None:
-        if not amount or pool.take(amount):
-            self._held[pool] = amount
+    async def _hold(self, pool: Pool, share: Share, amount: int) -> None:
+        if pool.take(share, amount):
             return
         if self._admission.queue_depth >= self._admission.settings.max_queue:
             raise OverloadedError(f"the queue is full, with {self._admission.queue_depth} requests; try again shortly")
         exchange, loop = self._exchange, asyncio.get_running_loop()
+        exchange.check_present()
         turn: asyncio.Future[bool] = loop.create_future()
 
         def give_up() -> None:
             if not turn.done():
                 turn.set_result(False)
 
-        pool.waiting[turn] = amount
+        pool.waiting[turn] = share, amount
         timer = loop.call_later(exchange.started + self._patience - perf_counter(), give_up)
         if exchange.link:
             exchange.link.call_on_leave(give_up)
@@ -119,17 +128,10 @@ class Ticket:
         finally:
             del pool.waiting[turn]
             timer.cancel()
-            if not turn.cancelled() and turn.result():
-                self._held[pool] = amount
             exchange.account.spent("wait")
         exchange.check_present()
         if not turn.result():
             raise DeadlineError(f"the server was too busy to start within {self._patience:g} s")
-
-    def _shrink(self, pool: Pool, amount: int) -> None:
-        if (spare := self._held.get(pool, 0) - amount) > 0:
-            self._held[pool] = amount
-            pool.give(spare)
 
 
 def _clients_patience(exchange: Exchange) -> float:

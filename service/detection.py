@@ -1,23 +1,20 @@
 """DeepStack's object detection, over a graph that gives `boxes`, `scores` and perhaps `classes`."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Annotated, Any
 
 import numpy as np
 from pydantic import ConfigDict, Field
 
-from engine import Model, Outputs
+from engine import Outputs
 from engine.operators.results import exact_values
-from schemas import InvalidRequestError, Tensor, UnknownModelError, UnsupportedError
+from schemas import InvalidRequestError, Tensor, UnsupportedError
 from schemas.base import Schema
-from schemas.errors import one_of, quote
 from schemas.options import Encoding
 from service.errors import UnreadableBodyError
 from service.jobs import Job
 from service.models import Models
-from service.wire.body import Body
-from service.wire.form import read_form
+from service.wire.body import PICTURES, Body
 from service.wire.reader import decoding_for
 from service.wire.replies import Reply
 from service.wire.request import Request
@@ -38,36 +35,15 @@ class DetectionOptions(Schema):
     backend: str | None = None
 
 
-def detect(models: Models, name: str | None, content_type: str, check_key: Callable[[bytes], None], body: Body) -> Job:
-    """The body is a form with an `image`, or the picture alone."""
-    fields = read_form(body.data, content_type) if body.media_type.startswith("multipart/") else {"image": body.data}
-    check_key(bytes(fields.pop("api_key", b"")))
-    picture = Body(memoryview(fields.pop("image", b"")))
-    if picture.file_kind not in ("JPEG", "PNG"):
-        raise UnreadableBodyError("expected a JPEG or a PNG", "image")
-    stated = dict(body.parameters) | {field: str(text[:4096], "utf-8", "replace") for field, text in fields.items()}
-    options, model = DetectionOptions.parse(stated), _detector(models, name or models.jobs.settings.detector)
+def detect(models: Models, name: str | None, picture: Body) -> Job:
+    model, options = models.detector(name), DetectionOptions.parse(dict(picture.parameters))
+    if not picture.is_picture:
+        raise UnreadableBodyError(f"expected {PICTURES}", "image")
     ((input_name, spec),) = model.inputs.items()
     given = models.jobs.reader.file(picture, decoding_for(spec) or "RGB888", {})
     write = partial(_predictions, model.labels, options, given.info.image_size)
     outputs = [output for output in (*_NEEDED, "classes") if output in model.outputs]
     return models.job(model, Request.of({input_name: given}, options.backend, None), outputs, Encoding.JSON, write)
-
-
-def _is_detector(model: Model) -> bool:
-    return len(model.inputs) == 1 and set(_NEEDED) <= set(model.outputs)
-
-
-def _detector(models: Models, name: str | None) -> Model:
-    if name is None:
-        found = [name for name in models.names if not models.trouble(name) and _is_detector(models.engine.model(name))]
-        if len(found) != 1:
-            there = f"{one_of(found)} could be it; set OPSERVE_DETECTOR" if found else "the model folder has none"
-            raise UnknownModelError(f"expected one detector, a graph that gives boxes and scores, and {there}")
-        (name,) = found
-    if not _is_detector(model := models.engine.model(name)):
-        raise UnsupportedError(f"a detector takes one input and gives boxes and scores, and {quote(name)} does not")
-    return model
 
 
 def _predictions(

@@ -4,13 +4,27 @@ from http import HTTPStatus
 
 from pydantic import BaseModel
 
-from schemas import BackendUnavailableError, OpserveError, UnknownModelError, UnknownOperatorError
+from schemas import (
+    BackendUnavailableError,
+    ModelUnavailableError,
+    OpserveError,
+    UnknownModelError,
+    UnknownOperatorError,
+)
 
 PROBLEM_JSON = "application/problem+json"
 
 
 class UnreadableBodyError(OpserveError):
     code = "unreadable_body"
+
+
+class MalformedRequestError(OpserveError):
+    code = "malformed_request"
+
+
+class HeadTooLargeError(OpserveError):
+    code = "head_too_large"
 
 
 class UnauthorizedError(OpserveError):
@@ -65,7 +79,12 @@ class NotReadyError(OpserveError):
     code = "not_ready"
 
 
+class KeysUnavailableError(OpserveError):
+    code = "keys_unavailable"
+
+
 _STATUS: dict[type[OpserveError], int] = {
+    MalformedRequestError: 400,
     UnreadableBodyError: 400,
     UnauthorizedError: 401,
     ForbiddenOriginError: 403,
@@ -78,11 +97,14 @@ _STATUS: dict[type[OpserveError], int] = {
     TooLargeError: 413,
     UnsupportedMediaError: 415,
     BackendUnavailableError: 422,
+    HeadTooLargeError: 431,
     ClientLeftError: 499,  # As nginx logs it. Nobody is there to receive it.
     InternalError: 500,
     OverloadedError: 503,
     DeadlineError: 503,
     NotReadyError: 503,
+    ModelUnavailableError: 503,
+    KeysUnavailableError: 503,
 }
 _TITLES = {status.value: status.phrase for status in HTTPStatus}
 
@@ -102,3 +124,6 @@ class Problem(BaseModel):
         return cls(
             title=_TITLES.get(status, ""), status=status, code=error.code, detail=error.detail, field=error.field
         )
+
+    def text(self) -> bytes:
+        return self.model_dump_json(exclude_none=True).encode()

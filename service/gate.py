@@ -9,36 +9,37 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from schemas import OpserveError
 from schemas.errors import shorten
-from service.access import Access
+from service.access import PROBES, Access
 from service.errors import InternalError, OverloadedError
 from service.exchange import Exchange
 from service.logs import log
 from service.metrics import Metrics
-from service.settings import Settings
 
 Handler = Callable[[Exchange], Awaitable[None]]
 
 EXCHANGE = "opserve.exchange"
 # These come every few seconds, and would drown all else.
-_ROUTINE_PATHS = frozenset({"/health/live", "/health/ready", "/v2/health/live", "/v2/health/ready", "/metrics"})
+_ROUTINE_PATHS = PROBES | {"/metrics"}
 
 
 class Gate:
     """`shortcuts` take a POST to their path at once, since routing it would cost more than a small request's work."""
 
-    def __init__(
-        self, app: ASGIApp, settings: Settings, access: Access, metrics: Metrics, shortcuts: Mapping[str, Handler]
-    ) -> None:
+    def __init__(self, app: ASGIApp, access: Access, metrics: Metrics, shortcuts: Mapping[str, Handler]) -> None:
         self._app = app
         self._shortcuts = shortcuts
-        self._transfer_timeout = settings.transfer_timeout
         self._access = access
         self._metrics = metrics
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http":
+        if scope["type"] == "lifespan":
             return await self._app(scope, receive, send)
-        exchange = scope[EXCHANGE] = Exchange(scope, receive, send, self._transfer_timeout)
+        if scope["type"] != "http":
+            # Access is checked for HTTP alone, so nothing else may pass. A WebSocket that is closed at once gets a 403.
+            if scope["type"] == "websocket":
+                await send({"type": "websocket.close"})
+            return None
+        exchange = scope[EXCHANGE] = Exchange(scope, receive, send)
         try:
             if error := await self._serve(exchange, receive):
                 await exchange.refuse(error)

@@ -4,7 +4,7 @@ Preparing a job reads metadata and applies the limits. Only running it takes mem
 """
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from time import perf_counter
 from typing import Any
@@ -12,7 +12,7 @@ from typing import Any
 from engine import Outputs
 from engine.cache import Cache
 from engine.dispatch import CPU_ONLY_WORK
-from engine.operator import Operator
+from engine.operator import CANDIDATE_BYTES, Operator
 from engine.outline import Outline
 from engine.reference import ReferenceBackend
 from schemas import OpserveError, Records, Tensor, UnsupportedError
@@ -98,7 +98,9 @@ class Jobs:
             outline.leave_out(operator.asides)
 
         def compute(tensors: Tensors) -> Outputs:
-            return self.engine.run(operator.name, tensors, descriptor, backend=request.backend, refs=named)
+            return self.engine.run(
+                operator.name, tensors, descriptor, backend=request.backend, refs=named, guard=self.check_stage
+            )
 
         return self.job(request, outline, compute, file_type or request.reply_encoding, may_be_quick=True)
 
@@ -113,6 +115,8 @@ class Jobs:
     ) -> Job:
         """Applies the limits to a run of any kind. By default the reply is all outputs in `form`."""
         backend = request.backend or self.engine.backend
+        if backend is BackendName.REFERENCE:
+            outline = replace(outline, work=outline.work + ReferenceBackend.work_per_turn * outline.turns)
         encoded = self.check_limits(outline, form)
         memory = outline.nbytes + _encoding_memory(encoded, form) + _TEXT_COPIES * outline.text_bytes
         # Few images come near the most records, so the limit applies to those that are found.
@@ -140,9 +144,14 @@ class Jobs:
         self.settings.enforce("max_work", outline.work, "the request takes about {} operations")
 
     def check_stage(self, outline: Outline) -> None:
-        """For a part of a model whose size only the data have told."""
+        """For a part of a run whose size only the data have told."""
         self.check_work(outline)
         self.settings.enforce("max_output_bytes", outline.nbytes, "a part of the model takes {} bytes")
+        self.settings.enforce(
+            "max_output_bytes",
+            CANDIDATE_BYTES * outline.candidates,
+            f"sorting the {outline.candidates} records that were found takes {{}} bytes",
+        )
 
     def validate(self, operator: Operator[Any], body: Body) -> Job:
         request, descriptor = self.reader.request(body, operator)

@@ -1,6 +1,7 @@
-"""Prometheus metrics. Labels come from the registry, the back ends and the error codes, and never from a request."""
+"""Prometheus metrics. Labels come from the registry, back ends, error codes and model folder, never from a request."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
@@ -9,8 +10,11 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from engine.cache import Cache
+from engine.memory import reusable_bytes
 from service.admission import Admission
 from service.exchange import Exchange
+from service.health import Health
+from service.models import Models
 
 _BUCKETS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
 # The codes of sound requests that the server turned away or gave up on.
@@ -26,11 +30,11 @@ _REFUSALS = (
 
 
 class Metrics:
-    def __init__(self, admission: Admission, caches: Mapping[str, Cache[Any]]) -> None:
+    def __init__(self, levels: "Levels") -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
-        registry.register(_Levels(admission, caches))
+        registry.register(levels)
 
         def counter(name: str, description: str, *labels: str) -> Counter:
             return Counter(name, description, labels, namespace="opserve", registry=registry)
@@ -77,25 +81,51 @@ class Metrics:
                 refusal.inc()
 
 
-class _Levels(Collector):
+@dataclass(eq=False)
+class Levels(Collector):
     """What is counted elsewhere anyway, read when Prometheus asks."""
 
-    def __init__(self, admission: Admission, caches: Mapping[str, Cache[Any]]) -> None:
-        self._admission = admission
-        self._caches = caches
+    admission: Admission
+    caches: Mapping[str, Cache[Any]]
+    models: Models
+    health: Health
+    connections: Callable[[], int]
 
     def collect(self) -> Iterator[Metric]:
-        admission = self._admission
+        yield from self._load()
+        yield from self._caches()
+        yield from self._faults()
+
+    def _load(self) -> Iterator[Metric]:
+        admission = self.admission
+        yield GaugeMetricFamily("opserve_connections", "Connections that are open.", self.connections())
         yield GaugeMetricFamily(
             "opserve_queue_depth", "Requests waiting for memory or a thread.", admission.queue_depth
         )
         yield GaugeMetricFamily("opserve_jobs_running", "Requests at work in a thread.", admission.threads.used)
         yield GaugeMetricFamily("opserve_bytes_in_flight", "Memory held by requests.", admission.bytes_in_flight)
+        yield GaugeMetricFamily("opserve_reusable_bytes", "Freed buffers, held for later requests.", reusable_bytes())
+
+    def _caches(self) -> Iterator[Metric]:
         hits = CounterMetricFamily("opserve_cache_hits", "Lookups that found their entry.", labels=["cache"])
         misses = CounterMetricFamily("opserve_cache_misses", "Lookups that did not.", labels=["cache"])
         size = GaugeMetricFamily("opserve_cache_bytes", "Memory that a cache's entries count for.", labels=["cache"])
-        for name, store in self._caches.items():
+        for name, store in self.caches.items():
             hits.add_metric([name], store.hits)
             misses.add_metric([name], store.misses)
             size.add_metric([name], store.nbytes)
         yield from (hits, misses, size)
+
+    def _faults(self) -> Iterator[Metric]:
+        ready = GaugeMetricFamily("opserve_model_ready", "Whether a model can be served.", labels=["model"])
+        for name, is_ready in self.models.readiness().items():
+            ready.add_metric([name], is_ready)
+        faults = GaugeMetricFamily("opserve_fault", "Whether a part of the server is out of order.", labels=["part"])
+        for part, is_broken in self.health.faults().items():
+            faults.add_metric([part], is_broken)
+        yield from (ready, faults)
+        yield CounterMetricFamily(
+            "opserve_gpu_mismatches",
+            "Trials in which the GPU's results differed from the CPU's.",
+            self.models.engine.mismatches,
+        )

@@ -2,16 +2,29 @@
 
 import hashlib
 import logging
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from traceback import format_exc
 from typing import Any
 
 from engine import Model, Outputs
 from engine.cache import Cache
 from engine.graph.model import Layer
-from schemas import DataType, Graph, OpserveError, Tensor, TensorInfo
+from schemas import (
+    DataType,
+    Graph,
+    ModelUnavailableError,
+    OpserveError,
+    Tensor,
+    TensorInfo,
+    UnknownModelError,
+    UnsupportedError,
+)
+from schemas.errors import one_of, quote
 from schemas.options import Encoding
+from service.errors import InternalError
 from service.jobs import Job, Jobs, Tensors, Writer
 from service.logs import log
 from service.wire.body import Body
@@ -26,36 +39,80 @@ class Models:
         self.jobs, self.engine = jobs, jobs.engine
         self.names = self.engine.folder.names if self.engine.folder else []
         self.graphs: Cache[Model] = Cache(jobs.settings.max_model_bytes // 2)
-        self._troubles: dict[str, str] = {}
+        self.detector_is_broken = False
+        self._troubles: dict[str, OpserveError] = {}
+        self._loaded: set[str] = set()
 
     def load_all(self) -> None:
         """A model whose sizes are all fixed is planned too, so that no request waits for that."""
         for name in self.names:
-            try:
-                model = self.engine.model(name)
+            with self._noting_trouble(name):
+                model = self.get(name)
                 if (infos := _only_infos(model)) is not None:
                     self.jobs.check_limits(model.outline(infos), Encoding.BINARY)
                     model.configure(infos)
-            except OpserveError as error:
-                self._troubles[name] = str(error)
-                log(logging.ERROR, "a model cannot be served", model=name, detail=str(error))
-            else:
+                self._loaded.add(name)
                 log(logging.INFO, "a model is loaded", model=name)
+        try:
+            if self.jobs.settings.detector:
+                self.detector()
+        except OpserveError as error:
+            self.detector_is_broken = True
+            log(logging.ERROR, "the detector cannot be served", detail=str(error))
+
+    def get(self, name: str) -> Model:
+        if trouble := self._troubles.get(name):
+            raise trouble.within("")
+        return self.engine.model(name)
+
+    def detector(self, name: str | None = None) -> Model:
+        """The one of this name, or else the one that the settings name, or else the only one."""
+        if name is not None:
+            return _as_detector(name, self.get(name))
+        if name := self.jobs.settings.detector:
+            try:
+                return _as_detector(name, self.get(name))
+            except (UnknownModelError, UnsupportedError) as error:
+                raise ModelUnavailableError(f"OPSERVE_DETECTOR is wrong: {error}") from None
+        broken = [name for name in self.names if self.trouble(name)]
+        found = [name for name in self.names if name not in broken and _is_detector(self.get(name))]
+        if len(found) == 1:
+            return self.get(found[0])
+        if broken and not found:
+            raise ModelUnavailableError(f"the folder has no detector that can be served: {self.trouble(broken[0])}")
+        there = f"{one_of(found)} could be it; set OPSERVE_DETECTOR" if found else "the model folder has none"
+        raise UnknownModelError(f"expected one detector, a graph that gives boxes and scores, and {there}")
 
     def label(self, name: str) -> str:
         """For metrics, which only the folder's own names may reach."""
         return f"model:{name}" if name in self.names else ""
 
     def trouble(self, name: str) -> str | None:
-        """Why a model of the folder cannot be served."""
+        """Why a model of the folder cannot be served. It may have to load the model."""
+        if name not in self._troubles:
+            with self._noting_trouble(name):
+                self.get(name)
+        return self._troubles[name].detail if name in self._troubles else None
+
+    def readiness(self) -> dict[str, bool]:
+        """Whether each model can be served, of those whose loading has ended. It never waits."""
+        return dict.fromkeys(set(self._loaded), True) | dict.fromkeys(set(self._troubles), False)
+
+    @contextmanager
+    def _noting_trouble(self, name: str) -> Iterator[None]:
+        """Whatever goes wrong with one model, the others are served."""
         try:
-            self.engine.model(name)
+            yield
         except OpserveError as error:
-            return str(error)
-        return self._troubles.get(name)
+            if name not in self._troubles:
+                self._troubles[name] = ModelUnavailableError(str(error))
+                log(logging.ERROR, "a model cannot be served", model=name, detail=str(error))
+        except Exception as error:
+            self._troubles[name] = InternalError(f"the server failed to load {quote(name)}; its log has the cause")
+            log(logging.ERROR, "a model cannot be served", model=name, detail=repr(error), traceback=format_exc())
 
     def run(self, model: Model, file_type: FileType | None, body: Body) -> Job:
-        request, outputs = self.jobs.reader.model_request(body, model.inputs)
+        request, outputs = self.jobs.reader.model_request(body, model)
         return self.job(model, request, outputs, file_type or request.reply_encoding)
 
     def job(
@@ -65,7 +122,7 @@ class Models:
         return self.jobs.job(request, model.outline(request.infos, outputs), compute, form, write)
 
     def validate(self, model: Model, body: Body) -> Job:
-        return self._validation(model, *self.jobs.reader.model_request(body, model.inputs))
+        return self._validation(model, *self.jobs.reader.model_request(body, model))
 
     def run_graph(self, file_type: FileType | None, body: Body) -> Job:
         request, graph = self.jobs.reader.graph_request(body)
@@ -78,7 +135,7 @@ class Models:
             return model.run(tensors, backend=request.backend, guard=self.jobs.check_stage)
 
         # Taken as inputs, constants need no values to be checked. Planning copies them, and packs the copies.
-        outline = self._graph(graph, list(request.inputs), {}, {}).outline(request.infos)
+        outline = self._graph(graph, list(request.inputs), {}, {}).outline(request.infos, None, request.constants)
         outline.nbytes += 3 * sum(request.inputs[name].info.nbytes for name in request.constants)
         return self.jobs.job(request, outline, compute, file_type or request.reply_encoding)
 
@@ -88,7 +145,7 @@ class Models:
 
     def layers(self, model: Model, body: Body) -> Job:
         """Every node's output by its number, and `layers` to say what each is."""
-        request, _ = self.jobs.reader.model_request(body, model.inputs)
+        request, _ = self.jobs.reader.model_request(body, model)
         outline, form, found = model.outline(request.infos), request.reply_encoding, list[Layer]()
         every_value = TensorInfo.parse({"data_type": "F32", "shape": [outline.elements]})
         outline = replace(
@@ -119,6 +176,16 @@ class Models:
         backend, device = self.engine.likely_backend(request.backend)
         described = model.outline(request.infos, outputs).described
         return Job.of(Reply.json({"outputs": described, "backend": backend, "device": device}))
+
+
+def _is_detector(model: Model) -> bool:
+    return len(model.inputs) == 1 and {"boxes", "scores"} <= set(model.outputs)
+
+
+def _as_detector(name: str, model: Model) -> Model:
+    if not _is_detector(model):
+        raise UnsupportedError(f"a detector takes one input and gives boxes and scores, and {quote(name)} does not")
+    return model
 
 
 def _digest(x: Tensor) -> Hashable:

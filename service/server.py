@@ -4,9 +4,13 @@ import ctypes
 import gc
 import ipaddress
 import logging
+import os
 import signal
 import socket
 import ssl
+import sys
+from functools import partial
+from typing import NoReturn
 
 import uvicorn
 
@@ -15,9 +19,6 @@ from service import logs
 from service.app import create_app
 from service.settings import Settings
 from service.transport import Connection
-
-# Longer than load balancers keep an idle connection, so that they close it and never send on a closing one.
-_KEEP_ALIVE_SECONDS = 75
 
 
 class _Server(uvicorn.Server):
@@ -36,27 +37,25 @@ class _Server(uvicorn.Server):
             logs.log(logging.INFO, "listening", url=f"{scheme}://{f'[{host}]' if ':' in host else host}:{port}")
 
 
-def serve(settings: Settings) -> None:
-    """Returns once SIGTERM or SIGINT has drained the server."""
+def serve(settings: Settings) -> NoReturn:
+    """Ends the process once SIGTERM or SIGINT has drained the server."""
     logs.configure(settings.log_level)
     _tune_malloc()
     if warning := exposure_warning(settings):
         logs.log(logging.WARNING, warning)
-    Connection.head_timeout = settings.transfer_timeout
     config = uvicorn.Config(
-        create_app(settings, stopping=lambda: server.should_exit),
+        create_app(settings, lambda: server.should_exit, lambda: len(server.server_state.connections)),
         host=settings.host,
         port=settings.port,
         uds=str(settings.uds) if settings.uds else None,
         loop="uvloop",
-        http=Connection,
+        http=partial(Connection, settings),  # type: ignore[arg-type]
         ws="none",
         lifespan="on",
         log_config=None,
         access_log=False,
         proxy_headers=False,
         server_header=False,
-        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
         timeout_lame_duck=settings.drain_delay,
         timeout_graceful_shutdown=settings.drain_timeout,
         ssl_certfile=settings.tls_cert,
@@ -72,6 +71,9 @@ def serve(settings: Settings) -> None:
         signal.signal(stop, lambda *_: None)
     server.run()
     logs.log(logging.INFO, "stopped")
+    # A thread cannot be interrupted, and Python would wait for one that is still at work.
+    sys.stderr.flush()
+    os._exit(0)
 
 
 def exposure_warning(settings: Settings) -> str | None:

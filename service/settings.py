@@ -50,9 +50,9 @@ class Settings(BaseSettings):
     api_key: SecretStr | None = None
     """A key that requests must send as `Authorization: Bearer`. Other users can see a flag, so prefer the variable."""
     api_key_file: FilePath | None = None
-    """A file with an accepted key on each line. It is read again when it changes."""
+    """A file with a key on each line that does not start with #. It is read again when it changes."""
     allowed_origins: str = ""
-    """Web origins, separated by commas, whose pages may call the server."""
+    """Web origins, separated by commas, whose pages may call the server. With no key, it answers to their names too."""
     tls_cert: FilePath | None = None
     """A PEM certificate chain, which turns on HTTPS."""
     tls_key: FilePath | None = None
@@ -78,6 +78,8 @@ class Settings(BaseSettings):
     """Memory for the plans of models and graphs, besides the latest plan of each model in the folder."""
     max_queue: Annotated[int, Field(ge=0)] = 128
     """How many requests may wait for memory or a thread."""
+    max_connections: PositiveInt = 512
+    """How many connections may be open. A new one then takes the place of one that is idle or has shown no key."""
 
     queue_timeout: Seconds = 30
     """Seconds from a request's arrival by which its work must start."""

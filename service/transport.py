@@ -1,179 +1,155 @@
-"""All that leans on uvicorn's internals. pyproject.toml pins its version, and the service also runs without this.
+"""HTTP/1.1 connections, in place of uvicorn's. The service also runs without them, on any ASGI server.
 
-It adds what ASGI cannot express: reading a body from the socket straight into its final buffer, hearing at once that a
-client has left, sending a reply in one write, cutting a connection off, and limits on the time and size of a request's
-head.
+One task serves a connection, one request after another. Nothing of a request outlives its reply, and the next head is
+looked for only once all of the last body has been read.
 """
 
 import asyncio
-from collections.abc import Callable
-from contextlib import AbstractContextManager
-from typing import Any, ClassVar
+import logging
+import traceback
+from time import monotonic
+from typing import Any, cast
 
-import httptools
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
+from starlette.types import ASGIApp
+from uvicorn import Config
+from uvicorn.server import ServerState
 
-SCOPE_KEY = "opserve.link"
-_MOST_HEAD_BYTES = 64 << 10
+from schemas import OpserveError
+from service.errors import PROBLEM_JSON, ClientLeftError, NotReadyError, OverloadedError, Problem
+from service.head import Head, head_length
+from service.link import SCOPE_KEY, Link, reply_head
+from service.logs import log
+from service.settings import Settings
+from service.stream import Stream
+
+# Longer than load balancers keep an idle connection, so that they close it and never send on a closing one.
+_KEEP_ALIVE_SECONDS = 75
 
 
-class Connection(HttpToolsProtocol):
-    head_timeout: ClassVar[float] = 30
-    on_leave: Callable[[], object] | None = None
-    _head_bytes: int | None = None  # Of a request whose head is incomplete.
-    _head_timer: asyncio.TimerHandle | None = None
+class Connection(Stream):
+    def __init__(self, settings: Settings, config: Config, server_state: ServerState, **unused: Any) -> None:
+        super().__init__()
+        self._settings, self._server = settings, server_state
+        self._app: ASGIApp = config.loaded_app
+        self._scheme = "https" if config.ssl else "http"
+        self._all = cast(set[Connection], server_state.connections)
+        self._link: Link | None = None
+        self._was_trusted = False
+        self._is_retired = server_state.lame_duck
 
-    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
-        self._head_timer = self.loop.call_later(self.head_timeout, transport.abort)
+        if len(self._all) >= self._settings.max_connections:
+            (_least_needed(self._all) or self).turn_away()
+        if not self.transport.is_closing():
+            self._all.add(self)
+            task = self.loop.create_task(self._serve())
+            self._server.tasks.add(task)
+            task.add_done_callback(self._server.tasks.discard)
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
-        self._stop_head_timer()
-        if self.on_leave:
-            self.on_leave()
+        self._all.discard(self)
 
-    def data_received(self, data: bytes) -> None:
-        super().data_received(data)
-        if self._head_bytes is not None:
-            if self._head_bytes > _MOST_HEAD_BYTES:
-                return self.send_400_response("The request's headers are too long.")
-            self._head_bytes += len(data)
-        # Any byte stops uvicorn's keep-alive timer, even one that starts no request.
-        if self._head_timer is None and (self.cycle is None or self.cycle.response_complete):
-            self._head_timer = self.loop.call_later(self.head_timeout, self.transport.abort)
+    def retire(self, within: float) -> None:
+        """uvicorn calls it when the server is about to stop. The next reply closes the connection."""
+        self._is_retired = True
+        if self._link:
+            self._link.keep_alive = False
 
-    def on_message_begin(self) -> None:
-        super().on_message_begin()
-        self._head_bytes = 0
-
-    def on_headers_complete(self) -> None:
-        super().on_headers_complete()
-        self._head_bytes = None
-        self._stop_head_timer()
-        self.scope[SCOPE_KEY] = Link(self, self.cycle)  # type: ignore[literal-required]
-
-    def _stop_head_timer(self) -> None:
-        if self._head_timer:
-            self._head_timer.cancel()
-            self._head_timer = None
-
-
-class Link:
-    """One request's hold on its connection."""
-
-    __slots__ = ("_connection", "_cycle")
-
-    def __init__(self, connection: Connection, cycle: RequestResponseCycle) -> None:
-        self._connection = connection
-        self._cycle = cycle
+    def shutdown(self) -> None:
+        """uvicorn calls it when the server stops."""
+        self.retire(0)
+        if self.is_idle:
+            self.transport.close()
 
     @property
-    def gone(self) -> bool:
-        return self._connection.transport.is_closing()
+    def is_idle(self) -> bool:
+        return self._link is None or self._link.reply_complete
 
     @property
-    def body_complete(self) -> bool:
-        return not self._cycle.more_body
+    def is_trusted(self) -> bool:
+        return self._was_trusted or (self._link is not None and self._link.is_trusted)
 
-    @property
-    def congested(self) -> bool:
-        """Whether a reply is waiting for the client to take it."""
-        return self._connection.flow.write_paused
+    def turn_away(self) -> None:
+        self._all.discard(self)
+        # Between requests a reply would pass for that of the next one, which a client repeats if it gets none.
+        if self._link or self.unread or not self._was_trusted:
+            most = self._settings.max_connections
+            self._refuse(OverloadedError(f"all connections are in use, and OPSERVE_MAX_CONNECTIONS is {most:,}"))
+        self.transport.abort()
 
-    def call_on_leave(self, callback: Callable[[], object] | None) -> None:
-        self._connection.on_leave = callback
-
-    def abort(self) -> None:
-        self._connection.transport.abort()
-
-    def in_one_write(self) -> AbstractContextManager[None]:
-        """Holds back what is sent within it, which must not wait for the client."""
-        return _Gatherer(self._cycle)
-
-    async def read_into(self, buffer: memoryview) -> bool:
-        """Fills `buffer` with a body of just its length. False if the client left first."""
-        connection, cycle = self._connection, self._cycle
-        arrived = len(cycle.body)
-        buffer[:arrived], cycle.body = cycle.body, bytearray()
-        if not cycle.more_body or self.gone:
-            connection.flow.resume_reading()
-            return not cycle.more_body
-        if cycle.waiting_for_100_continue:
-            connection.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-            cycle.waiting_for_100_continue = False
-        filler = _Filler(connection, buffer[arrived:])
-        _hand_socket_to(filler, connection)
+    async def _serve(self) -> None:
         try:
-            return await filler.filled
+            idle_seconds = self._settings.transfer_timeout
+            while await self._serve_request(idle_seconds):
+                idle_seconds = _KEEP_ALIVE_SECONDS
+                if self.unread:  # A client that pipelines must not keep the others waiting.
+                    await asyncio.sleep(0)
+        except (ClientLeftError, TimeoutError):
+            pass
+        except OpserveError as error:
+            self._refuse(error)
+        except asyncio.CancelledError:
+            self._refuse(NotReadyError("the server stopped before the request was done"))
+            raise
+        except Exception:
+            log(logging.ERROR, "a connection failed", traceback=traceback.format_exc())
         finally:
-            if filler.rest and not self.gone:  # Cancelled: the parser has missed bytes, and cannot find the next head.
-                cycle.keep_alive = False
-                connection.flow.pause_reading()
-                connection.transport.set_protocol(connection)
+            self.transport.close()
+
+    async def _serve_request(self, idle_seconds: float) -> bool:
+        """Returns whether the connection can take another."""
+        head = await self._read_head(idle_seconds)
+        link = self._link = Link(self, head, self._server.default_headers, self._settings.transfer_timeout)
+        if self._is_retired:
+            link.keep_alive = False
+        head.scope["scheme"], head.scope[SCOPE_KEY] = self._scheme, link
+        await self._app(head.scope, link.receive, link.send)
+        if link.reply_complete and not link.body_complete:
+            await self._linger(link)
+        self._was_trusted = self.is_trusted
+        self._link = self.on_close = None
+        return link.reply_complete and link.keep_alive and not self._is_retired
+
+    async def _read_head(self, idle_seconds: float) -> Head:
+        if not self.unread and not await self.read_more(idle_seconds):
+            raise TimeoutError
+        deadline, searched = monotonic() + self._settings.transfer_timeout, 0
+        while (length := head_length(self.unread, searched)) is None:
+            searched = len(self.unread)
+            if not await self.read_more(deadline - monotonic()):
+                raise TimeoutError
+        return Head(self.take(length))
+
+    async def _linger(self, link: Link) -> None:
+        """Closing a socket with unread data resets it, and a client that is still sending would never see the reply."""
+        if not link.keep_alive and self.transport.can_write_eof():
+            self.transport.write_eof()
+        async with asyncio.timeout(self._settings.transfer_timeout):
+            await link.skip_body()
+
+    def _refuse(self, error: OpserveError) -> None:
+        """Answers for the application, if that has not begun to."""
+        if self.transport.is_closing() or (self._link and self._link.reply_started):
+            return
+        problem = Problem.of(error)
+        text = problem.text()
+        headers = {"content-type": PROBLEM_JSON, "content-length": str(len(text)), "connection": "close"}
+        if problem.status == 503:
+            headers["retry-after"] = "1"
+        encoded = [(name.encode(), value.encode()) for name, value in headers.items()]
+        self.transport.write(reply_head(problem.status, encoded) + text)
 
 
-class _Gatherer:
-    """Stands in for a reply's transport. uvicorn writes the head apart, at the cost of a system call and a packet."""
+def _least_needed(connections: set[Connection]) -> Connection | None:
+    """The one to close for a newcomer. It is never one that the server is working for.
 
-    def __init__(self, cycle: RequestResponseCycle) -> None:
-        self._cycle, self._transport = cycle, cycle.transport
-        self._pieces: list[bytes] = []
-
-    def __enter__(self) -> None:
-        self._cycle.transport = self  # type: ignore[assignment]
-
-    def write(self, data: bytes) -> None:
-        self._pieces.append(data)
-
-    def close(self) -> None:
-        self._flush()
-        self._transport.close()
-
-    def __exit__(self, *exception: object) -> None:
-        self._cycle.transport = self._transport
-        self._flush()
-
-    def _flush(self) -> None:
-        if self._pieces:
-            self._transport.write(b"".join(self._pieces))
-            self._pieces.clear()
-
-
-class _Filler(asyncio.BufferedProtocol):
-    """Stands in for a connection until a buffer is full."""
-
-    def __init__(self, connection: Connection, rest: memoryview) -> None:
-        self._connection = connection
-        self.rest = rest
-        self.filled: asyncio.Future[bool] = connection.loop.create_future()
-
-    def get_buffer(self, sizehint: int) -> memoryview:
-        return self.rest
-
-    def buffer_updated(self, nbytes: int) -> None:
-        self.rest = self.rest[nbytes:]
-        if not self.rest:
-            # The old parser still waits for the body that it never saw.
-            self._connection.parser = httptools.HttpRequestParser(self._connection)
-            self._connection.cycle.more_body = False
-            _hand_socket_to(self._connection, self._connection)
-            self._finish(True)
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        self._connection.connection_lost(exc)
-        self._finish(False)
-
-    def resume_writing(self) -> None:
-        self._connection.resume_writing()
-
-    def _finish(self, complete: bool) -> None:
-        if not self.filled.done():
-            self.filled.set_result(complete)
-
-
-def _hand_socket_to(protocol: Any, connection: Connection) -> None:
-    # uvloop notes which kind of protocol it serves when reading starts.
-    connection.flow.pause_reading()
-    connection.transport.set_protocol(protocol)
-    connection.flow.resume_reading()
+    Clients that have not shown that they may use the server go first, once they hold a quarter of the connections.
+    Below that they are more likely to be newcomers themselves.
+    """
+    waiting = [connection for connection in connections if connection.waiting_since is not None]
+    strangers = [connection for connection in waiting if not connection.is_trusted]
+    idle = [connection for connection in waiting if connection.is_trusted and connection.is_idle]
+    candidates = strangers if 4 * len(strangers) > len(connections) else idle or strangers or waiting
+    return min(candidates, key=lambda connection: connection.waiting_since or 0, default=None)

@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 
 from opserve_client import _calls
 from opserve_client._calls import Call, Descriptor, Input, Request
-from opserve_client._errors import TransportError
+from opserve_client._errors import ModelUnavailableError, TransportError, error_of
 from opserve_client._tensor import Kept, Outputs, Tensor
 
 T = TypeVar("T")
@@ -84,6 +84,8 @@ class _Base(Generic[Http]):
         asked = ""
         if isinstance(outcome, httpx.Response):
             if outcome.status_code not in (502, 503) or attempt == self._retries:
+                return None
+            if isinstance(error_of(outcome), ModelUnavailableError):  # A broken file does not mend in seconds.
                 return None
             asked = outcome.headers.get("Retry-After", "")
         elif attempt == self._retries or not isinstance(outcome, (httpx.NetworkError, httpx.RemoteProtocolError)):

@@ -4,12 +4,13 @@ OpserveError
 ├── InvalidRequestError       the request breaks a rule
 ├── UnsupportedError          the operator or back end does not take it
 ├── BackendUnavailableError
+├── ModelUnavailableError     the server has the model's file, but cannot serve it
 ├── NotFoundError
 │   ├── UnknownOperatorError
 │   ├── UnknownModelError
 │   └── UnknownRefError
 ├── TooLargeError             it is past one of the server's limits
-├── AccessError               the key is missing or wrong
+├── AccessError               the key is missing or wrong, or the server cannot check it
 ├── OverloadedError           the server stayed busy through every retry
 └── TransportError            no answer came
 """
@@ -42,6 +43,10 @@ class UnsupportedError(OpserveError, ValueError):
 
 
 class BackendUnavailableError(OpserveError):
+    pass
+
+
+class ModelUnavailableError(OpserveError):
     pass
 
 
@@ -80,6 +85,8 @@ class TransportError(OpserveError):
 _BY_CODE: dict[str, type[OpserveError]] = {
     "unsupported": UnsupportedError,
     "backend_unavailable": BackendUnavailableError,
+    "model_unavailable": ModelUnavailableError,
+    "keys_unavailable": AccessError,
     "unknown_operator": UnknownOperatorError,
     "unknown_model": UnknownModelError,
     "unknown_ref": UnknownRefError,

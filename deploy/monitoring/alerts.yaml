@@ -31,6 +31,24 @@ groups:
           summary: "{{ $labels.operator }} failed with status 500 on {{ $labels.instance }}."
           description: This is a bug in opserve. The log has the traceback.
 
+      - alert: OpserveModelBroken
+        expr: opserve_model_ready == 0
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }} cannot serve the model {{ $labels.model }}."
+          description: The log and GET /v1/models give the cause.
+
+      - alert: OpserveMisconfigured
+        expr: opserve_fault == 1
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }} cannot use its {{ $labels.part }}."
+          description: Requests that need it get a 503. The log gives the cause.
+
       - alert: OpserveOverloaded
         expr: |
           sum by (instance) (rate(opserve_refusals_total{reason=~"overloaded|deadline_exceeded"}[5m]))
@@ -62,6 +80,14 @@ groups:
         annotations:
           summary: "The GPU of {{ $labels.instance }} keeps failing, and the CPU answers for it."
           description: Run `opserve doctor` there.
+
+      - alert: OpserveGpuWrong
+        expr: opserve_gpu_mismatches_total > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "The GPU of {{ $labels.instance }} gave wrong results in a trial, and is no longer used."
+          description: Run `opserve compare` there to find the layer.
 
       - alert: OpserveLosingKeptTensors
         expr: |

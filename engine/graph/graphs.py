@@ -1,7 +1,7 @@
 """Makes a network of a graph."""
 
 import graphlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from functools import partial
 from typing import Any
 
@@ -10,7 +10,7 @@ from engine.graph.network import Network, Port, Step
 from engine.operator import Operator, Values
 from engine.program import infos_of
 from engine.registry import find_operator
-from schemas import Graph, GraphNode, InputSpec, InvalidRequestError, OpserveError, Tensor
+from schemas import Graph, GraphNode, InputSpec, InvalidRequestError, OpserveError, Tensor, UnknownModelError
 from schemas.base import Schema
 from schemas.errors import one_of, quote, shorten
 from schemas.graph import check_name
@@ -31,7 +31,9 @@ def network_of(
 
     def find(source: str) -> Port | None:
         node, dot, output = source.partition(".")
-        return tensors.get(source) if not dot else nodes[node](output) if node in nodes else None
+        if source in tensors or not dot:
+            return tensors.get(source)
+        return nodes[node](output) if node in nodes else None
 
     def require(source: str, field: str) -> Port:
         if port := find(source):
@@ -42,7 +44,7 @@ def network_of(
         hint = f"; a node's output is named like {shorten(node)}.output" * any(n.name == source for n in graph.nodes)
         raise InvalidRequestError(f"no {'node' if dot else 'input or constant'} is named {quote(node)}{hint}", field)
 
-    for node in _in_order(graph):
+    for node in _in_order(graph, tensors):
         try:
             sources = {name: require(source, f"inputs.{shorten(name)}") for name, source in node.inputs.items()}
             if node.model is None:
@@ -71,9 +73,12 @@ def _check_names(**groups: list[str]) -> None:
             seen.add(key)
 
 
-def _in_order(graph: Graph) -> list[GraphNode]:
+def _in_order(graph: Graph, tensors: Container[str]) -> list[GraphNode]:
     nodes = {node.name: node for node in graph.nodes}
-    reads = {name: [x.partition(".")[0] for x in node.inputs.values() if "." in x] for name, node in nodes.items()}
+    reads = {
+        name: [source.partition(".")[0] for source in node.inputs.values() if "." in source and source not in tensors]
+        for name, node in nodes.items()
+    }
     try:
         return [nodes[name] for name in graphlib.TopologicalSorter(reads).static_order() if name in nodes]
     except graphlib.CycleError as error:
@@ -110,8 +115,10 @@ def _trace(operator: Operator[Any], descriptor: Schema, b: Builder, inputs: Valu
 def _model(node: GraphNode, sources: Mapping[str, Port], find_model: Callable[[str], Network]) -> Finder:
     try:
         model = find_model(node.model or "")
-    except OpserveError as error:
+    except UnknownModelError as error:
         raise InvalidRequestError(str(error), "model") from None
+    except OpserveError as error:
+        raise error.within("model") from None
     if odd := sources.keys() ^ model.inputs.keys():
         raise InvalidRequestError(f"{node.model} takes {one_of(model.inputs)}", f"inputs.{shorten(min(odd))}")
     return model.placed(node.name, sources)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from schemas import InvalidRequestError
+from schemas import InvalidRequestError, ModelUnavailableError
 from schemas.errors import quote
 from schemas.values import Array
 
@@ -22,7 +22,7 @@ class ModelFile:
     """It stays open, so the model outlives its file being removed, or replaced by renaming."""
 
     def __init__(self, path: Path) -> None:
-        self.name = path.name
+        self.path, self.name = path, path.name
         try:
             self._descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # A pipe would wait for its writer.
         except OSError as error:
@@ -33,13 +33,21 @@ class ModelFile:
             raise InvalidRequestError(f"{quote(path.name)} is not a plain file")
         self.size = status.st_size
 
-    @classmethod
-    def within(cls, folder: Path, name: str) -> "ModelFile":
-        """A file that a model names."""
-        path = Path(os.path.realpath(folder / name.replace("\0", "?")))
-        if not path.is_relative_to(os.path.realpath(folder)):
+    def beside(self, name: str) -> "ModelFile":
+        """A file that this one names. It must lie within this one's folder.
+
+        A Hugging Face cache is a folder of links into a store of blobs. So a link may also lead to where this file's
+        own link leads.
+        """
+        folder = Path(os.path.realpath(self.path.parent))
+        named = Path(os.path.normpath(folder / name.replace("\0", "?")))
+        real = Path(os.path.realpath(named))
+        is_in_store = real.parent == Path(os.path.realpath(self.path)).parent
+        if not named.is_relative_to(folder) or not (real.is_relative_to(folder) or is_in_store):
             raise InvalidRequestError(f"{quote(name)} lies outside the model's folder")
-        return cls(path)
+        file = ModelFile(real)
+        file.name = named.name
+        return file
 
     def read(self) -> bytes:
         with open(self._descriptor, "rb", closefd=False) as file:
@@ -65,7 +73,9 @@ class ModelFile:
 
         def load() -> Array:
             if zlib.crc32((again := self.array_at(offset, dtype, shape)).data) != checksum:
-                raise InvalidRequestError(f"{quote(self.name)} has been overwritten since it was loaded; load it again")
+                raise ModelUnavailableError(
+                    f"{quote(self.name)} has been overwritten since it was loaded; load it again"
+                )
             return again
 
         return load

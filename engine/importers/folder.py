@@ -5,13 +5,11 @@ from pathlib import Path
 
 from engine.graph.network import Network
 from engine.importers.files import ModelFile
-from schemas import InvalidRequestError, OpserveError, UnknownModelError
+from schemas import InvalidRequestError, ModelUnavailableError, OpserveError, UnknownModelError
 from schemas.errors import one_of, quote, shorten
 
 SUFFIXES = (".onnx", ".tflite", ".json")
 _DEEPEST = 16
-# What reading a damaged file may raise, in this package or in the format's own library.
-_DAMAGE = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError, RecursionError)
 
 
 class ModelFolder:
@@ -50,7 +48,7 @@ class ModelFolder:
             except OpserveError as error:
                 self._networks[name] = error.within("")
         if isinstance(found := self._networks[name], OpserveError):
-            raise type(found)(f"the model {quote(name)} cannot be loaded: {found}")
+            raise ModelUnavailableError(f"the model {quote(name)} cannot be loaded: {found}")
         return found
 
     def read(self, path: Path) -> Network:
@@ -61,10 +59,8 @@ class ModelFolder:
         self._reading.append(path)
         try:
             return self._imported(path.suffix.lower(), ModelFile(path))
-        except OpserveError:
-            raise
-        except _DAMAGE as error:
-            raise InvalidRequestError(f"{quote(path.name)} is damaged ({shorten(str(error))})") from None
+        except ModelUnavailableError as error:  # A model that it names is broken, and so this file is too.
+            raise InvalidRequestError(error.detail, error.field) from None
         finally:
             self._reading.pop()
 
@@ -75,11 +71,11 @@ class ModelFolder:
         if suffix == ".onnx":
             from engine.importers.onnx.reader import read_onnx
 
-            return read_onnx(contents, file, self.path)
+            return read_onnx(contents, file)
         if suffix == ".tflite":
             from engine.importers.tflite.reader import read_tflite
 
             return read_tflite(contents, file)
         from engine.importers.graph_file import read_graph
 
-        return read_graph(contents, self.path, self.find)
+        return read_graph(contents, file, self.find)

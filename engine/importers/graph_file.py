@@ -3,7 +3,7 @@
 import io
 import json
 from collections.abc import Callable
-from pathlib import Path
+from tokenize import TokenError
 from typing import Annotated, Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from engine.importers.files import ModelFile
 from schemas import Graph, InputSpec, InvalidRequestError, OpserveError, Tensor, TensorInfo, UnsupportedError
 from schemas.errors import quote, shorten
 from schemas.graph import GRAPH_VERSION
+from schemas.tensor_info import MAX_RANK
 
 _SOURCES = ("data", "base64", "file")
 
@@ -28,10 +29,12 @@ class GraphFile(Graph):
     labels: tuple[StrictStr, ...] = ()
 
 
-def read_graph(contents: bytes, folder: Path, find_model: Callable[[str], Network]) -> Network:
+def read_graph(contents: bytes, file: ModelFile, find_model: Callable[[str], Network]) -> Network:
     try:
         stated = json.loads(contents, object_pairs_hook=_without_repeats)
-    except (json.JSONDecodeError, UnicodeError) as error:
+    except OpserveError:
+        raise
+    except (ValueError, RecursionError) as error:
         raise InvalidRequestError(f"the JSON is malformed: {error}") from None
     version = stated.get("version") if isinstance(stated, dict) else None
     if type(version) is int and version > GRAPH_VERSION:
@@ -44,7 +47,7 @@ def read_graph(contents: bytes, folder: Path, find_model: Callable[[str], Networ
     inputs = {name: InputSpec.parse(spec, f"inputs.{shorten(name)}") for name, spec in graph.inputs.items()}
     for name, fields in graph.constants.items():
         try:
-            constants[name] = _constant(fields, folder)
+            constants[name] = _constant(fields, file)
         except OpserveError as error:
             raise error.within(f"constants.{shorten(name)}") from None
     network = network_of(graph, inputs, constants, find_model)
@@ -61,12 +64,12 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return fields
 
 
-def _constant(fields: Any, folder: Path) -> Tensor:
+def _constant(fields: Any, file: ModelFile) -> Tensor:
     if not isinstance(fields, dict) or "ref" in fields or sum(name in fields for name in _SOURCES) != 1:
         raise InvalidRequestError("expected a tensor with one of data, base64 or file; a file cannot use a ref")
     metadata = {name: value for name, value in fields.items() if name not in _SOURCES}
     if "file" in fields:
-        return Tensor(_npy(fields["file"], folder), **metadata)
+        return Tensor(_npy(fields["file"], file), **metadata)
     if "base64" in fields:
         info = TensorInfo.parse(metadata)
         try:
@@ -82,17 +85,19 @@ def _constant(fields: Any, folder: Path) -> Tensor:
     return Tensor(_numbers(fields["data"]), **metadata)
 
 
-def _numbers(data: Any) -> Any:
+def _numbers(data: Any, depth: int = 0) -> Any:
     if isinstance(data, list):
-        return list(map(_numbers, data))
+        if depth == MAX_RANK:
+            raise InvalidRequestError(f"expected lists nested at most {MAX_RANK} deep", "data")
+        return [_numbers(item, depth + 1) for item in data]
     return float(data) if data in ("NaN", "Infinity", "-Infinity") else data
 
 
-def _npy(name: Any, folder: Path) -> Any:
+def _npy(name: Any, file: ModelFile) -> Any:
     if not isinstance(name, str):
         raise InvalidRequestError(f"expected a file's name, got {quote(name)}", "file")
-    contents = io.BytesIO(ModelFile.within(folder, name).read())
+    contents = io.BytesIO(file.beside(name).read())
     try:
         return np.lib.format.read_array(contents)
-    except (ValueError, SyntaxError, MemoryError):
+    except (ValueError, SyntaxError, TypeError, IndexError, EOFError, RecursionError, MemoryError, TokenError):
         raise InvalidRequestError(f"{quote(name)} is not a whole .npy file of numbers", "file") from None

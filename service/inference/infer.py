@@ -18,10 +18,10 @@ from service.inference.regions import Regions
 from service.jobs import Job
 from service.models import Models
 from service.wire import envelope
-from service.wire.body import Body
+from service.wire.body import PICTURES, Body
 from service.wire.envelope import ABSENT, TensorJson
 from service.wire.inline import from_bytes
-from service.wire.reader import decoding_for
+from service.wire.reader import RequestReader, decoding_for
 from service.wire.replies import JSON_LENGTH, Part, Reply, bytes_of, with_numbers
 from service.wire.request import Input, Request
 
@@ -33,63 +33,57 @@ class _Parameters(msgspec.Struct, frozen=True):
 
     binary_data_size: Bytes | None = None
     binary_data: bool | None = None
-    binary_data_output: bool = False
+    binary_data_output: bool | None = None
     shared_memory_region: str | None = None
     shared_memory_byte_size: Bytes | None = None
-    shared_memory_offset: Bytes = 0
-    classification: int = 0
+    shared_memory_offset: Bytes | None = None
+    classification: int | None = None
     backend: str | None = None
     format: str | None = None
     row_stride: int | tuple[int, ...] | None = None
 
+    @property
+    def offset(self) -> int:
+        return self.shared_memory_offset or 0
 
-class _Output(msgspec.Struct):
+
+class _Parameterized(msgspec.Struct, kw_only=True):
+    stated_parameters: _Parameters | None = msgspec.field(default=None, name="parameters")
+    """Generated clients write null for all that they leave out."""
+
+    @property
+    def parameters(self) -> _Parameters:
+        return self.stated_parameters or _Parameters()
+
+
+class _Output(_Parameterized):
     name: str
-    parameters: _Parameters = _Parameters()
 
 
-class _Input(msgspec.Struct):
+class _Input(_Parameterized):
     name: str
     shape: Raw
     datatype: str
     data: Raw = ABSENT
-    parameters: _Parameters = _Parameters()
 
 
-class _Inference(msgspec.Struct):
+class _Inference(_Parameterized):
     inputs: list[_Input]
     outputs: list[_Output] | None = None
     id: str | None = None
-    parameters: _Parameters = _Parameters()
 
 
 def infer(models: Models, regions: Regions, name: str, body: Body) -> Job:
-    model, reader = models.engine.model(name), models.jobs.reader
-    if body.binary is not None and not body.json:
-        stated = _of_raw_tensor(model, len(body.binary))
+    model, reader = models.get(name), models.jobs.reader
+    if _is_lone_file(model, body):
+        input_name, spec = _only_input(model)
+        # Triton answers a request with no JSON in binary. One that does not know its header is better served in JSON.
+        stated = _Inference([], stated_parameters=_Parameters(binary_data_output=body.binary is not None))
+        inputs = {input_name: reader.file(body, decoding_for(spec) if body.is_picture else None, {})}
+        reader.check_rank(inputs[input_name], f"inputs.{shorten(input_name)}.shape")
     else:
-        envelope.bounded(body.outline())
-        stated = envelope.decode_outline(body, _Inference)
-    tensors, inputs, offset = dict[str, TensorJson](), dict[str, Input](), 0
-    is_repeatable = True
-    for given in stated.inputs:
-        field, size = f"inputs.{shorten(given.name)}", given.parameters.binary_data_size
-        if given.name not in model.inputs or given.name in inputs or field in tensors:
-            raise InvalidRequestError(f"the model takes each of {', '.join(model.inputs)} once", field)
-        if given.datatype == "BYTES":
-            picture = _picture(body, offset, size, field)
-            inputs[given.name] = reader.file(picture, decoding_for(model.inputs[given.name]), {})
-            is_repeatable = False  # The picture's size and values are in this body alone.
-        else:
-            tensors[field] = _as_ours(given, offset, field)
-        offset += size or 0
-    read = reader.inline.inputs(tensors, body, used=offset)
-    for given in (given for given in stated.inputs if given.name not in inputs):
-        own = read[field := f"inputs.{shorten(given.name)}"]
-        reader.check_rank(own, f"{field}.shape")
-        inputs[given.name] = (
-            _in_region(own.info, given.parameters, regions) if given.parameters.shared_memory_region else own
-        )
+        stated = _stated(model, body)
+        inputs = _inputs(stated, model, reader, regions, body)
 
     wanted = {output.name: output.parameters for output in stated.outputs or map(_Output, model.outputs)}
     if any(parameters.classification for parameters in wanted.values()):
@@ -106,19 +100,73 @@ def infer(models: Models, regions: Regions, name: str, body: Body) -> Job:
         partial(_reply, head, wanted, in_binary, regions),
     )
     job = models.job(model, request, list(wanted), Encoding.JSON if as_text else Encoding.BINARY, write)
-    job.is_repeatable = is_repeatable
+    # A picture's size and values are in this body alone.
+    job.is_repeatable = all(given.datatype != "BYTES" for given in stated.inputs)
     return job
 
 
-def _of_raw_tensor(model: Model, nbytes: int) -> _Inference:
-    """With no JSON, the body is the values of the one input."""
-    name, spec = next(iter(model.inputs.items())) if len(model.inputs) == 1 else ("", InputSpec())
+def _is_lone_file(model: Model, body: Body) -> bool:
+    """The values of a raw tensor may begin as a file does, so those win wherever they fit."""
+    if not body.file_kind or body.binary is None:
+        return bool(body.file_kind)
+    if body.json:
+        return False
+    return body.media_type.startswith("image/") or _raw_shape(_only_input(model)[1], len(body.binary)) is None
+
+
+def _only_input(model: Model) -> tuple[str, InputSpec]:
+    if len(model.inputs) != 1:
+        raise InvalidRequestError(f"a body with no JSON needs a model with one input, and this has {len(model.inputs)}")
+    return next(iter(model.inputs.items()))
+
+
+def _raw_shape(spec: InputSpec, nbytes: int) -> list[int] | None:
+    """The one shape that so many bytes can have as this input."""
     if not spec.data_type or spec.shape is None or spec.shape.count(None) > 1:
-        raise InvalidRequestError("a body with no JSON needs a model with one input, and one free dimension at most")
+        return None
     free = nbytes // spec.data_type.dtype.itemsize // math.prod(filter(None, spec.shape))
-    shape = Raw(orjson.dumps([free if size is None else size for size in spec.shape]))
-    given = _Input(name, shape, datatype_of(spec.data_type), parameters=_Parameters(binary_data_size=nbytes))
-    return _Inference([given], parameters=_Parameters(binary_data_output=True))
+    shape = [free if size is None else size for size in spec.shape]
+    return shape if math.prod(shape) * spec.data_type.dtype.itemsize == nbytes else None
+
+
+def _stated(model: Model, body: Body) -> _Inference:
+    if body.binary is None or body.json:
+        envelope.bounded(body.outline())
+        return envelope.decode_outline(body, _Inference)
+    # With no JSON, the body is the values of the one input.
+    (name, spec), nbytes = _only_input(model), len(body.binary)
+    if (shape := _raw_shape(spec, nbytes)) is None or not spec.data_type:
+        raise InvalidRequestError(
+            f"a body with no JSON must fill the input, which needs a type and one free dimension at most; "
+            f"got {nbytes} bytes for {spec.data_type} {spec.shape and list(spec.shape)}",
+            f"inputs.{shorten(name)}",
+        )
+    how = _Parameters(binary_data_size=nbytes)
+    given = _Input(name, Raw(orjson.dumps(shape)), datatype_of(spec.data_type), stated_parameters=how)
+    return _Inference([given], stated_parameters=_Parameters(binary_data_output=True))
+
+
+def _inputs(stated: _Inference, model: Model, reader: RequestReader, regions: Regions, body: Body) -> dict[str, Input]:
+    tensors, inputs, offset = dict[str, TensorJson](), dict[str, Input](), 0
+    for given in stated.inputs:
+        field, size = f"inputs.{given.name}", given.parameters.binary_data_size
+        if given.name not in model.inputs or given.name in inputs or field in tensors:
+            raise InvalidRequestError(
+                f"the model takes each of {', '.join(model.inputs)} once", f"inputs.{shorten(given.name)}"
+            )
+        if given.datatype == "BYTES":
+            picture = _picture(body, offset, size, field)
+            inputs[given.name] = reader.file(picture, decoding_for(model.inputs[given.name]), {})
+        else:
+            tensors[field] = _as_ours(given, offset, field)
+        offset += size or 0
+    read = reader.inline.inputs(tensors, body, used=offset)
+    for given in stated.inputs:
+        if own := read.get(field := f"inputs.{given.name}"):
+            reader.check_rank(own, f"{field}.shape")
+            in_region = given.parameters.shared_memory_region
+            inputs[given.name] = _in_region(own.info, given.parameters, regions) if in_region else own
+    return inputs
 
 
 def _as_ours(given: _Input, offset: int, field: str) -> TensorJson:
@@ -142,8 +190,8 @@ def _picture(body: Body, offset: int, size: int | None, field: str) -> Body:
     """One element of BYTES, which follows its length."""
     element = (body.binary or memoryview(b""))[offset : offset + (size or 0)]
     picture = Body(element[4:])
-    if picture.file_kind not in ("JPEG", "PNG") or int.from_bytes(element[:4], "little") != len(element) - 4:
-        raise UnreadableBodyError("BYTES must be one JPEG or PNG, sent as binary data", field)
+    if not picture.is_picture or int.from_bytes(element[:4], "little") != len(element) - 4:
+        raise UnreadableBodyError(f"BYTES must be {PICTURES}, sent as binary data", field)
     return picture
 
 
@@ -153,9 +201,7 @@ def _in_region(info: TensorInfo, how: _Parameters, regions: Regions) -> Input:
             raise InvalidRequestError(
                 f"expected {info.nbytes}, got {quote(how.shared_memory_byte_size)}", "shared_memory_byte_size"
             )
-        return from_bytes(
-            regions.find(how.shared_memory_region or "").read(how.shared_memory_offset, info.nbytes).data, info
-        )
+        return from_bytes(regions.find(how.shared_memory_region or "").read(how.offset, info.nbytes).data, info)
 
     return Input(info, load, info.nbytes)
 
@@ -181,7 +227,7 @@ def _reply(
             values = memoryview(len(y.encode()).to_bytes(4, "little") + y.encode())
         if how.shared_memory_region:
             _write_to_region(name, values, how, regions)
-            place = {"region": how.shared_memory_region, "byte_size": len(values), "offset": how.shared_memory_offset}
+            place = {"region": how.shared_memory_region, "byte_size": len(values), "offset": how.offset}
             text.append(orjson.dumps(entry | {"parameters": {f"shared_memory_{key}": x for key, x in place.items()}}))
         elif name in in_binary:
             text.append(orjson.dumps(entry | {"parameters": {"binary_data_size": len(values)}}))
@@ -204,6 +250,6 @@ def _write_to_region(name: str, values: memoryview, how: _Parameters, regions: R
             raise InvalidRequestError(
                 f"expected at least {len(values)}, got {quote(how.shared_memory_byte_size)}", "shared_memory_byte_size"
             )
-        regions.find(how.shared_memory_region or "").write(how.shared_memory_offset, values)
+        regions.find(how.shared_memory_region or "").write(how.offset, values)
     except OpserveError as error:
         raise error.within(f"outputs.{shorten(name)}") from None

@@ -23,18 +23,18 @@ def datatype_of(data_type: DataType) -> str:
 
 def describe(name: str, model: Model) -> dict[str, Any]:
     """What a file does not say shows in how the model takes two sizes of input."""
+    outputs = {name: model.network.output_specs.get(name, InputSpec()) for name in model.outputs}
     trials: list[dict[tuple[str, str], Any]] = []
     for side in 64, 96:
         with suppress(OpserveError):
             infos = {name: _sample(spec, side) for name, spec in model.inputs.items()}
             trials.append({("in", name): x.to_json() for name, x in infos.items()})
-            if not model.network.output_specs:
+            if any(spec.shape is None or not spec.data_type for spec in outputs.values()):
                 trials[-1] |= {("out", name): y for name, y in model.outline(infos).described.items()}
 
     def entries(side: str, specs: dict[str, InputSpec]) -> list[dict[str, Any]]:
         return [_entry(name, spec, [trial.get((side, name)) for trial in trials]) for name, spec in specs.items()]
 
-    outputs = {name: model.network.output_specs.get(name, InputSpec()) for name in model.outputs}
     return {
         "name": name,
         "versions": ["1"],

@@ -7,7 +7,7 @@ from typing import Any
 
 from starlette.routing import Route
 
-from schemas import UnknownModelError, UnsupportedError
+from schemas import UnknownModelError
 from schemas.errors import quote
 from service.errors import NotReadyError
 from service.exchange import Exchange
@@ -40,9 +40,7 @@ class InferenceRoutes:
         ]
         for model in "/v2/models/{name}", "/v2/models/{name}/versions/{version}":
             self.routes += [
-                self._answering(
-                    "GET", model, lambda path, body: describe(_name(path), models.engine.model(path["name"]))
-                ),
+                self._answering("GET", model, lambda path, body: describe(_name(path), models.get(path["name"]))),
                 self._answering("GET", f"{model}/ready", lambda path, body: self._model_ready(_name(path))),
                 route(f"{model}/infer", lambda exchange: self._infer(_name(exchange.scope["path_params"]), exchange)),
             ]
@@ -80,9 +78,7 @@ class InferenceRoutes:
         return {"name": name, "version": "1", "state": "UNAVAILABLE" if reason else "READY", "reason": reason or ""}
 
     def _model_ready(self, name: str) -> dict[str, Any]:
-        self._models.engine.model(name)
-        if reason := self._models.trouble(name):
-            raise UnsupportedError(reason)
+        self._models.get(name)
         return {"name": name, "ready": True}
 
     def _register(self, path: dict[str, str], body: Body) -> None:

@@ -8,7 +8,6 @@ from pydantic import BaseModel
 
 from engine import Model
 from schemas import InputSpec
-from service.access import Access
 from service.exchange import Exchange
 from service.gate import Handler
 from service.jobs import Job
@@ -18,8 +17,8 @@ from service.wire.body import Body
 
 
 class ModelRoutes:
-    def __init__(self, models: Models, serving: Serving, access: Access) -> None:
-        self._models, self._serving, self._access = models, serving, access
+    def __init__(self, models: Models, serving: Serving) -> None:
+        self._models, self._serving = models, serving
         self.shortcuts: dict[str, Handler] = {f"/v1/models/{name}": partial(self._run, name) for name in models.names}
         self.shortcuts |= {"/v1/graph": self._graph, "/v1/vision/detection": self._detect}
         self.routes = [
@@ -40,19 +39,18 @@ class ModelRoutes:
         exchange.account.operator, wanted = self._models.label(name), file_type(exchange)
         models = self._models
         await self._serving.serve_again(
-            exchange, ("model", name, wanted), lambda body: models.run(models.engine.model(name), wanted, body)
+            exchange, ("model", name, wanted), lambda body: models.run(models.get(name), wanted, body)
         )
 
     async def _on_model(self, prepare: Callable[[Model, Body], Job], exchange: Exchange) -> None:
         name = exchange.scope["path_params"]["name"]
-        await self._serving.serve(exchange, lambda body: prepare(self._models.engine.model(name), body))
+        await self._serving.serve(exchange, lambda body: prepare(self._models.get(name), body))
 
     async def _detect(self, exchange: Exchange) -> None:
         from service.detection import detect
 
         exchange.account.operator, name = "detection", exchange.scope.get("path_params", {}).get("name")
-        content_type, check_key = exchange.header(b"content-type") or "", partial(self._access.check_key, exchange)
-        await self._serving.serve(exchange, partial(detect, self._models, name, content_type, check_key))
+        await self._serving.serve(exchange, partial(detect, self._models, name))
 
 
 class ModelEntry(BaseModel):
@@ -74,7 +72,7 @@ def model_listing(models: Models) -> APIRouter:
     def entry(name: str) -> ModelEntry:
         if reason := models.trouble(name):
             return ModelEntry(name=name, ready=False, reason=reason)
-        model = models.engine.model(name)
+        model = models.get(name)
         return ModelEntry(
             name=name, ready=True, inputs=model.inputs, outputs=list(model.outputs), labels=list(model.labels) or None
         )

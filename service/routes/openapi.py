@@ -101,7 +101,7 @@ class Result(BaseModel):
 
 
 _BYTES = {"schema": {"type": "string", "format": "binary"}}
-_FILE_BODIES = dict.fromkeys(("application/octet-stream", "image/jpeg", *FileType), _BYTES)
+_FILE_BODIES = dict.fromkeys(("application/octet-stream", "image/jpeg", "image/webp", "image/bmp", *FileType), _BYTES)
 _FILE_REPLIES = dict.fromkeys(("application/octet-stream", *FileType), _BYTES)
 
 

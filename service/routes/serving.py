@@ -7,6 +7,7 @@ from functools import lru_cache, partial
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
+from service.access import Access
 from service.admission import Admission, Ticket
 from service.bodies import SMALL_BODY, read_body
 from service.exchange import Exchange
@@ -22,9 +23,10 @@ _SERVER_TIMING = ", ".join(f"{phase};dur=%.3f" for phase in PHASES)
 
 
 class Serving:
-    def __init__(self, jobs: Jobs, admission: Admission) -> None:
+    def __init__(self, jobs: Jobs, admission: Admission, access: Access) -> None:
         self._jobs = jobs
         self._admission = admission
+        self._access = access
 
     async def serve(self, exchange: Exchange, prepare: Prepare, recall: Recall = lambda body: None) -> None:
         """`recall` gives the job for a small body if it can do so at once. Else `prepare` does, in a thread."""
@@ -44,8 +46,8 @@ class Serving:
 
     async def _work(self, exchange: Exchange, ticket: Ticket, prepare: Prepare, recall: Recall) -> Reply:
         """The body and the inputs are freed when this returns, before a slow client can hold them."""
-        body = await read_body(exchange, ticket, self._jobs.settings)
-        quick = len(body.json) <= SMALL_BODY and body.file_kind in (None, "NPY")
+        body = await read_body(exchange, ticket, self._jobs.settings, self._access)
+        quick = len(body.json) <= SMALL_BODY and not body.is_picture
         job = (recall(body) if quick else None) or await ticket.in_thread(partial(prepare, body))
         exchange.account.spent("decode")
         if job.quick:

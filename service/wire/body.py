@@ -8,13 +8,25 @@ from schemas.tensor_info import MAX_RANK
 from service.errors import UnreadableBodyError, UnsupportedMediaError
 from service.wire import _json_numbers
 
-_SIGNATURES = re.compile(rb"(?P<PNG>\x89PNG)|(?P<JPEG>\xff\xd8\xff)|(?P<NPY>\x93NUMPY)")
-_OTHER_PICTURES = re.compile(rb"GIF8|BM|II\*\0|MM\0\*|RIFF....WEBP|....ftyp", re.DOTALL)
-_FILE_TYPES = {"image/png": "PNG", "image/jpeg": "JPEG", "image/jpg": "JPEG", "application/x-npy": "NPY"}
+PICTURES = "a JPEG, PNG, WebP or BMP"
+
+_SIGNATURES = re.compile(
+    rb"(?P<PNG>\x89PNG)|(?P<JPEG>\xff\xd8\xff)|(?P<WebP>RIFF.{4}WEBP)|(?P<BMP>BM.{13}\0\0\0)|(?P<NPY>\x93NUMPY)",
+    re.DOTALL,
+)
+_OTHER_PICTURES = re.compile(rb"GIF8|II\*\0|MM\0\*|....ftyp", re.DOTALL)
+_FILE_TYPES = {
+    "image/png": "PNG",
+    "image/jpeg": "JPEG",
+    "image/jpg": "JPEG",
+    "image/webp": "WebP",
+    "image/bmp": "BMP",
+    "application/x-npy": "NPY",
+}
 # What clients send by default, whatever the body is.
 _GENERIC_TYPES = ("", "application/json", "application/octet-stream", "application/x-www-form-urlencoded")
 _JSON_START = re.compile(rb"(\xef\xbb\xbf)?\s*\{")
-_TAKES = "expected JSON, a PNG, a JPEG or a .npy file as the whole body"
+_TAKES = f"expected JSON, a .npy file, or {PICTURES}"
 
 _DATA_KEY = re.compile(rb'"data"\s{0,8}:\s{0,64}(?=\[)')
 _MOST_CUTS = 256
@@ -36,7 +48,7 @@ class Body:
         self.parameters = parameters
         signature = _SIGNATURES.match(data)
         self.file_kind = signature and signature.lastgroup
-        """PNG, JPEG or NPY. The bytes decide, since files are often misnamed."""
+        """PNG, JPEG, WebP, BMP or NPY. The bytes decide, since files are often misnamed."""
         if json_length is not None and json_length > len(data):
             raise UnreadableBodyError(
                 f"Inference-Header-Content-Length is {json_length}, but the body has {len(data)} bytes"
@@ -46,6 +58,10 @@ class Body:
         self.arrays: dict[bytes, tuple[memoryview, tuple[int, ...]]] = {}
         """The text and shape of each array that `outline` cut out, by the JSON that stands in for it."""
         self._outline: bytes | memoryview | None = None
+
+    @property
+    def is_picture(self) -> bool:
+        return self.file_kind not in (None, "NPY")
 
     def outline(self) -> bytes | memoryview:
         """The JSON without its `data` arrays: merely skipping their numbers takes a parser longer than we need."""

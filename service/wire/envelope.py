@@ -40,13 +40,13 @@ class TensorJson(Closed):
     binary_data_size: int | None = None
     binary_data_offset: int | None = None
     ref: str | None = None
-    keep: bool = False
+    keep: bool | None = None
 
 
 class Options(Closed, kw_only=True):
     backend: str | None = None
     encoding: str | None = None
-    keep: bool = False
+    keep: bool | None = None
 
 
 class RequestJson(Options):

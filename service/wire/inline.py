@@ -53,7 +53,7 @@ class InlineReader:
                 if len(framed) > 1 and tensor.binary_data_size is not None and tensor.binary_data_offset is None:
                     raise InvalidRequestError("each of several binary tensors needs one", "binary_data_offset")
                 inputs[field] = self._input(tensor, body)
-                inputs[field].keep = tensor.keep
+                inputs[field].keep = bool(tensor.keep)
             except OpserveError as error:
                 raise error.within(field) from None
         used = max([used, *((tensor.binary_data_offset or 0) + (tensor.binary_data_size or 0) for tensor in framed)])

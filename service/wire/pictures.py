@@ -1,25 +1,34 @@
-"""PNG and JPEG, read as a viewer would show them. Pillow is imported when the first one comes."""
+"""Pictures, read as a viewer would show them. Pillow is imported when the first one comes."""
 
 import io
 import struct
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from PIL import ExifTags, Image, JpegImagePlugin, PngImagePlugin
+from PIL import BmpImagePlugin, ExifTags, Image, ImageFile, JpegImagePlugin, PngImagePlugin, WebPImagePlugin
 
 from engine.memory import allocate
-from schemas import DataLayout, Format, InvalidRequestError, Tensor, TensorInfo, UnsupportedError
+from schemas import DataLayout, Format, InvalidRequestError, OpserveError, Tensor, TensorInfo, UnsupportedError
 from schemas.errors import one_of, quote
 from schemas.image import INTERLEAVED, stored_type
 from schemas.values import Array
-from service.errors import UnreadableBodyError
+from service.errors import TooLargeError, UnreadableBodyError, UnsupportedMediaError
 from service.settings import Settings
+from service.wire.jpeg import END, FILLED_END, walk_jpeg
+from service.wire.pieces import file_of
+from service.wire.png import walk_png
 from service.wire.request import Input
 
 _MODES = {Format.U8: "L", Format.RGB888: "RGB", Format.RGBA8888: "RGBA"}
 _STRIP_PIXELS = 1 << 16
+# Pillow holds a pointer to each row, and it and the decoder hold several whole rows. In a thin picture these dominate.
+_BYTES_PER_ROW, _BYTES_PER_COLUMN = 8, 32
+# Pillow copies a WebP file twice just to read its header, and decodes a BMP's runs in Python.
+_LARGEST_WEBP = 16 << 20
+_MOST_RLE_PIXELS = 4_000_000
 
 # For each EXIF orientation, how to see the upright picture as it is stored: swap the axes, then step by (y, x).
 _AS_STORED = {
@@ -34,25 +43,44 @@ _AS_STORED = {
 }
 
 
+@dataclass
+class _Source:
+    """A picture's file, as far as its decoder needs it."""
+
+    decoder: type[ImageFile.ImageFile]
+    pieces: Sequence[bytes | memoryview]
+    bytes_per_pixel: int = 4
+    """The most that the decoder holds."""
+    copies: int = 0
+    """Of the file, that the decoder makes."""
+    lacks_end: bool = False
+
+    def open(self, ending: bytes = b"") -> ImageFile.ImageFile:
+        return self.decoder(file_of([*self.pieces, ending]))
+
+
 def read_picture(body: memoryview, kind: str, decode: str | None, settings: Settings) -> Input:
-    """Reads the header alone. `kind` is PNG or JPEG, and `decode` the format that was asked for."""
+    """Reads the header alone. `kind` is the file's, and `decode` the format that was asked for."""
     if decode is not None and decode.upper() not in _MODES:
         raise InvalidRequestError(f"expected {one_of(_MODES)}, got {quote(decode)}", "decode")
     with _blaming_the_file(kind):
-        image = (PngImagePlugin.PngImageFile if kind == "PNG" else JpegImagePlugin.JpegImageFile)(io.BytesIO(body))
-    pixels = image.width * image.height
-    settings.enforce("max_image_pixels", pixels, "the picture has {} pixels")
+        source = _source(body, kind)
+        image = source.open()
+    width, height = image.size
+    settings.enforce("max_image_pixels", width * height, "the picture has {} pixels")
+    if image.tile and image.tile[0][0] == "bmp_rle" and width * height > _MOST_RLE_PIXELS:
+        raise UnsupportedMediaError(f"a BMP with run-length encoding may have {_MOST_RLE_PIXELS:,} pixels; send a PNG")
 
     format = Format(decode) if decode else _natural_format(image)
-    orientation = _AS_STORED.get(_orientation(image, body), _AS_STORED[1])
-    shape = image.size if orientation[0] else image.size[::-1]
+    orientation = _AS_STORED.get(_orientation(image), _AS_STORED[1])
+    shape = (width, height) if orientation[0] else (height, width)
     if format in INTERLEAVED:
         info = TensorInfo(data_type=stored_type(format), shape=(*shape, INTERLEAVED[format]), format=format)
     else:
         info = TensorInfo(data_type=stored_type(format), shape=shape)
-    # Pillow holds up to four bytes a pixel, and libjpeg two more for each channel of a progressive picture.
-    decoding = 4 + (2 * len(image.getbands()) if image.info.get("progressive") else 0)
-    return Input(info, lambda _: _decode(image, info, orientation), len(body) + decoding * pixels + info.nbytes)
+    memory = source.copies * len(body) + source.bytes_per_pixel * width * height
+    memory += _BYTES_PER_ROW * height + _BYTES_PER_COLUMN * width + info.nbytes * (2 if source.lacks_end else 1)
+    return Input(info, lambda _: _load(source, kind, info, orientation), memory)
 
 
 def picture_shape(info: TensorInfo) -> tuple[int, ...]:
@@ -84,11 +112,31 @@ def write_png(tensor: Tensor) -> memoryview:
 def _blaming_the_file(kind: str) -> Iterator[None]:
     try:
         yield
+    except OpserveError:
+        raise
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
+        raise TooLargeError(f"the {kind} has more pixels than can be decoded") from None
     except (OSError, SyntaxError, ValueError, EOFError, IndexError, struct.error) as error:
         # `curl -d` strips line ends and zero bytes from a file, and is the usual cause.
         raise UnreadableBodyError(
             f"the {kind} is damaged or cut short: {error}. With curl, use --data-binary"
         ) from None
+
+
+def _source(body: memoryview, kind: str) -> _Source:
+    if kind == "JPEG":
+        jpeg = walk_jpeg(body)
+        # Between scans, libjpeg holds two bytes for each of up to four channels.
+        coefficients = 2 * jpeg.channels if jpeg.has_several_scans else 0
+        return _Source(JpegImagePlugin.JpegImageFile, jpeg.pieces, 4 + coefficients, lacks_end=not jpeg.has_end)
+    if kind == "PNG":
+        return _Source(PngImagePlugin.PngImageFile, walk_png(body), copies=1)
+    if kind == "BMP":
+        return _Source(BmpImagePlugin.BmpImageFile, [body], copies=1)
+    if len(body) > _LARGEST_WEBP:
+        raise TooLargeError(f"a WebP may have {_LARGEST_WEBP:,} bytes, and this has {len(body):,}")
+    # libwebp holds two canvases and a lossless picture's own pixels, and Pillow two copies.
+    return _Source(WebPImagePlugin.WebPImageFile, [body], bytes_per_pixel=20, copies=2)
 
 
 def _natural_format(image: Image.Image) -> Format:
@@ -99,32 +147,40 @@ def _natural_format(image: Image.Image) -> Format:
     return Format.U8 if image.mode in ("1", "L") else Format.RGB888
 
 
-def _orientation(image: Image.Image, body: memoryview) -> Any:
-    if image.format == "PNG":
-        # Pillow would decode all pixels to reach EXIF data that follows them, where ImageMagick writes it.
-        at = 8
-        while at + 8 <= len(body) and "exif" not in image.info:
-            length, name = struct.unpack_from(">I4s", body, at)
-            if name == b"eXIf":
-                image.info["exif"] = bytes(body[at + 8 : at + 8 + length])
-            at += length + 12
+def _orientation(image: Image.Image) -> Any:
     try:
         return Image.Image.getexif(image).get(ExifTags.Base.Orientation)
     except (SyntaxError, ValueError, struct.error):
         return None  # Viewers show a picture whose EXIF data is damaged as it is stored.
 
 
-def _decode(image: Image.Image, info: TensorInfo, orientation: tuple[bool, int, int]) -> Tensor:
+def _load(source: _Source, kind: str, info: TensorInfo, orientation: tuple[bool, int, int]) -> Tensor:
+    with _blaming_the_file(kind):
+        if not source.lacks_end:
+            return Tensor.wrap(info, _decode(source.open(), info, orientation))
+        # Some cameras leave out the end marker. libjpeg would paint a missing part grey, and not say so.
+        pixels = _decode(source.open(END), info, orientation)
+        if not _same_rows(pixels, _decode(source.open(FILLED_END), info, orientation)):
+            raise ValueError("it ends before its last pixels")
+        return Tensor.wrap(info, pixels)
+
+
+def _same_rows(a: Array, b: Array) -> bool:
+    """Row by row, since comparing all at once would take as much memory again."""
+    return all(map(np.array_equal, a, b))
+
+
+def _decode(image: Image.Image, info: TensorInfo, orientation: tuple[bool, int, int]) -> Array:
     """Goes in strips, so that conversion and rotation make no further copies of the whole picture."""
     upright = allocate(info.shape, info.data_type.dtype)
     swapped, y_step, x_step = orientation
     stored = (upright.swapaxes(0, 1) if swapped else upright)[::y_step, ::x_step]
     rows = max(1, _STRIP_PIXELS // image.width)
-    with _blaming_the_file(str(image.format)), image:
+    with closing(image):
         for top in range(0, image.height, rows):
             strip = image.crop((0, top, image.width, min(top + rows, image.height)))
             stored[top : top + rows] = _pixels(strip, info.format or Format(info.data_type))
-    return Tensor.wrap(info, upright)
+    return upright
 
 
 def _pixels(strip: Image.Image, format: Format) -> Array:

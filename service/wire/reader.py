@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from engine import Model
 from engine.operator import Operator
 from engine.plan import as_tensor
 from schemas import Format, Graph, InputSpec, InvalidRequestError, KeyPoint, OpserveError, Tensor
@@ -35,13 +36,14 @@ class RequestReader:
             operator, bytes(stated.descriptor)
         )
 
-    def model_request(self, body: Body, specs: Mapping[str, InputSpec]) -> tuple[Request, Sequence[str] | None]:
+    def model_request(self, body: Body, model: Model) -> tuple[Request, Sequence[str] | None]:
         """With the tensors that it asks for."""
-        parameters = query.nested(body.parameters)
-        outputs = parameters.pop("outputs", None)
+        name, spec = next(iter(model.inputs.items()), ("input", InputSpec()))
+        parameters = query.nested([(path, text) for path, text in body.parameters if path != "outputs"], name)
+        listed = [text for path, text in body.parameters if path == "outputs"]
+        outputs: Any = [output for text in listed for output in query.listed_names(text, model.has_tensor)]
         if body.file_kind:
-            name, spec = next(iter(specs.items()), ("input", InputSpec()))
-            if body.file_kind != "NPY":
+            if body.is_picture:
                 parameters.setdefault("decode", decoding_for(spec))
             request = self._of_file(body, name, parameters)
             for unknown in parameters:
@@ -50,10 +52,11 @@ class RequestReader:
             stated = envelope.decode_outline(self._json_body(body, parameters), envelope.ModelJson)
             request = self._of_json(body, stated, envelope.read_tensors(stated.inputs, "inputs"), parameters)
             outputs = self._metadata(stated.outputs) or outputs
-        names = outputs.split(",") if isinstance(outputs, str) else outputs
-        if names is not None and not (isinstance(names, list) and all(isinstance(name, str) for name in names)):
+        names = query.listed_names(outputs, model.has_tensor) if isinstance(outputs, str) else outputs
+        # Exporters name many tensors by number, and people write those with no quotes.
+        if not isinstance(names, list) or not all(type(name) in (str, int) for name in names):
             raise InvalidRequestError(f"expected a list of names, got {quote(outputs)}", "outputs")
-        return request, names
+        return request, [str(name) for name in names] or None
 
     def graph_request(self, body: Body) -> tuple[Request, Graph]:
         parameters = query.nested(body.parameters)
@@ -98,7 +101,7 @@ class RequestReader:
         inputs = {}
         for field, (name, x) in given.items():
             inputs[name] = self._records(name, (records or {}).get(name), x) if isinstance(x, bytes) else read[field]
-            inputs[name].keep |= stated.keep and field in read
+            inputs[name].keep |= bool(stated.keep) and field in read
             self.check_rank(inputs[name], f"{field}.shape")
         backend, encoding = (
             parameters.get(name) if (x := getattr(stated, name)) is None else x for name in ("backend", "encoding")

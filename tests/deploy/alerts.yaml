@@ -102,3 +102,33 @@ tests:
       - expr: *firing
         eval_time: 20m
         exp_samples: [{ labels: '{alertname="OpserveLosingKeptTensors", instance="bad"}', value: 1 }]
+
+  - name: a broken model, and not a sound one
+    interval: 1m
+    input_series:
+      - { series: 'opserve_model_ready{instance="bad", model="faces"}', values: 0x3 }
+      - { series: 'opserve_model_ready{instance="good", model="faces"}', values: 1x3 }
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 2m
+        exp_samples: [{ labels: '{alertname="OpserveModelBroken", instance="bad"}', value: 1 }]
+
+  - name: a key file that is gone, and not one that was being replaced
+    interval: 1m
+    input_series:
+      - { series: 'opserve_fault{instance="bad", part="key_file"}', values: 0 1 1 1 }
+      - { series: 'opserve_fault{instance="good", part="key_file"}', values: 0 0 0 1 }
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 3m
+        exp_samples: [{ labels: '{alertname="OpserveMisconfigured", instance="bad"}', value: 1 }]
+
+  - name: a GPU that was wrong once
+    interval: 1m
+    input_series:
+      - { series: 'opserve_gpu_mismatches_total{instance="bad"}', values: 0 1x30 }
+      - { series: 'opserve_gpu_mismatches_total{instance="good"}', values: 0x31 }
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 30m
+        exp_samples: [{ labels: '{alertname="OpserveGpuWrong", instance="bad"}', value: 1 }]

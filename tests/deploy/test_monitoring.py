@@ -10,7 +10,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from engine.registry import OPERATORS
 from service.errors import InternalError
-from tests.service.running import running
+from tests.service.running import running, save_doubler
 
 MONITORING = Path(__file__).parents[2] / "deploy/monitoring"
 ALERTS = [
@@ -28,7 +28,9 @@ FROM_PROMETHEUS = {"job", "instance"}
 @pytest.fixture(scope="module")
 def exported(tmp_path_factory):
     """The values of each label of each metric, after one request that works and two that fail."""
-    with running(tmp_path_factory.mktemp("metrics")) as server:
+    with running(
+        tmp_path_factory.mktemp("metrics"), "--models", save_doubler(tmp_path_factory.mktemp("models"))
+    ) as server:
         server.http.post("/v1/ops/mean_stddev", json=OPERATORS["mean_stddev"].example).raise_for_status()
         server.http.post("/v1/ops/mean_stddev", json={})
         server.http.get("/nowhere")

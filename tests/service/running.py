@@ -15,6 +15,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 # TEST_COMMAND can put another build in its place, such as `scripts/arm64 opserve`.
 OPSERVE = shlex.split(os.environ.get("TEST_COMMAND", "")) or [sys.executable, "-P", "-m", "service"]
+POISONED = [sys.executable, "-P", str(Path(__file__).with_name("poisoned.py"))]
 STALLABLE = [sys.executable, "-P", str(Path(__file__).with_name("stallable.py"))]
 
 
@@ -56,7 +57,7 @@ class Server:
 
 
 @contextmanager
-def running(folder, *flags, command=OPSERVE, env=None, ready=True, **client):
+def running(folder, *flags, command=OPSERVE, env=None, ready=True, may_fail=False, **client):
     log_file = folder / f"server-{time.monotonic_ns()}.log"
     with log_file.open("w") as log:
         process = subprocess.Popen(
@@ -71,7 +72,7 @@ def running(folder, *flags, command=OPSERVE, env=None, ready=True, **client):
             if ready:
                 eventually(lambda: server.http.get("/health/ready").is_success)
             yield server
-        assert not [line for line in server.log() if "traceback" in line]
+        assert may_fail or not [line for line in server.log() if "traceback" in line]
     finally:
         process.kill()
         process.wait()
@@ -108,3 +109,16 @@ def assert_refused(response, status, code=None, field=None, saying=""):
     assert problem["code"] == (code or problem["code"])
     assert problem.get("field") == (field or problem.get("field"))
     assert saying in problem["detail"]
+
+
+def save_doubler(folder, name="doubler"):
+    """Puts the simplest of graph files in `folder`, which it returns."""
+    node = {
+        "name": "sum",
+        "operator": "elementwise",
+        "inputs": {"a": "x", "b": "x"},
+        "descriptor": {"operation": "ADD"},
+    }
+    graph = {"version": 1, "inputs": {"x": {}}, "nodes": [node], "outputs": {"y": "sum.output"}}
+    (folder / f"{name}.json").write_text(json.dumps(graph))
+    return folder

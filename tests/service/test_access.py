@@ -1,5 +1,6 @@
 """Keys, origins, TLS and Unix sockets."""
 
+import asyncio
 import ssl
 
 import numpy as np
@@ -8,6 +9,7 @@ import trustme
 
 from engine.registry import OPERATORS
 from opserve_client import AccessError, Client
+from service.gate import Gate
 from service.server import exposure_warning
 from service.settings import Settings
 from tests.service.running import assert_refused, running
@@ -42,8 +44,60 @@ def test_a_key_file_is_read_again_when_it_changes(tmp_path):
         assert client.operators()
         file.write_text("new")
         assert status_with(server, "old") == 401
-        file.unlink()
-        assert status_with(server, "new") == 401
+
+
+def test_comments_in_the_key_file_are_no_keys(tmp_path):
+    (file := tmp_path / "keys").write_text("#\n#revoked-key\n  # the cameras\ngood#1\n")
+    with running(tmp_path, "--api-key-file", file) as server:
+        keys = "good#1", "#", "#revoked-key", "revoked-key", "# the cameras", "good"
+        assert [status_with(server, key) for key in keys] == [200, 401, 401, 401, 401, 401]
+
+
+@pytest.mark.parametrize(
+    ("host", "status"),
+    [
+        ("rebound.example:8000", 403),
+        ("localhost.example.com", 403),
+        ("127.0.0.1.example.com", 403),
+        ("opserve.default.svc.example.com", 403),
+        ("example.com.", 403),
+        ("192.168.1.7:8000", 200),
+        ("[fe80::1]", 200),
+        ("LOCALHOST.", 200),
+        ("opserve:8000", 200),
+        ("camera.local", 200),
+        ("opserve.opserve:8000", 200),
+        ("opserve.cameras.svc", 200),
+        ("opserve.cameras.svc.cluster.local.:8000", 200),
+        ("host.docker.internal", 200),
+    ],
+)
+def test_with_no_key_only_probes_answer_to_a_foreign_name(http, host, status):
+    def status_of(path):
+        return http.get(path, headers={"Host": host}).status_code
+
+    assert [status_of(path) for path in ("/v1/models", "/metrics", "/v2", "/")] == [status] * 4
+    assert [status_of(path) for path in ("/health/ready", "/v2/health/live")] == [200] * 2
+
+
+@pytest.mark.parametrize("flags", [["--allowed-origins", "https://Cameras.example:8443"], ["--api-key", "k"]])
+def test_a_proxys_name_needs_a_key_or_a_place_among_the_origins(tmp_path, flags):
+    with running(tmp_path, *flags) as server:
+        assert server.http.get("/v1/ops", headers={"Host": "cameras.example", "Authorization": "Bearer k"}).is_success
+
+
+@pytest.mark.parametrize(("kind", "expected"), [("websocket", [{"type": "websocket.close"}]), ("webtransport", [])])
+def test_what_is_not_http_reaches_no_route(kind, expected):
+    sent = []
+
+    async def send(message):
+        sent.append(message)
+
+    async def routes(scope, receive, send):
+        sent.append("reached")
+
+    asyncio.run(Gate(routes, None, None, {})({"type": kind, "path": "/metrics", "headers": []}, None, send))
+    assert sent == expected
 
 
 @pytest.mark.parametrize(

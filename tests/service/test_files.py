@@ -3,11 +3,15 @@
 import io
 import struct
 import zlib
+from contextlib import suppress
 
 import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
+from service.errors import UnreadableBodyError
+from service.settings import Settings
+from service.wire.pictures import read_picture
 from tests.photos import photo
 from tests.service.running import assert_refused
 
@@ -88,8 +92,8 @@ def test_a_picture_is_turned_as_its_exif_says(http, kind, orientation):
 def test_exif_after_a_pngs_pixels_counts_too(http):
     exif = Image.Exif()
     exif[0x0112] = 6
-    chunk, file = b"eXIf" + exif.tobytes()[6:], saved(RGB)
-    file = file[:-12] + struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk)) + file[-12:]
+    file = saved(RGB)
+    file = file[:-12] + png_chunk(b"eXIf", exif.tobytes()[6:]) + file[-12:]
     np.testing.assert_array_equal(decoded(http, file)[0], np.rot90(RGB, -1))
 
 
@@ -151,3 +155,99 @@ def test_a_single_output_comes_as_a_file(http):
     assert_refused(floats, 422, "unsupported", saying="F32")
     several = http.post("/v1/ops/mean_stddev", content=npy(planes), headers={"Accept": "application/x-npy"})
     assert_refused(several, 422, "unsupported", saying="mean, stddev")
+
+
+@pytest.mark.parametrize(
+    ("mode", "kind", "options", "format"),
+    [
+        ("RGB", "WebP", {}, "RGB888"),
+        ("RGBA", "WebP", {"lossless": True}, "RGBA8888"),
+        ("RGB", "BMP", {}, "RGB888"),
+        ("P", "BMP", {}, "RGB888"),
+        ("L", "BMP", {}, "U8"),
+    ],
+)
+def test_webp_and_bmp(http, mode, kind, options, format):
+    picture = RGB.convert(mode)
+    if mode == "RGBA":
+        picture.putalpha(RGB.convert("L"))
+    file = saved(picture, kind, **options)
+    pixels, found = decoded(http, file)
+    assert found == format
+    np.testing.assert_array_equal(pixels, Image.open(io.BytesIO(file)).convert("RGB" if mode == "P" else mode))
+    assert_refused(http.post("/v1/ops/mean_stddev", content=file[: len(file) // 2]), 400, saying=kind)
+
+
+JPEG_OPTIONS = [
+    {},
+    {"progressive": True},
+    {"restart_marker_blocks": 2},
+    {"progressive": True, "restart_marker_rows": 1},
+]
+
+
+@pytest.mark.parametrize("options", JPEG_OPTIONS)
+@pytest.mark.parametrize("ending", [b"", b"\xff", bytes(100)])
+def test_a_jpeg_may_lack_its_end_marker(http, options, ending):
+    file = saved(RGB, "JPEG", **options)
+    np.testing.assert_array_equal(decoded(http, file[:-2] + ending)[0], decoded(http, file)[0])
+
+
+@pytest.mark.parametrize("options", JPEG_OPTIONS)
+def test_a_jpeg_that_is_cut_anywhere_is_refused_unless_no_pixel_is_lost(options):
+    file, settings = saved(RGB.resize((48, 32)), "JPEG", **options), Settings()
+    accepted = []
+    for length in range(3, len(file)):
+        with suppress(UnreadableBodyError):
+            accepted.append(read_picture(memoryview(file[:length]), "JPEG", None, settings).load(None).array)
+    assert 2 <= len(accepted) <= 4
+    for pixels in accepted:
+        np.testing.assert_array_equal(pixels, Image.open(io.BytesIO(file)))
+
+
+def test_a_jpeg_whose_scans_repeat_is_refused_from_its_markers(http):
+    file = saved(RGB, "JPEG", progressive=True)
+    last_scan = file[file.rindex(b"\xff\xc4") : -2]
+    response = http.post("/v1/ops/mean_stddev/validate", content=file[:-2] + 200 * last_scan + file[-2:])
+    assert_refused(response, 400, saying="adds nothing")
+
+
+def png_chunk(name, data):
+    return struct.pack(">I", len(data)) + name + data + struct.pack(">I", zlib.crc32(name + data))
+
+
+@pytest.mark.parametrize("size", [(1, 50_000_000), (50_000_000, 1)])
+def test_a_thin_png_counts_its_rows(http, size):
+    header = png_chunk(b"IHDR", struct.pack(">IIBBBBB", *size, 8, 0, 0, 0, 0))
+    file = b"\x89PNG\r\n\x1a\n" + header + png_chunk(b"IDAT", zlib.compress(bytes(100)))
+    assert_refused(http.post("/v1/ops/mean_stddev", content=file), 413, saying="OPSERVE_MAX_BYTES_IN_FLIGHT")
+
+
+def test_metadata_that_says_nothing_of_the_pixels_is_not_read(http):
+    png, jpeg = saved(RGB), saved(RGB, "JPEG")
+    swollen_text = png_chunk(b"zTXt", b"Comment\0\0" + zlib.compress(bytes(8 << 20)))
+    np.testing.assert_array_equal(decoded(http, png[:33] + 100 * swollen_text + png[33:])[0], RGB)
+    junk = b"\xff\xfe\xff\xff" + bytes(200_000)
+    np.testing.assert_array_equal(decoded(http, jpeg[:2] + 20 * junk + jpeg[2:])[0], decoded(http, jpeg)[0])
+    for endless in (
+        png[:33] + 200_000 * png_chunk(b"tEXt", b"") + png[33:],
+        jpeg[:2] + 9999 * b"\xff\xfe\0\2" + jpeg[2:],
+    ):
+        assert_refused(http.post("/v1/ops/mean_stddev", content=endless), 400, saying="more than")
+
+
+@pytest.mark.parametrize("field", ["image", "input", "file"])
+def test_a_form_stands_for_its_file_and_a_query(http, field):
+    file, route = saved(RGB), "/v1/ops/mean_stddev?region.width=9"
+    as_form = http.post(route, files={field: ("x.png", file)}, data={"region.height": "7", "decode": "U8"})
+    as_body = http.post(f"{route}&region.height=7&decode=U8", content=file)
+    assert (as_form.status_code, as_form.json()) == (200, as_body.json())
+
+
+def test_a_faulty_form_is_refused_with_the_cause(http):
+    route, file = "/v1/ops/mean_stddev", saved(RGB)
+    assert_refused(http.post(route, files={"a": file, "b": file}), 400, saying="one file")
+    assert_refused(http.post(route, files={"image": file, "mask": file}), 400, field="mask")
+    whole = http.build_request("POST", route, files={"image": file})
+    headers = {"Content-Type": whole.headers["Content-Type"]}
+    assert_refused(http.post(route, content=whole.read()[:-50], headers=headers), 400, saying="last boundary")

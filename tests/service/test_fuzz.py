@@ -1,5 +1,6 @@
 """Every parser of ours gives a result or a refusal, whatever comes. These run in process, and so under sanitizers."""
 
+import asyncio
 import contextlib
 import io
 import json
@@ -16,12 +17,14 @@ from PIL import Image
 from engine.registry import OPERATORS
 from schemas import DataType, OpserveError
 from schemas.values import stored_as
-from service.bodies import _inflate
-from service.errors import Problem
+from service.bodies import _inflated
+from service.errors import MalformedRequestError, Problem, UnreadableBodyError
+from service.head import Head, head_length
 from service.jobs import Account, Jobs
 from service.settings import Settings
 from service.wire import _json_numbers
 from service.wire.body import Body
+from service.wire.form import body_of_form
 from service.wire.replies import FileType
 
 SETTINGS = Settings(backend="cpu", threads=1, max_image_pixels=100_000, max_output_bytes=1 << 20)
@@ -103,6 +106,9 @@ def samples():
         "npy": lambda file: np.save(file, np.ones((2, 3), "f4")),
         "png": lambda file: Image.new("P", (5, 3)).save(file, "PNG", exif=exif, transparency=0),
         "jpeg": lambda file: Image.new("L", (5, 3)).save(file, "JPEG", exif=exif, optimize=True),
+        "progressive": lambda file: Image.new("RGB", (5, 3)).save(file, "JPEG", progressive=True),
+        "webp": lambda file: Image.new("RGBA", (5, 3)).save(file, "WebP", exif=exif),
+        "bmp": lambda file: Image.new("1", (5, 3)).save(file, "BMP"),
     }.items():
         save(file := io.BytesIO())
         yield name, file.getvalue(), None
@@ -134,8 +140,29 @@ def test_any_query(parameters):
 
 @given(damaged(zlib.compress(b"ab" * 1000)))
 def test_a_damaged_compressed_body_is_never_taken_for_another(data):
+    async def chunks():
+        yield data[:9]
+        yield data[9:]
+
+    async def inflate():
+        return b"".join([piece async for piece in _inflated(chunks(), SETTINGS)])
+
     with contextlib.suppress(OpserveError):
-        assert _inflate(bytearray(data), SETTINGS) == b"ab" * 1000
+        assert asyncio.run(inflate()) == b"ab" * 1000
+
+
+@given(damaged(b'--b\r\nContent-Disposition: form-data; name="image"; filename="a"\r\n\r\nabc\r\n--b--\r\n'))
+def test_a_damaged_form(form):
+    with contextlib.suppress(UnreadableBodyError):
+        assert bytes(body_of_form(exact(form), "multipart/form-data; boundary=b", []).data) in form
+
+
+@given(damaged(b"POST /v1/a%20b?c=1 HTTP/1.1\r\nContent-Length: 12\r\nConnection: upgrade\r\nUpgrade: h2c\r\n\r\n"))
+def test_a_damaged_head(data):
+    with contextlib.suppress(MalformedRequestError):
+        if length := head_length(bytearray(data), 0):
+            head = Head(bytearray(data[:length]))
+            assert head.length == int(dict(head.headers).get(b"content-length", 0))
 
 
 @given(st.text('[],0159-+.eE "NaInfitytrue', max_size=60), st.sampled_from(DTYPES), st.integers(0, 6))

@@ -15,7 +15,8 @@ import tritonclient.http.aio as triton_aio
 from PIL import Image
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
-from tests.models.making import Onnx, noise
+from tests.models.making import Onnx, TfLite, noise
+from tests.models.test_tflite import several
 from tests.service.running import framed, running
 
 # Triton's clients leave their own sockets and helpers to the collector.
@@ -39,6 +40,10 @@ def folder(tmp_path_factory):
     m.save(folder / "pair.onnx", m("Add", "x", "y"), m("ArgMax", "x", axis=1))
     m = Onnx(x=["items", 3])
     m.save(folder / "stats.onnx", m("Log", "x"))
+    ssd, how = TfLite(), {"max_detections": 12, "max_classes_per_detection": 1, "num_classes": 3}
+    how |= {"nms_score_threshold": 0.3, "nms_iou_threshold": 0.4} | {f"{side}_scale": 5.0 for side in "yxhw"}
+    inputs, results = (ssd.input(noise(1, 20, 4)), ssd.input(noise(1, 20, 4)), noise(20, 4)), several(ssd, 4)
+    ssd.save(folder / "ssd.tflite", ssd("TFLite_Detection_PostProcess", *inputs, results=results, **how))
     (folder / "grey.json").write_text(json.dumps(GREY))
     (folder / "broken.onnx").write_bytes(b"\xff" * 9)
     return folder
@@ -77,6 +82,10 @@ def test_health_and_metadata(client):
         ("BYTES", [-1]),
     ]
     assert [entry["name"] for entry in client.get_model_repository_index() if entry["state"] != "READY"] == ["broken"]
+
+
+def test_the_shapes_that_a_file_leaves_out_are_worked_out(client):
+    assert [y["shape"] for y in client.get_model_metadata("ssd")["outputs"]] == [[1, 12, 4], [1, 12], [1, 12], [1]]
 
 
 @pytest.mark.parametrize("binary", [(True, True), (False, True), (False, False)])
@@ -137,7 +146,7 @@ def test_a_format_is_a_parameter_and_a_body_may_be_one_raw_tensor(http):
 def test_errors_take_the_form_of_the_protocol(client, http):
     for model, inputs, status, saying in [
         ("none", [given("x", X)], "404", "no model is named"),
-        ("broken", [given("x", X)], "400", "not an ONNX file"),
+        ("broken", [given("x", X)], "503", "not an ONNX file"),
         ("pair", [given("x", X)], "400", "inputs.y: the model takes exactly x, y"),
         ("stats", [given("x", X), given("x", X)], "400", "once"),
         ("stats", [given("x", X.astype(np.int32))], "400", "expected F32, got S32"),

@@ -125,7 +125,9 @@ def test_broken_files_leave_the_others_serving(server):
     broken = {name: entry["reason"] for name, entry in listed.items() if not entry["ready"]}
     for name, cause in {"cut": "damaged", "empty": "no ONNX graph", "pointer": "Git LFS", "notes": "version"}.items():
         assert cause in broken.pop(name)
-        assert_refused(server.http.post(f"/v1/models/{name}", json={"inputs": {}}), 422, saying=cause)
+        assert_refused(
+            server.http.post(f"/v1/models/{name}", json={"inputs": {}}), 503, "model_unavailable", saying=cause
+        )
     assert not broken
     assert server.metric("opserve_requests_total", operator='model:dense "1"') == 1
 
@@ -208,3 +210,13 @@ def test_the_command_line_runs_a_model_as_the_library_does(folder, astronaut):
         Engine("cpu").load(folder / "faces.json").run({"frame": Frame(np.asarray(astronaut), format="RGB888")})["boxes"]
     )
     assert json.loads(text)["outputs"]["boxes"]["data"] == pytest.approx(boxes.array.ravel())
+
+
+def test_a_photo_reaches_a_model_as_a_form_and_as_the_whole_v2_body(http, astronaut):
+    file = jpeg(astronaut)
+    boxes = http.post("/v1/models/faces", content=file).json()["outputs"]["boxes"]["data"]
+    as_form = http.post("/v1/models/faces", files={"image": file}, data={"outputs": "boxes"}).json()
+    assert {name: y["data"] for name, y in as_form["outputs"].items()} == {"boxes": boxes}
+    assert http.post("/v2/models/faces/infer", content=file).json()["outputs"][0]["data"] == boxes
+    raw = http.post("/v2/models/faces/infer", content=file, headers={"Inference-Header-Content-Length": "0"})
+    assert np.float32(boxes).tobytes() in raw.content

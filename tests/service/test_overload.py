@@ -75,7 +75,7 @@ def test_a_client_that_is_still_sending_receives_its_refusal(stalled):
 
 def test_a_body_waits_for_memory_and_is_then_read_whole(stalled):
     busy = stalled("--max-bytes-in-flight", "1MB")
-    hog = busy.send(head(ROUTE, 200_000))
+    hog = busy.send(head(ROUTE, 200_000) + bytes(190_000))
     eventually(lambda: busy.server.metric("opserve_bytes_in_flight"))
     body = json.dumps(OPERATORS["mean_stddev"].example).encode().rjust(150_000)
     waiting = busy.send(raw_request(ROUTE, body, {}))
@@ -119,3 +119,12 @@ def test_sigterm_drains(stalled):
     busy.stall.unlink()
     assert [read_reply(stream).status_code for stream in streams] == [200] * 3
     assert busy.server.process.wait() == 0
+
+
+def test_the_process_ends_on_time_though_its_work_does_not(stalled):
+    busy = stalled("--drain-timeout", 1)
+    streams = busy.fill(queued=1)
+    busy.server.process.send_signal(signal.SIGTERM)
+    assert [read_reply(stream).status_code for stream in streams] == [503] * 3
+    assert busy.server.process.wait(60) == 0
+    assert busy.stall.exists()
