@@ -231,7 +231,11 @@ class Model:
                     if backend is BackendName.REFERENCE:  # It specifies the passes too, so it runs with none.
                         prepared.plans[backend] = self._plan(with_own_outputs(prepared.retrace()), backend)
                     else:
-                        prepared.plans[backend] = self._plan(prepared.optimized(), backend, prepared.optimized)
+                        # A plan that held `prepared` would keep it from being freed when the cache drops it.
+                        retrace = prepared.retrace
+                        prepared.plans[backend] = self._plan(
+                            prepared.optimized(), backend, lambda: optimized(retrace())
+                        )
                     give_back()
         return prepared.plans[backend]
 
