@@ -17,6 +17,8 @@ from service.wire.body import Body
 
 T = TypeVar("T")
 
+_NOT_UTF8 = "expected JSON in UTF-8, got another encoding"
+
 ABSENT, NULL = Raw(), Raw(b"null")
 _MOST_FIELDS = 1 << 16
 
@@ -122,7 +124,7 @@ def decode(text: memoryview | bytes | Raw, form: type[T]) -> T:
     except msgspec.DecodeError as error:
         raise UnreadableBodyError(_why_malformed(text, str(error))) from None
     except UnicodeError:
-        raise UnreadableBodyError("expected JSON in UTF-8, got another encoding") from None
+        raise UnreadableBodyError(_NOT_UTF8) from None
     except RecursionError:
         raise InvalidRequestError("the JSON is nested far deeper than any tensor") from None
 
@@ -155,6 +157,8 @@ def _why_malformed(text: memoryview, message: str) -> str:
         return "expected JSON or a file, got an empty body"
     if bytes(text[:2]) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
         return "expected JSON in UTF-8, got UTF-16"
+    if "utf-8" in message.lower():
+        return _NOT_UTF8
     if (at := re.search(r"byte (\d+)", message)) and re.match(b"-?(NaN|Inf)", text[int(at[1]) :]):
         return f'{message}; JSON has no bare NaN or Infinity, so data takes "NaN", "Infinity" and "-Infinity" in quotes'
     return message if message.startswith("JSON") else f"JSON is malformed: {message.lower()}"

@@ -114,4 +114,4 @@ class _Progress:
         if not any(bits > low_bit for component in components for bits in component[band]):
             raise ValueError(f"its scan {self._scans} adds nothing to those before it")
         for component in components:
-            component[band] = [min(bits, low_bit) for bits in component[band]]
+            component[band] = [bits if bits < low_bit else low_bit for bits in component[band]]

@@ -54,6 +54,8 @@ class _Source:
     copies: int = 0
     """Of the file, that the decoder makes."""
     lacks_end: bool = False
+    opened: ImageFile.ImageFile | None = None
+    """Its header has been read, and it has yet to be decoded."""
 
     def open(self, ending: bytes = b"") -> ImageFile.ImageFile:
         return self.decoder(file_of([*self.pieces, ending]))
@@ -80,6 +82,8 @@ def read_picture(body: memoryview, kind: str, decode: str | None, settings: Sett
         info = TensorInfo(data_type=stored_type(format), shape=shape)
     memory = source.copies * len(body) + source.bytes_per_pixel * width * height
     memory += _BYTES_PER_ROW * height + _BYTES_PER_COLUMN * width + info.nbytes * (2 if source.lacks_end else 1)
+    if not source.copies:  # Others would hold their copies while they wait for memory, so they are opened again.
+        source.opened = image
     return Input(info, lambda _: _load(source, kind, info, orientation), memory)
 
 
@@ -157,7 +161,8 @@ def _orientation(image: Image.Image) -> Any:
 def _load(source: _Source, kind: str, info: TensorInfo, orientation: tuple[bool, int, int]) -> Tensor:
     with _blaming_the_file(kind):
         if not source.lacks_end:
-            return Tensor.wrap(info, _decode(source.open(), info, orientation))
+            image, source.opened = source.opened or source.open(), None
+            return Tensor.wrap(info, _decode(image, info, orientation))
         # Some cameras leave out the end marker. libjpeg would paint a missing part grey, and not say so.
         pixels = _decode(source.open(END), info, orientation)
         if not _same_rows(pixels, _decode(source.open(FILLED_END), info, orientation)):

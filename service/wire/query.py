@@ -40,5 +40,5 @@ def listed_names(text: str, is_name: Callable[[str], bool]) -> list[Any]:
 def _value(text: str) -> Any:
     try:
         return msgspec.json.decode(text.lower() if text in ("True", "False") else text)
-    except (ValueError, RecursionError):
+    except (msgspec.DecodeError, ValueError, RecursionError):
         return text

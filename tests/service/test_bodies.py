@@ -188,7 +188,7 @@ def test_a_faulty_request_is_refused_by_its_field(http, change, field):
         (SMALL.replace(b"6", b"NaN"), {}, 400, "in quotes"),
         (SMALL.replace(b"6", b"-Infinity"), {}, 400, "in quotes"),
         (SMALL.decode().encode("utf-16"), {}, 400, "UTF-16"),
-        (SMALL.replace(b"U8", b"\xdc8"), {}, 400, "utf-8"),
+        (SMALL.replace(b"U8", b"\xdc8"), {}, 400, "UTF-8"),
         (SMALL[:-3] + b', "shape": ' + b"[" * 100_000, {}, 422, "nested"),
         (SMALL, {"Inference-Header-Content-Length": "999"}, 400, "the body has"),
         (SMALL, {"Inference-Header-Content-Length": "-1"}, 400, "count of bytes"),

@@ -59,3 +59,9 @@ def test_a_port_that_is_taken_is_named():
 def test_bench_times_each_back_end():
     table = opserve("bench", "dequantize", "--seconds", 0).stdout
     assert all(word in table for word in ("dequantize", "cpu", "reference"))
+
+
+def test_each_command_has_its_help():
+    for command in [], ["serve"], ["run"], ["compare"], ["bench"], ["doctor"]:
+        done = subprocess.run([*OPSERVE, *command, "--help"], capture_output=True, text=True)
+        assert (done.returncode, "Usage" in done.stdout) == (0, True), done.stderr
