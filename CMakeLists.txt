@@ -17,7 +17,8 @@ set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
-include_directories(engine/native)
+set(native ${PROJECT_SOURCE_DIR}/engine/backends/cpu/native)
+include_directories(${native})
 
 if(OPSERVE_SANITIZE)
   add_compile_options(-Og -g1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
@@ -30,7 +31,7 @@ find_package(Threads REQUIRED)
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind CONFIG REQUIRED)
 
-file(GLOB runtime_sources CONFIGURE_DEPENDS engine/native/*.cpp)
+file(GLOB runtime_sources CONFIGURE_DEPENDS ${native}/*.cpp)
 nanobind_add_module(_native NOMINSIZE ${runtime_sources})
 target_compile_options(_native PRIVATE -Wall -Wextra)
 target_link_libraries(_native PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
@@ -42,14 +43,14 @@ install(TARGETS _json_numbers LIBRARY DESTINATION service/wire)
 
 # All kernels are built once per instruction set, each time into a library of their own. In one
 # shared library the linker could hand an AVX-512 copy of some inline function to baseline code.
-file(GLOB kernel_sources CONFIGURE_DEPENDS engine/native/kernels/*.cpp engine/native/kernels/vision/*.cpp)
-file(GLOB product_sources CONFIGURE_DEPENDS engine/native/kernels/products/*.cpp)
+file(GLOB kernel_sources CONFIGURE_DEPENDS ${native}/kernels/*/*.cpp)
+file(GLOB product_sources CONFIGURE_DEPENDS ${native}/kernels/products/*.cpp)
 # These are the kernels that gain from an instruction for dot products.
-set(multiplying_sources ${product_sources} ${PROJECT_SOURCE_DIR}/engine/native/kernels/byte_statistics.cpp)
+set(multiplying_sources ${product_sources} ${native}/kernels/statistics/byte_statistics.cpp)
 list(REMOVE_ITEM kernel_sources ${multiplying_sources})
 
 # At -O3 GCC peels the vector loops of this file into three times the code.
-set_source_files_properties(engine/native/kernels/reduce_integers.cpp PROPERTIES
+set_source_files_properties(${native}/kernels/reductions/reduce_integers.cpp PROPERTIES
   COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-O2;-fvect-cost-model=dynamic>" SKIP_PRECOMPILE_HEADERS ON)
 
 function(compile_for target header)
@@ -57,7 +58,7 @@ function(compile_for target header)
   # No implicit fused multiply-add: it would round differently from one CPU to the next.
   target_compile_options(${target} PRIVATE
     -fPIC -Wall -Wextra -Wno-psabi -ffp-contract=off -fno-math-errno -flax-vector-conversions ${ARGN})
-  target_precompile_headers(${target} PRIVATE engine/native/kernels/kernel.hpp)
+  target_precompile_headers(${target} PRIVATE ${native}/kernels/common/kernel.hpp)
 endfunction()
 
 # An instruction set that only adds ways to multiply takes all other kernels from the one that it extends.

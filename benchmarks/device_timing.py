@@ -6,7 +6,7 @@ from typing import Any
 import pyopencl as cl
 
 from engine import Engine
-from engine.opencl.plan import DevicePlan
+from engine.backends.opencl.plan import DevicePlan
 from schemas import Tensor
 
 REPEATS = 20

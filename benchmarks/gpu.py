@@ -14,7 +14,7 @@ from benchmarks.tables import is_chosen, print_header, print_row, ratio_cells, r
 from benchmarks.timing import cpu_name, interleaved
 from benchmarks.work import Row
 from engine import Engine
-from engine.registry import find_operator
+from engine.operators.registry import find_operator
 from opserve_client import Client
 from opserve_client import Tensor as ClientTensor
 from schemas import Tensor

@@ -13,7 +13,7 @@ from benchmarks.tables import is_chosen, print_header, print_row, ratio_cells, r
 from benchmarks.timing import cpu_name, interleaved
 from benchmarks.work import Row, Work
 from engine import Engine
-from engine.registry import find_operator
+from engine.operators.registry import find_operator
 
 # The rows, the title of the last column, and any target for the geometric mean.
 TABLES = [

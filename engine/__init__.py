@@ -1,7 +1,7 @@
 """Runs operators in process, on the CPU's vector units or an OpenCL device."""
 
-from engine.engine import Engine
-from engine.graph.model import Model
-from engine.plan import Outputs, Plan
+from engine.runtime.engine import Engine
+from engine.runtime.model import Model
+from engine.runtime.plan import Outputs, Plan
 
 __all__ = ["Engine", "Model", "Outputs", "Plan"]

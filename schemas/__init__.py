@@ -1,19 +1,6 @@
 """What a request may say: tensors, descriptors and their enums, and the errors that refuse one."""
 
 from schemas.data_type import DataType
-from schemas.descriptors.arithmetic import (
-    ActivationDescriptor,
-    BatchNormalizationDescriptor,
-    CastDescriptor,
-    ElementwiseDescriptor,
-    ElementwiseOperation,
-    L2NormalizeDescriptor,
-    NonMaxSuppressionDescriptor,
-    ReduceDescriptor,
-    ReductionOperation,
-    SoftmaxDescriptor,
-    TopKDescriptor,
-)
 from schemas.descriptors.color import (
     Channel,
     ChannelCombineDescriptor,
@@ -22,30 +9,22 @@ from schemas.descriptors.color import (
     ColorRange,
     ColorSpace,
 )
-from schemas.descriptors.core import (
-    BatchToSpaceNdDescriptor,
-    DequantizeDescriptor,
-    InstanceNormalizationDescriptor,
-    MeanStdDevDescriptor,
-    QuantizeDescriptor,
-    SpaceToBatchNdDescriptor,
-)
+from schemas.descriptors.conversion import CastDescriptor, DequantizeDescriptor, QuantizeDescriptor
 from schemas.descriptors.features import (
     FastCornersDescriptor,
-    GaussianPyramidDescriptor,
     HarrisCornersDescriptor,
     HOGDescriptor,
     HOGDetectDescriptor,
     HOGInfo,
     HOGNormType,
     OpticalFlowDescriptor,
-    PyramidScale,
     Termination,
 )
 from schemas.descriptors.filters import (
     CannyEdgeDescriptor,
     FilterDescriptor,
     FilterKernel,
+    GaussianPyramidDescriptor,
     GradientDescriptor,
     GradientKernel,
     MagnitudeDescriptor,
@@ -55,6 +34,7 @@ from schemas.descriptors.filters import (
     NonLinearFilterFunction,
     PhaseDescriptor,
     PhaseType,
+    PyramidScale,
     ThresholdDescriptor,
     ThresholdType,
 )
@@ -70,6 +50,15 @@ from schemas.descriptors.geometry import (
     WarpAffineDescriptor,
     WarpPerspectiveDescriptor,
 )
+from schemas.descriptors.normalization import (
+    BatchNormalizationDescriptor,
+    InstanceNormalizationDescriptor,
+    L2NormalizeDescriptor,
+    NormalizationDescriptor,
+    NormType,
+)
+from schemas.descriptors.pointwise import ActivationDescriptor, ElementwiseDescriptor, ElementwiseOperation
+from schemas.descriptors.pooling import PoolingDescriptor, PoolingType, RoiPoolingDescriptor
 from schemas.descriptors.products import (
     ConvolutionDescriptor,
     ConvolutionMethod,
@@ -81,11 +70,13 @@ from schemas.descriptors.products import (
     WeightsInfo,
     WinogradInfo,
 )
+from schemas.descriptors.reductions import ReduceDescriptor, ReductionOperation, SoftmaxDescriptor
+from schemas.descriptors.selection import GatherDescriptor, NonMaxSuppressionDescriptor, TopKDescriptor
 from schemas.descriptors.shapes import (
+    BatchToSpaceNdDescriptor,
     BroadcastToDescriptor,
     ConcatenateDescriptor,
     DepthToSpaceDescriptor,
-    GatherDescriptor,
     IOFormatInfo,
     PadDescriptor,
     PaddingMode,
@@ -94,6 +85,7 @@ from schemas.descriptors.shapes import (
     PrintRegion,
     ReshapeDescriptor,
     SliceDescriptor,
+    SpaceToBatchNdDescriptor,
     SpaceToDepthDescriptor,
 )
 from schemas.descriptors.shared import (
@@ -105,18 +97,12 @@ from schemas.descriptors.shared import (
     PadStrideInfo,
     Size2D,
 )
+from schemas.descriptors.statistics import MeanStdDevDescriptor
 from schemas.descriptors.tallies import (
     EqualizeHistogramDescriptor,
     HistogramDescriptor,
     IntegralImageDescriptor,
     MinMaxLocationDescriptor,
-)
-from schemas.descriptors.windows import (
-    NormalizationDescriptor,
-    NormType,
-    PoolingDescriptor,
-    PoolingType,
-    RoiPoolingDescriptor,
 )
 from schemas.errors import (
     BackendUnavailableError,

@@ -1,9 +1,9 @@
-from service.loading import uncollected
+from service.cli.loading import uncollected
 
 
 def main() -> None:
     with uncollected():
-        from service.cli import app
+        from service.cli.app import app
     app(prog_name="opserve")
 
 

@@ -11,24 +11,24 @@ from fastapi import FastAPI, Request
 from fastapi.middleware.cors import CORSMiddleware
 from starlette.exceptions import HTTPException
 
-from engine.cache import Cache
+from engine.runtime.cache import Cache
 from schemas.errors import quote
-from service.access import Access
-from service.admission import Admission
-from service.budget import Budget
-from service.errors import UnknownRouteError, WrongMethodError
-from service.gate import EXCHANGE, Gate
-from service.health import Health
-from service.jobs import Jobs
-from service.metrics import Levels, Metrics
-from service.models import Models
-from service.routes.inference import InferenceRoutes
-from service.routes.model_routes import ModelRoutes, model_listing
-from service.routes.pages import page_routes
-from service.routes.serving import Serving, route
-from service.routes.status import status_routes
-from service.routes.tensor_routes import TensorRoutes
-from service.settings import Settings
+from service.console.routes import page_routes
+from service.core.admission import Admission
+from service.core.budget import Budget
+from service.core.errors import UnknownRouteError, WrongMethodError
+from service.core.health import Health
+from service.core.jobs import Jobs
+from service.core.metrics import Levels, Metrics
+from service.core.models import Models
+from service.core.settings import Settings
+from service.http.access import Access
+from service.http.gate import EXCHANGE, Gate
+from service.http.serving import Serving, route
+from service.protocols.open_inference.routes import InferenceRoutes
+from service.protocols.v1.model_routes import ModelRoutes, model_listing
+from service.protocols.v1.operator_routes import TensorRoutes
+from service.protocols.v1.status_routes import status_routes
 from service.wire.replies import Reply
 
 
@@ -101,7 +101,7 @@ def create_app(
 
 
 def _openapi(app: FastAPI) -> dict[str, Any]:
-    from service.routes.openapi import document  # Its models take a while to build.
+    from service.protocols.v1.openapi import document  # Its models take a while to build.
 
     return document(app)
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from engine.registry import OPERATORS
+from engine.operators.registry import OPERATORS
 from tests.models import zoo
 from tests.models.making import Onnx, noise
 from tests.photos import photo

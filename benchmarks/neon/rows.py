@@ -174,7 +174,7 @@ VISION_ROWS = {
 def main() -> None:
     from engine import Engine
     from schemas import Tensor
-    from service.bench import random_tensor
+    from service.cli.bench import random_tensor
 
     def made(array: Any = None, shift: int | None = None, **fields: Any) -> Tensor:
         """With `shift`, it is the grey frame in the file that FRAME names, moved left."""

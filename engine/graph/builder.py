@@ -7,13 +7,13 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from engine.graph.glue import RETAG
-from engine.operator import Operator, Values
-from engine.operators.results import rearranged
+from engine.backends.reference import interpret
+from engine.operators.common.results import rearranged
+from engine.operators.internal.retag import RETAG
+from engine.operators.registry import OPERATORS, find_operator
 from engine.primitives import Value
-from engine.program import Node, Program, nodes_for
-from engine.reference import interpret
-from engine.registry import OPERATORS, find_operator
+from engine.program.operator import Operator, Values
+from engine.program.program import Node, Program, nodes_for
 from schemas import DataType, Tensor, TensorInfo, UnsupportedError
 from schemas.base import Schema
 from schemas.values import Array

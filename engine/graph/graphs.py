@@ -7,9 +7,9 @@ from typing import Any
 
 from engine.graph.builder import Builder
 from engine.graph.network import Network, Port, Step
-from engine.operator import Operator, Values
-from engine.program import infos_of
-from engine.registry import find_operator
+from engine.operators.registry import find_operator
+from engine.program.operator import Operator, Values
+from engine.program.program import infos_of
 from schemas import Graph, GraphNode, InputSpec, InvalidRequestError, OpserveError, Tensor, UnknownModelError
 from schemas.base import Schema
 from schemas.errors import one_of, quote, shorten

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from engine.graph.builder import Builder
-from engine.operator import Values
 from engine.primitives import Value
+from engine.program.operator import Values
 from schemas import InputSpec, OpserveError, Tensor, UnsupportedError
 
 MOST_STEPS = 50_000

@@ -19,8 +19,8 @@ from typing import Any, TypeVar, get_args
 import numpy as np
 
 from engine.graph.builder import Builder
-from engine.operator import Values
 from engine.primitives import Value
+from engine.program.operator import Values
 from schemas import DataType, InvalidRequestError, UnsupportedError
 from schemas.errors import quote, shorten
 from schemas.values import Array

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from engine.graph.builder import Builder
-from engine.graph.glue import RESAMPLE, TRUNCATE
+from engine.operators.internal.resample import RESAMPLE
+from engine.operators.internal.truncate import TRUNCATE
+from engine.operators.registry import OPERATORS
 from engine.primitives import Value
-from engine.registry import OPERATORS
 from schemas import DataType, InvalidRequestError, QuantizationInfo, UnsupportedError
 from schemas.data_type import FLOATS, INTEGERS
 from schemas.errors import one_of, shorten

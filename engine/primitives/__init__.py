@@ -1,16 +1,21 @@
 """The few kinds of work that operators are made of. A back end has a kernel for each, and knows no operator."""
 
-from engine.primitives.axes import Along, Gather, Reduce, Softmax, Suppress, TopK
+from engine.primitives.axes import Along, Slide
 from engine.primitives.base import Primitive, Value
 from engine.primitives.color import Extract, Interleave, Recolor
-from engine.primitives.core import ByteStatistics, Convert, Copy, FindRanges, Normalize, Statistics, Window
+from engine.primitives.conversion import Cast, Convert, FindRanges
 from engine.primitives.features import Fast, Harris, HogBlocks, HogCells, HogScores, Tiling, Track
 from engine.primitives.filters import Area, Canny, Correlate, Magnitude, Phase, Rank, Threshold
 from engine.primitives.geometry import Preprocess, Resize, Sampling, Warp
-from engine.primitives.pointwise import STANDARDIZE, Broadcast, Cast, IntegerPointwise, Lookup, Pointwise, Stage
+from engine.primitives.normalization import Normalize
+from engine.primitives.pointwise import STANDARDIZE, Broadcast, IntegerPointwise, Lookup, Pointwise, Stage
+from engine.primitives.pooling import Pool, PoolRegions
 from engine.primitives.products import Convolve, Places, Scaling
+from engine.primitives.reductions import Reduce, Softmax
+from engine.primitives.selection import Gather, Suppress, TopK
+from engine.primitives.shapes import Copy
+from engine.primitives.statistics import ByteStatistics, Statistics, Window
 from engine.primitives.tallies import CountValues, Equalize, Extremes, Integrate, Rebin
-from engine.primitives.windows import Pool, PoolRegions, Slide
 
 __all__ = [
     "STANDARDIZE",

@@ -2,11 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
-
-from engine.primitives.base import Primitive, Value
-from schemas import ReductionOperation
 
 
 class Along(NamedTuple):
@@ -23,64 +19,17 @@ class Along(NamedTuple):
         return cls(math.prod(shape[:first]), math.prod(shape[first:end]), math.prod(shape[end:]))
 
 
-@dataclass(frozen=True)
-class Reduce(Primitive):
-    """Of F32, or of integers of up to 32 bits, whose results saturate."""
+class Slide(NamedTuple):
+    """Along one axis of `size` cells, output i reads cell i·stride + tap·dilation − before for each of `taps`."""
 
-    source: Value
-    target: Value
-    along: Along
-    operation: ReductionOperation
+    size: int
+    outputs: int
+    taps: int = 1
+    stride: int = 1
+    before: int = 0
+    after: int = 0
+    dilation: int = 1
 
-
-@dataclass(frozen=True)
-class Softmax(Primitive):
-    """Of F32. `beta` is not negative."""
-
-    source: Value
-    target: Value
-    along: Along
-    beta: float
-
-
-@dataclass(frozen=True)
-class TopK(Primitive):
-    """The `k` greatest stored values of each row, of up to 32 bits. NaN is the greatest of all."""
-
-    source: Value
-    greatest: Value
-    indices: Value
-    rows: int
-    length: int
-    k: int
-
-    @property
-    def scratch_bytes(self) -> int:
-        return 32 * self.k * min(self.rows, 16)
-
-
-@dataclass(frozen=True)
-class Gather(Primitive):
-    """Runs of `along.inner` bytes, by S32 indices. A negative one counts from the end; one outside gives `filler`."""
-
-    source: Value
-    indices: Value
-    target: Value
-    along: Along
-    filler: int
-
-
-@dataclass(frozen=True)
-class Suppress(Primitive):
-    """Non-maximum suppression on F32 boxes. What remains of `indices` is filled with −1."""
-
-    boxes: Value
-    scores: Value
-    indices: Value
-    classes: Value | None
-    iou_threshold: float
-    score_threshold: float
-
-    @property
-    def scratch_bytes(self) -> int:
-        return 32 * self.scores.info.size
+    @classmethod
+    def still(cls, size: int) -> "Slide":
+        return cls(size, size)

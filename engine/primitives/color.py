@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from engine.images import Plane
+from engine.numerics.images import Plane
 from engine.primitives.base import Primitive, Value, scratch_for_threads
 from schemas import Format
 from schemas.descriptors.color import ColorDescriptor

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from engine.numerics.taps import nearest_between
 from engine.primitives.base import Primitive, Value, scratch_for_threads
-from engine.taps import nearest_between
 from schemas import DataType, NonLinearFilterFunction
 from schemas.values import Array
 

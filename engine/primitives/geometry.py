@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
-from engine.images import Plane
+from engine.numerics.images import Plane
+from engine.numerics.taps import Method, Taps
 from engine.primitives.base import Primitive, Value, scratch_for_threads
-from engine.taps import Method, Taps
 from schemas import DataType, TensorInfo
 from schemas.values import Array
 

@@ -82,12 +82,3 @@ class Lookup(Primitive):
     source: Value
     table: Value
     target: Value
-
-
-@dataclass(frozen=True)
-class Cast(Primitive):
-    """Stored values to another type."""
-
-    source: Value
-    target: Value
-    wrap: bool = False

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from engine.primitives.axes import Slide
 from engine.primitives.base import Primitive, Value
-from engine.primitives.windows import Slide
 from schemas import ActivationLayerInfo, ConvolutionMethod
 from schemas.values import Array
 

@@ -1,4 +1,4 @@
-"""Pyramids, corners, optical flow and histograms of oriented gradients."""
+"""Corners, tracks and HOG."""
 
 from enum import auto
 from typing import Annotated, Self
@@ -6,23 +6,9 @@ from typing import Annotated, Self
 from pydantic import Field, StrictBool, model_validator
 
 from schemas.base import Choice, Count, IsNumber, NonNegativeReal, PositiveReal, Real, Schema
-from schemas.descriptors.filters import PhaseType, SobelSize
+from schemas.descriptors.filters import Levels, PhaseType, SobelSize
 from schemas.descriptors.shared import BorderDescriptor, Odd, Size2D
 from schemas.errors import InvalidRequestError
-
-Levels = Annotated[int, Field(ge=1, le=64), IsNumber]
-
-
-class PyramidScale(Choice):
-    HALF = auto()
-    ORB = auto()
-
-
-class GaussianPyramidDescriptor(BorderDescriptor):
-    num_levels: Levels
-    """1 to 64, the input included."""
-    scale: PyramidScale = PyramidScale.HALF
-    """A side halves at each level, or at every fourth."""
 
 
 class HarrisCornersDescriptor(BorderDescriptor):

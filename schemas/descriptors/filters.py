@@ -1,4 +1,4 @@
-"""Filters and edges of images."""
+"""Filters, gradients and edges."""
 
 from enum import auto
 from typing import Annotated, Self
@@ -14,6 +14,8 @@ _FILTER_SIZES = (3, 5, 7, 9)
 _MOST_MEDIAN_CELLS = 255  # Kernels count them in bytes.
 
 SobelSize = Annotated[int, Field(ge=3, le=7), IsNumber, Odd]
+
+Levels = Annotated[int, Field(ge=1, le=64), IsNumber]
 
 
 class ThresholdType(Choice):
@@ -170,3 +172,15 @@ class CannyEdgeDescriptor(BorderDescriptor):
                 "lower_threshold",
             )
         return self
+
+
+class PyramidScale(Choice):
+    HALF = auto()
+    ORB = auto()
+
+
+class GaussianPyramidDescriptor(BorderDescriptor):
+    num_levels: Levels
+    """1 to 64, the input included."""
+    scale: PyramidScale = PyramidScale.HALF
+    """A side halves at each level, or at every fourth."""

@@ -1,4 +1,4 @@
-"""Rearranging a tensor, and printing one."""
+"""Moving elements without changing them."""
 
 from enum import auto
 from typing import Annotated
@@ -14,6 +14,9 @@ _PER_AXIS = Field(max_length=MAX_RANK)
 # ONNX and TensorFlow write "to the end" as the greatest 64-bit integer.
 _Indices = Annotated[tuple[Annotated[int, Field(ge=-(2**63), lt=2**63), IsNumber], ...], _PER_AXIS]
 _Delimiter = Annotated[StrictStr, Field(max_length=64)]
+
+BlockShape = Annotated[tuple[PositiveCount, ...], Field(min_length=1, max_length=2)]
+Margins = Annotated[tuple[tuple[Count, Count], ...], Field(min_length=1, max_length=2)]
 
 
 class PermuteDescriptor(Schema):
@@ -88,9 +91,22 @@ class IOFormatInfo(Schema):
     """Follows every row, and once more every 2-D slice."""
 
 
-class GatherDescriptor(Schema):
-    axis: Axis = 0
-
-
 class BroadcastToDescriptor(Schema):
     shape: Shape
+
+
+class BlockDescriptor(Schema):
+    block_shape: BlockShape = (1, 1)
+    """[height, width], or one length at rank 3."""
+    data_layout: DataLayout = DataLayout.NCHW
+    """The layout of an input that states none."""
+
+
+class BatchToSpaceNdDescriptor(BlockDescriptor):
+    crops: Margins = ((0, 0), (0, 0))
+    """[[top, bottom], [left, right]] to take off the result, or one pair at rank 3."""
+
+
+class SpaceToBatchNdDescriptor(BlockDescriptor):
+    pad_list: Margins = ((0, 0), (0, 0))
+    """[[top, bottom], [left, right]] of real zeros to add first, or one pair at rank 3."""

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 
 from schemas.errors import quote
 from schemas.tensor_info import MAX_RANK
-from service.errors import UnreadableBodyError, UnsupportedMediaError
+from service.core.errors import UnreadableBodyError, UnsupportedMediaError
 from service.wire import _json_numbers
 
 PICTURES = "a JPEG, PNG, WebP or BMP"

@@ -9,10 +9,10 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Raw
 
-from engine.operator import Operator
+from engine.program.operator import Operator
 from schemas import InvalidRequestError, OpserveError
 from schemas.errors import shorten
-from service.errors import UnreadableBodyError
+from service.core.errors import UnreadableBodyError
 from service.wire.body import Body
 
 T = TypeVar("T")

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from schemas.errors import shorten
-from service.errors import UnreadableBodyError
+from service.core.errors import UnreadableBodyError
 from service.wire.body import Body
 
 FORM = "multipart/"

@@ -10,15 +10,15 @@ import numpy as np
 import pybase64
 from msgspec import Raw
 
-from engine.cache import Cache
-from engine.memory import allocate
+from engine.backends.memory import allocate
+from engine.runtime.cache import Cache
 from schemas import DataType, InvalidRequestError, OpserveError, Tensor, TensorInfo
 from schemas.base import Schema
 from schemas.options import Encoding
 from schemas.tensor import storage_for
 from schemas.values import misfit
-from service.errors import UnreadableBodyError
-from service.settings import Settings
+from service.core.errors import UnreadableBodyError
+from service.core.settings import Settings
 from service.wire import _json_numbers
 from service.wire.body import Body
 from service.wire.envelope import NULL, TensorJson, decode

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from schemas import DataType, Tensor, TensorInfo
-from service.errors import UnreadableBodyError
+from service.core.errors import UnreadableBodyError
 from service.wire.request import Input
 
 _LONGEST_HEADER = 4096

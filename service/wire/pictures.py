@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 from PIL import BmpImagePlugin, ExifTags, Image, ImageFile, JpegImagePlugin, PngImagePlugin, WebPImagePlugin
 
-from engine.memory import allocate
+from engine.backends.memory import allocate
 from schemas import DataLayout, Format, InvalidRequestError, OpserveError, Tensor, TensorInfo, UnsupportedError
 from schemas.errors import one_of, quote
 from schemas.image import INTERLEAVED, stored_type
 from schemas.values import Array
-from service.errors import TooLargeError, UnreadableBodyError, UnsupportedMediaError
-from service.settings import Settings
+from service.core.errors import TooLargeError, UnreadableBodyError, UnsupportedMediaError
+from service.core.settings import Settings
 from service.wire.jpeg import END, FILLED_END, walk_jpeg
 from service.wire.pieces import file_of
 from service.wire.png import walk_png

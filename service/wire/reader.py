@@ -6,13 +6,13 @@ from typing import Any
 import msgspec
 
 from engine import Model
-from engine.operator import Operator
-from engine.plan import as_tensor
+from engine.program.operator import Operator
+from engine.runtime.plan import as_tensor
 from schemas import Format, Graph, InputSpec, InvalidRequestError, KeyPoint, OpserveError, Tensor
 from schemas.errors import quote, shorten
 from schemas.records import Record, record_type
-from service.errors import UnsupportedMediaError
-from service.settings import Settings
+from service.core.errors import UnsupportedMediaError
+from service.core.settings import Settings
 from service.wire import envelope, query
 from service.wire.body import Body
 from service.wire.inline import InlineReader

@@ -8,8 +8,8 @@ import pytest
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
-from engine.registry import OPERATORS
-from service.errors import InternalError
+from engine.operators.registry import OPERATORS
+from service.core.errors import InternalError
 from tests.service.running import running, save_doubler
 
 MONITORING = Path(__file__).parents[2] / "deploy/monitoring"

@@ -7,12 +7,12 @@ import pytest
 
 import engine
 from engine import Engine, Plan
-from engine.cache import Cache
-from engine.cpu.backend import CpuBackend
-from engine.cpu.cores import usable_cores
-from engine.program import Program
-from engine.reference import ReferenceBackend
-from engine.registry import OPERATORS
+from engine.backends.cpu.backend import CpuBackend
+from engine.backends.cpu.cores import usable_cores
+from engine.backends.reference import ReferenceBackend
+from engine.operators.registry import OPERATORS
+from engine.program.program import Program
+from engine.runtime.cache import Cache
 from schemas import (
     InstanceNormalizationDescriptor,
     InvalidRequestError,
@@ -21,7 +21,7 @@ from schemas import (
     UnknownOperatorError,
     UnsupportedError,
 )
-from service.bench import random_inputs
+from service.cli.bench import random_inputs
 
 ENGINE = Engine("cpu", threads=2)
 X = np.random.default_rng(0).standard_normal((2, 8, 96, 96)).astype(np.float32)

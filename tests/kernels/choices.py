@@ -15,8 +15,8 @@ from schemas import DataLayout, DataType, InvalidRequestError, Tensor, TensorInf
 from schemas.base import Schema
 from schemas.data_type import AFFINE, FIXED_POINT, FLOATS, SYMMETRIC
 from schemas.image import CHANNEL_NAMES, INTERLEAVED, image_shape
+from tests.kernels.strategies.pictures import even_for
 from tests.kernels.strategies.tensors import padded
-from tests.kernels.strategies.vision import even_for
 
 
 def descriptor_choices(schema, path="descriptor"):

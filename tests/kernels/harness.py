@@ -6,9 +6,9 @@ from functools import cache
 import numpy as np
 
 from engine import Engine
-from engine.affine import Affine
-from engine.cpu.backend import instruction_sets
-from engine.operators.results import exact_values
+from engine.backends.cpu.backend import instruction_sets
+from engine.numerics.affine import Affine
+from engine.operators.common.results import exact_values
 from schemas import Records, Tensor
 from schemas.data_type import QUANTIZED
 from tests.kernels.rounding import RECORD_ERROR, REFERENCE, ROUNDING_ERROR, SAME_EVERYWHERE, period

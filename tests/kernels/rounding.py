@@ -7,10 +7,10 @@ listed, or whose function returns None, must give the reference's bytes.
 import numpy as np
 
 from engine import Engine
-from engine.operators.activation import activated
-from engine.operators.products import sum_scales
-from engine.operators.quantization import real_values
-from engine.operators.results import exact_values
+from engine.operators.common.quantization import real_values
+from engine.operators.common.results import exact_values
+from engine.operators.nn.pointwise.activation import activated
+from engine.operators.nn.products.operands import sum_scales
 from schemas import ActivationLayerInfo, DataLayout, Tensor
 from schemas.data_type import FLOATS, QUANTIZED, REAL
 from schemas.image import RGB, YUV

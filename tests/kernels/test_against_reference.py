@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from engine.registry import OPERATORS
+from engine.operators.registry import OPERATORS
 from tests.kernels.harness import check
 from tests.kernels.strategies import REQUESTS
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from engine.registry import OPERATORS
+from engine.operators.registry import OPERATORS
 from schemas import DataType, Format
 from schemas.descriptors.color import CONVERTIBLE
 from tests.kernels.harness import check

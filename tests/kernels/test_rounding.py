@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from engine.reciprocal import split_reciprocals
+from engine.numerics.reciprocal import split_reciprocals
 from schemas import RoundingPolicy, Tensor
 from tests.kernels.harness import check
 

@@ -7,7 +7,7 @@ import pytest
 from engine import Engine
 from schemas import InvalidRequestError, OpserveError, Tensor, UnsupportedError
 from tests.kernels.harness import engine_for
-from tests.kernels.strategies.vision import waves
+from tests.kernels.strategies.pictures import waves
 from tests.models.making import Onnx, noise
 
 

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from engine import Engine
-from service.jobs import Jobs
-from service.models import Models
-from service.settings import Settings
+from service.core.jobs import Jobs
+from service.core.models import Models
+from service.core.settings import Settings
 from service.wire.body import Body
 from tests.models.test_graphs import graph, node
 

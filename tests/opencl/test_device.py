@@ -8,9 +8,9 @@ import pyopencl as cl
 import pytest
 
 from engine import Engine, Plan
-from engine.opencl.buffers import Memory
-from engine.opencl.programs import Programs
-from engine.reference import ReferenceBackend
+from engine.backends.opencl.buffers import Memory
+from engine.backends.opencl.programs import Programs
+from engine.backends.reference import ReferenceBackend
 from schemas import BackendUnavailableError, Tensor, UnsupportedError
 from tests.engine.test_engine import X, chain
 from tests.kernels import harness

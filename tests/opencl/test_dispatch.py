@@ -8,12 +8,13 @@ import numpy as np
 import pyopencl as cl
 import pytest
 
-from engine import Engine, dispatch
-from engine.opencl import backend, discovery
-from engine.registry import OPERATORS
+from engine import Engine
+from engine.backends.opencl import backend, discovery
+from engine.operators.registry import OPERATORS
+from engine.runtime import auto as dispatch
 from schemas import BackendUnavailableError
-from service.jobs import Account, Jobs
-from service.settings import Settings
+from service.core.jobs import Account, Jobs
+from service.core.settings import Settings
 from service.wire.body import Body
 from tests.models.test_graphs import graph, node
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from service import bodies
-from service.cli import app
+from service.cli.app import app
+from service.http import bodies
 
 OTHERS_REQUEST = b'{"inputs": {"input": {"data_type": "U8", "data": [231]}}}'
 

@@ -4,8 +4,8 @@ import os
 import time
 from pathlib import Path
 
-from engine import reference
-from service.cli import app
+from engine.backends import reference
+from service.cli.app import app
 
 interpret = reference.interpret
 stall = Path(os.environ["STALL"])

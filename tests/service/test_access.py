@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 import trustme
 
-from engine.registry import OPERATORS
+from engine.operators.registry import OPERATORS
 from opserve_client import AccessError, Client
-from service.gate import Gate
-from service.server import exposure_warning
-from service.settings import Settings
+from service.core.settings import Settings
+from service.http.gate import Gate
+from service.http.server import exposure_warning
 from tests.service.running import assert_refused, running
 
 ROUTE, EXAMPLE = "/v1/ops/mean_stddev", OPERATORS["mean_stddev"].example

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from engine.registry import OPERATORS
+from engine.operators.registry import OPERATORS
 from tests.photos import photo
 from tests.service.running import OPSERVE
 

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from engine.operators.convolution import Convolution
-from engine.operators.vision.preprocess import Preprocess
-from service.compare import print_comparison
-from service.settings import Settings
+from engine.operators.nn.products.convolution import Convolution
+from engine.operators.vision.geometry.preprocess import Preprocess
+from service.cli.compare import print_comparison
+from service.core.settings import Settings
 from tests.models.test_graphs import graph, node
 
 RNG = np.random.default_rng(0)

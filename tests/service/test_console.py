@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
-from engine.registry import OPERATORS
+from engine.operators.registry import OPERATORS
 from tests.conformance import stored_values
 from tests.models import zoo
 from tests.models.making import Onnx

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 from engine import Engine
-from engine.memory import give_back
-from engine.operator import CANDIDATE_BYTES
-from engine.reference import ReferenceBackend
+from engine.backends.memory import give_back
+from engine.backends.reference import ReferenceBackend
+from engine.program.operator import CANDIDATE_BYTES
 from opserve_client import Client, TooLargeError
 from schemas import Tensor, TensorInfo
 from tests.service.running import assert_refused

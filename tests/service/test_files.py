@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from service.errors import UnreadableBodyError
-from service.settings import Settings
+from service.core.errors import UnreadableBodyError
+from service.core.settings import Settings
 from service.wire.pictures import read_picture
 from tests.photos import photo
 from tests.service.running import assert_refused

@@ -14,14 +14,14 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 from PIL import Image
 
-from engine.registry import OPERATORS
+from engine.operators.registry import OPERATORS
 from schemas import DataType, OpserveError
 from schemas.values import stored_as
-from service.bodies import _inflated
-from service.errors import MalformedRequestError, Problem, UnreadableBodyError
-from service.head import Head, head_length
-from service.jobs import Account, Jobs
-from service.settings import Settings
+from service.core.errors import MalformedRequestError, Problem, UnreadableBodyError
+from service.core.jobs import Account, Jobs
+from service.core.settings import Settings
+from service.http.bodies import _inflated
+from service.http.head import Head, head_length
 from service.wire import _json_numbers
 from service.wire.body import Body
 from service.wire.form import body_of_form

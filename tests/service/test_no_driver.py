@@ -1,6 +1,6 @@
 import os
 
-from engine.registry import OPERATORS
+from engine.operators.registry import OPERATORS
 from tests.service.running import assert_refused, eventually, running
 from tests.service.test_cli import opserve
 

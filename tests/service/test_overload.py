@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from engine.registry import OPERATORS
+from engine.operators.registry import OPERATORS
 from tests.service.running import STALLABLE, assert_refused, eventually, framed, head, raw_request, read_reply, running
 
 ROUTE = "/v1/ops/mean_stddev"

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from service.pools import BodyPool, Share
+from service.core.pools import BodyPool, Share
 from tests.service.running import assert_refused, eventually, framed, head, raw_request, read_reply, running
 
 MIB = 1 << 20

@@ -5,7 +5,7 @@ import asyncio
 import httpx
 import pytest
 
-from engine.registry import OPERATORS
+from engine.operators.registry import OPERATORS
 from service.app import create_app
 from tests.service.running import assert_refused, eventually
 

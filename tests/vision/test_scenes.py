@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 import pytest
 
-from engine.operators.vision.corners import thinned
+from engine.operators.vision.features.corners import thinned
 from schemas import Tensor
 
 

@@ -4,13 +4,13 @@ Most rules keep every bit. Those that round differently leave alone the floats f
 `Rewriter.may_round` tells them. The exception is a product of dequantized bytes, which is always summed in integers.
 """
 
-from engine.graph.glue import RETAG
 from engine.graph.passes.fusion import chain_pointwise, fuse_into_products, fuse_padding
 from engine.graph.passes.integers import delay_dequantizing, give_integers, tabulate, take_integers
 from engine.graph.passes.layout import ChannelsLast
 from engine.graph.passes.rewriting import Rule, rewritten
 from engine.graph.passes.simplify import find_activations, simplify_moves
-from engine.program import Program
+from engine.operators.internal.retag import RETAG
+from engine.program.program import Program
 
 
 def rules() -> list[Rule]:

@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from engine.graph.glue import CHAIN
 from engine.graph.passes.rewriting import Rewriter
 from engine.graph.passes.simplify import is_f32
-from engine.operators.checks import channel_axis
-from engine.operators.sliding import to_nhwc
+from engine.operators.common.checks import channel_axis
+from engine.operators.common.sliding import to_nhwc
+from engine.operators.internal.chain import CHAIN
 from engine.primitives import Value
 from engine.primitives.pointwise import MOST_OPERANDS
-from engine.program import Node
+from engine.program.program import Node
 from schemas import ActivationLayerInfo, DataType
 from schemas.data_type import AFFINE
 from schemas.values import Array

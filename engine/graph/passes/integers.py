@@ -6,15 +6,15 @@ from itertools import islice
 
 import numpy as np
 
-from engine.affine import Affine
-from engine.graph.glue import LOOKUP
 from engine.graph.passes.rewriting import PRODUCTS, Rewriter
 from engine.graph.passes.simplify import is_f32, number_in
-from engine.operators.checks import channel_axis
-from engine.operators.products import are_bytes, sum_scales
-from engine.operators.results import rearranged, stored_alike
+from engine.numerics.affine import Affine
+from engine.operators.common.checks import channel_axis
+from engine.operators.common.results import rearranged, stored_alike
+from engine.operators.internal.lookup import LOOKUP
+from engine.operators.nn.products.operands import are_bytes, sum_scales
 from engine.primitives import Value
-from engine.program import Node, nodes_for
+from engine.program.program import Node, nodes_for
 from schemas import DataType, Tensor
 from schemas.data_type import AFFINE
 from schemas.values import Array

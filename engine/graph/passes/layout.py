@@ -4,9 +4,9 @@ from typing import Any
 
 from engine.graph.passes.rewriting import Rewriter
 from engine.graph.passes.simplify import order_of
-from engine.operators.checks import axis_of
+from engine.operators.common.checks import axis_of
 from engine.primitives import Value
-from engine.program import Node
+from engine.program.program import Node
 from schemas import DataLayout
 
 _LAST, _FIRST = (0, 2, 3, 1), (0, 3, 1, 2)

@@ -7,7 +7,7 @@ from typing import Any
 
 from engine.graph.builder import Builder
 from engine.primitives import Value
-from engine.program import Node, Program
+from engine.program.program import Node, Program
 from schemas import OpserveError
 from schemas.data_type import FLOATS
 

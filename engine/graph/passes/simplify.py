@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from engine.graph.passes.rewriting import Rewriter
-from engine.operators.checks import axis_of
+from engine.operators.common.checks import axis_of
 from engine.primitives import Value
-from engine.program import Node
+from engine.program.program import Node
 from schemas import DataType
 
 

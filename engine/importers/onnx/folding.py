@@ -10,7 +10,7 @@ import numpy as np
 from engine.graph.builder import Builder
 from engine.importers import shared
 from engine.importers.converters import Converters
-from engine.operators.checks import broadcast_shape
+from engine.operators.common.checks import broadcast_shape
 from engine.primitives import Value
 from schemas import DataType, InvalidRequestError, TensorInfo, UnsupportedError
 from schemas.values import Array

@@ -16,8 +16,8 @@ from engine.importers.files import Loader, ModelFile
 from engine.importers.onnx import arithmetic, converts, layers, quantized, resizing, selection, shapes  # noqa: F401
 from engine.importers.onnx.folding import FOLDED
 from engine.importers.onnx.messages import attribute_of, external_place, info_of, parsed, place_of, type_of, values_of
-from engine.operator import Values
 from engine.primitives import Value
+from engine.program.operator import Values
 from schemas import InputSpec, InvalidRequestError, OpserveError, Tensor, UnsupportedError
 from schemas.errors import quote, shorten
 

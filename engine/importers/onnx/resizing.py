@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from engine.graph.builder import Builder
-from engine.graph.glue import RESAMPLE
 from engine.importers import shared
 from engine.importers.onnx import converts
+from engine.operators.internal.resample import RESAMPLE
 from engine.primitives import Value
 from schemas import DataType, InvalidRequestError, UnsupportedError
 from schemas.values import Array

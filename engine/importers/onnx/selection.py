@@ -5,9 +5,9 @@ from itertools import product
 import numpy as np
 
 from engine.graph.builder import Builder
-from engine.graph.glue import KEEP_ROWS
 from engine.importers import shared
 from engine.importers.onnx import converts
+from engine.operators.internal.keep_rows import KEEP_ROWS
 from engine.primitives import Value
 from schemas import DataType, InvalidRequestError, UnsupportedError
 from schemas.data_type import FLOATS, INTEGERS

@@ -10,7 +10,7 @@ from engine.graph.builder import Builder
 from engine.importers import shared
 from engine.importers.converters import ANY_NUMBER
 from engine.importers.onnx import converts
-from engine.operators.checks import broadcast_shape
+from engine.operators.common.checks import broadcast_shape
 from engine.primitives import Value
 from schemas import DataType, InvalidRequestError, UnsupportedError
 

@@ -10,7 +10,7 @@ from tflite import ActivationFunctionType, TensorType
 from engine.graph.builder import Builder
 from engine.importers import shared
 from engine.importers.tflite import converts
-from engine.operators.checks import broadcast_shape
+from engine.operators.common.checks import broadcast_shape
 from engine.primitives import Value
 from schemas import DataType
 from schemas.data_type import FLOATS

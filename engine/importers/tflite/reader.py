@@ -14,8 +14,8 @@ from engine.importers.tflite import arithmetic, converts, detection, layers, ten
 from engine.importers.tflite.flatbuffer import DamageError
 from engine.importers.tflite.quantization import Coding, codings
 from engine.importers.tflite.schema import FileOperator, FileTensor, main_graph, type_name
-from engine.operator import Values
 from engine.primitives import Value
+from engine.program.operator import Values
 from schemas import InputSpec, InvalidRequestError, OpserveError, Tensor, TensorInfo
 from schemas.errors import quote, shorten
 

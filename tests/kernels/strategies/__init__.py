@@ -1,7 +1,37 @@
 """Random valid requests for each operator, as (inputs, descriptor)."""
 
-from tests.kernels.strategies import arithmetic, core, products, shapes, vision, windows
-
-REQUESTS = (
-    core.REQUESTS | arithmetic.REQUESTS | products.REQUESTS | shapes.REQUESTS | windows.REQUESTS | vision.REQUESTS
+from tests.kernels.strategies import (
+    color,
+    conversion,
+    features,
+    filters,
+    geometry,
+    normalization,
+    pointwise,
+    pooling,
+    products,
+    reductions,
+    selection,
+    shapes,
+    statistics,
+    tallies,
 )
+
+REQUESTS = {}
+for family in (
+    color,
+    conversion,
+    features,
+    filters,
+    geometry,
+    normalization,
+    pointwise,
+    pooling,
+    products,
+    reductions,
+    selection,
+    shapes,
+    statistics,
+    tallies,
+):
+    REQUESTS |= family.REQUESTS

@@ -3,8 +3,8 @@ from hypothesis import strategies as st
 
 from schemas import DataType, Tensor
 from schemas.data_type import FLOATS
+from tests.kernels.strategies.fields import widths
 from tests.kernels.strategies.tensors import generators, layouts, map_shape, moderate, outputs, small
-from tests.kernels.strategies.windows import widths
 
 BYTES = [DataType.QASYMM8, DataType.QASYMM8_SIGNED, DataType.QSYMM8, DataType.QS8]
 counts = small | st.sampled_from([7, 8, 15, 16, 17, 32, 33, 48, 64, 70, 130])

@@ -6,7 +6,6 @@ from hypothesis import strategies as st
 from schemas import DataType, PaddingMode, PrecisionType, PrintRegion
 from schemas.data_type import REAL
 from tests.kernels.strategies.tensors import (
-    generators,
     images,
     layouts,
     lengths,
@@ -18,6 +17,24 @@ from tests.kernels.strategies.tensors import (
 )
 
 ALL = list(DataType)
+
+
+@st.composite
+def block_requests(draw, to_space):
+    block = draw(st.lists(st.integers(1, 5), min_size=1, max_size=2))
+    blocks = [*(draw(small) for _ in block[1:]), draw(lengths.filter(lambda n: n < 140))]
+    margins = []
+    for full in np.multiply(block, blocks).tolist():
+        before = draw(st.just(0) | st.integers(0, min(7, full - 1)))
+        margins.append([before, draw(st.just(0) | st.integers(0, min(7, full - 1 - before)))])
+    spatial = blocks if to_space else [b * n - sum(m) for b, n, m in zip(block, blocks, margins, strict=True)]
+    items = draw(st.integers(1, 2)) * (math.prod(block) if to_space else 1)
+    layout, channels = draw(layouts), draw(small | st.sampled_from([8, 17, 33, 70]))
+    shape, axis = ((items, *spatial, channels), -1) if layout == "NHWC" else ((items, channels, *spatial), 1)
+    in_descriptor = draw(st.booleans())
+    x = draw(tensors(list(DataType), shape, [axis], layout="UNKNOWN" if in_descriptor else layout))
+    descriptor = {"block_shape": block, "crops" if to_space else "pad_list": margins}
+    return {"input": x}, descriptor | ({"data_layout": layout} if in_descriptor else {})
 
 
 @st.composite
@@ -82,16 +99,6 @@ def format_tensor(draw):
 
 
 @st.composite
-def gather(draw):
-    x = draw(tensors(ALL, draw(shapes([1, 2, 3])), []))
-    axis = draw(st.integers(-len(x.shape), len(x.shape) - 1))
-    shape, reach = draw(st.sampled_from([(), (0,), (7,), (2, 3)])), x.shape[axis] + 2
-    indices = np.array(draw(generators).integers(-reach, reach, shape), draw(st.sampled_from([np.int32, np.int64])))
-    indices.flat[:1] = draw(st.sampled_from([0, -1, np.iinfo(indices.dtype).min]))
-    return {"input": x, "indices": indices}, {"axis": axis}
-
-
-@st.composite
 def broadcast_to(draw):
     shape = draw(shapes([0, 1, 2, 3]))
     own = tuple(draw(st.sampled_from([1, size])) for size in shape[draw(st.integers(0, 1)) :])
@@ -99,7 +106,8 @@ def broadcast_to(draw):
 
 
 REQUESTS = {
-    "gather": gather(),
+    "batch_to_space_nd": block_requests(to_space=True),
+    "space_to_batch_nd": block_requests(to_space=False),
     "broadcast_to": broadcast_to(),
     "permute": permute(),
     "reshape": reshape(),

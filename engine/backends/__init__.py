@@ -1,0 +1,1 @@
+"""What runs a program: NumPy, the CPU kernels, or an OpenCL device."""

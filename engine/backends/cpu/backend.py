@@ -1,0 +1,89 @@
+import itertools
+import os
+from pathlib import Path
+
+from engine import _native
+from engine.backends.backend import BackendStatus, Executable
+from engine.backends.cpu.calls import record
+from engine.backends.cpu.cores import usable_cores
+from engine.backends.cpu.recording import Call, Recording
+from engine.backends.memory import allocator
+from engine.primitives.schedule import Schedule
+from engine.program.program import Program
+from schemas import InvalidRequestError
+from schemas.errors import one_of, quote
+from schemas.options import BackendName
+from schemas.values import Array
+
+_CACHE_LINE = 64
+_MOST_THREADS = 1024
+
+
+def instruction_sets() -> list[str]:
+    """Those that this CPU can run, slowest first."""
+    return [isa for isa, supported in _native.instruction_sets() if supported]
+
+
+class CpuBackend:
+    name = BackendName.CPU
+
+    def __init__(self, threads: int | None, isa: str | None) -> None:
+        if threads is not None and not 1 <= threads <= _MOST_THREADS:
+            raise InvalidRequestError(f"expected 1 to {_MOST_THREADS}, got {threads}", "threads")
+        self.threads = threads or usable_cores()
+        self.device = _best_instruction_set(isa or os.environ.get("OPSERVE_ISA"))
+        self._library = _native.KernelLibrary(str(Path(_native.__file__).parent), self.device)
+        self._pool = _native.ThreadPool(self.threads)
+
+    def status(self) -> BackendStatus:
+        details = {"threads": self.threads, "features": _native.cpu_features(), "instruction_sets": instruction_sets()}
+        return BackendStatus(self.name, self.device, details=details)
+
+    def copy(self, target: Array, source: Array) -> None:
+        """Copies bytes with all threads."""
+        self._pool.copy(target, source, source.nbytes)
+
+    def compile(self, program: Program) -> Executable:
+        primitives = program.lower()
+        recording = Recording(self._library, primitives)
+        for step in primitives.steps:
+            with recording.schedule.deriving(all(map(primitives.is_fixed, step.values))):
+                record(step, recording)
+        recording.schedule.prepare(lambda schedule: _NativePlan(schedule, self._library, self._pool)([]))
+        return _NativePlan(recording.schedule, self._library, self._pool)
+
+
+class _NativePlan:
+    """The memories of a run are the inputs, the outputs, the constants, and one arena for all temporaries."""
+
+    def __init__(self, schedule: Schedule, library: _native.KernelLibrary, pool: _native.ThreadPool) -> None:
+        lasting = [*schedule.inputs, *schedule.outputs, *schedule.constants]
+        slots, slot_sizes = schedule.share_temporaries()
+        offsets = list(itertools.accumulate((size + -size % _CACHE_LINE for size in slot_sizes), initial=0))
+        places = {value: (index, 0) for index, value in enumerate(lasting)}
+        places |= {value: (len(lasting), offsets[slot]) for value, slot in slots.items()}
+
+        self._plan = _native.Plan()
+        for call in schedule.steps:
+            assert isinstance(call, Call)
+            starts = zip(call.buffers, itertools.chain(call.offsets, itertools.repeat(0)), strict=False)
+            buffers = [(places[value][0], places[value][1] + start) for value, start in starts]
+            self._plan.append(library, call.kernel, buffers, call.arguments)
+        self._pool = pool
+        self._outputs = [allocator(value.info.shape, value.info.data_type.dtype) for value in schedule.outputs]
+        self._arena = allocator((offsets[-1],)) if offsets[-1] else bytes
+        self._constants = list(schedule.constants.values())
+        self._sizes = [*(value.info.nbytes for value in lasting), offsets[-1]]
+
+    def __call__(self, inputs: list[Array]) -> list[Array]:
+        outputs = [allocate() for allocate in self._outputs]
+        self._plan.run(self._pool, [*inputs, *outputs, *self._constants, self._arena()], self._sizes)
+        return outputs
+
+
+def _best_instruction_set(cap: str | None) -> str:
+    built = [isa for isa, _ in _native.instruction_sets()]
+    if cap and cap.lower() not in built:
+        raise InvalidRequestError(f"expected {one_of(built)}, got {quote(cap)}", "isa")
+    allowed = built[: built.index(cap.lower()) + 1] if cap else built
+    return [isa for isa in instruction_sets() if isa in allowed][-1]

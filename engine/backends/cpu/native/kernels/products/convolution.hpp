@@ -1,0 +1,89 @@
+// The sizes of a convolution, as engine/primitives/products.py describes them, and how it is cut into tasks.
+#pragma once
+
+#include <cmath>
+
+#include "kernels/common/slide.hpp"
+
+namespace opserve {
+
+// How many kernels' sums are finished together: enough to fill a vector with 8-bit results.
+constexpr ptrdiff_t kStrip = 64;
+constexpr ptrdiff_t kStripBytes = 4 * kStrip;  // Of their 32-bit sums.
+
+// In bytes.
+struct Places {
+  ptrdiff_t start, item, row, column, channel;
+
+  static Places of(const Arguments& arguments, const std::string& name) {
+    const auto& n = arguments.integers(name);
+    return {n.at(0), n.at(1), n.at(2), n.at(3), n.at(4)};
+  }
+
+  ptrdiff_t at(ptrdiff_t i, ptrdiff_t y, ptrdiff_t x, ptrdiff_t c) const {
+    return start + i * item + y * row + x * column + c * channel;
+  }
+};
+
+// A step's buffers are the source, the packed weights, the target, and the bias if there is one.
+struct Convolution {
+  explicit Convolution(const Arguments& arguments)
+      : items(arguments.integer("items")),
+        groups(arguments.integer("groups")),
+        channels(arguments.integer("channels")),
+        kernels(arguments.integer("kernels")),
+        rows(Slide::of(arguments, "rows")),
+        columns(Slide::of(arguments, "columns")),
+        source(Places::of(arguments, "source")),
+        weights(Places::of(arguments, "weights")),
+        target(Places::of(arguments, "target")),
+        weights_per_item(arguments.integer("weights_per_item")),
+        has_bias(arguments.integer("has_bias")) {}
+
+  ptrdiff_t taps() const { return rows.taps * columns.taps; }
+
+  // Copies the bias of `count` kernels to a strip, and clears the rest of it.
+  template <class Sum>
+  void read_bias(void* const* buffers, ptrdiff_t kernel, ptrdiff_t count, Sum* strip) const {
+    std::fill_n(strip, kStrip, Sum{});
+    if (has_bias) std::memcpy(strip, static_cast<const char*>(buffers[3]) + 4 * kernel, 4 * count);
+  }
+
+  ptrdiff_t items, groups, channels, kernels;
+  Slide rows, columns;
+  Places source, weights, target;
+  ptrdiff_t weights_per_item;
+  bool has_bias;
+};
+
+struct Span {
+  ptrdiff_t first, count;
+};
+
+// `total` things in `parts` spans of about one size, a multiple of `unit`.
+struct Cut {
+  Cut() = default;
+  Cut(ptrdiff_t total, ptrdiff_t most, ptrdiff_t unit = 1)
+      : total(total),
+        size(std::min<ptrdiff_t>(total, round_up(divide_up(total, divide_up(total, std::max(most, unit))), unit))),
+        parts(divide_up(total, size)) {}
+
+  // Takes this cut's digit off a task's number.
+  Span take(size_t& task) const {
+    const ptrdiff_t first = task % parts * size;
+    task /= parts;
+    return {first, std::min(size, total - first)};
+  }
+
+  ptrdiff_t total = 1, size = 1, parts = 1;
+};
+
+// Hands out aligned pieces of a thread's scratch memory, as offsets.
+struct Room {
+  size_t bytes = 0;
+
+  // The offset of a new piece. Vectors may run four cache lines past its end.
+  size_t take(size_t count) { return std::exchange(bytes, bytes + round_up(count, kCacheLine) + 4 * kCacheLine); }
+};
+
+}  // namespace opserve

@@ -1,0 +1,144 @@
+// The greatest values of each row, and the best boxes that do not overlap.
+#include "kernels/common/kernel.hpp"
+#include "kernels/common/ranked.hpp"
+
+namespace opserve {
+namespace {
+
+// Integers in the order of the stored values, which come zero- or sign-extended. NaN is the greatest, and −0 is 0.
+template <class T, class Integers>
+OPSERVE_INLINE Integers ordinal(Integers bits) {
+  if constexpr (std::is_integral_v<T>) {
+    return std::is_same_v<T, uint32_t> ? bits ^ INT32_MIN : bits;
+  } else {
+    const Integers size = bits & (sizeof(T) == 2 ? 0x7FFF : INT32_MAX);
+    return size > (sizeof(T) == 2 ? 0x7C00 : 0x7F800000) ? Integers{} + INT32_MAX : bits < 0 ? -size : size;
+  }
+}
+
+// Buffers: source, values, indices.
+template <class T>
+class TopK final : public Step {
+ public:
+  explicit TopK(const Arguments& arguments)
+      : rows_(arguments.size("rows")),
+        length_(arguments.size("length")),
+        k_(arguments.size("k")),
+        room_(std::min(length_, 2 * k_ + 8)) {}
+
+  void run(void* const* buffers, Workers& workers) const override {
+    const size_t grain = divide_up(kTaskBytes / 16, length_);
+    const size_t scratch_bytes = (room_ + kLanes) * sizeof(int64_t);
+    workers.for_ranges_with_scratch(rows_, grain, scratch_bytes, [&](size_t begin, size_t end, char* scratch) {
+      for (size_t row = begin; row < end; ++row) {
+        const Bits* in = static_cast<const Bits*>(buffers[0]) + row * length_;
+        int64_t* best = reinterpret_cast<int64_t*>(scratch);
+        select(in, best);
+        for (size_t i = 0; i < k_; ++i) {
+          store(static_cast<Bits*>(buffers[1]) + row * k_ + i, load<Bits>(in + index_of(best[i])));
+          store(static_cast<int32_t*>(buffers[2]) + row * k_ + i, index_of(best[i]));
+        }
+      }
+    });
+  }
+
+ private:
+  using Bits = std::conditional_t<std::is_integral_v<T>, T, std::conditional_t<sizeof(T) == 2, int16_t, int32_t>>;
+
+  // Candidates gather until the room is full. The k-th of them is then the bar, which most vectors fail at once.
+  void select(const Bits* in, int64_t* best) const {
+    size_t count = 0, at = 0;
+    for (; at < room_; ++at) best[count++] = ranked(ordinal<T, int32_t>(load<Bits>(in + at)), at);
+    while (at < length_) {
+      std::nth_element(best, best + k_ - 1, best + count, std::greater());
+      const int32_t bar = best[k_ - 1] >> 31;
+      for (count = k_; at < length_ && count < room_;) {
+        for (; at + kLanes < length_; at += kLanes) {
+          if (any(ordinal<T>(__builtin_convertvector(load<Vec<Bits, kLanes>>(in + at), I32)) > bar)) break;
+        }
+        for (const size_t end = std::min(length_, at + kLanes); at < end; ++at) {
+          const int32_t value = ordinal<T, int32_t>(load<Bits>(in + at));
+          best[count] = ranked(value, at);
+          count += value > bar;
+        }
+      }
+    }
+    std::nth_element(best, best + k_ - 1, best + count, std::greater());
+    std::sort(best, best + k_, std::greater());
+  }
+
+  size_t rows_, length_, k_, room_;
+};
+
+const Kernel kTopK("top_k", [](const Arguments& arguments) {
+  return with_type<uint8_t, int8_t, uint16_t, int16_t, uint32_t, int32_t, Half, float>(
+      arguments.text("dtype"), [&](auto element) { return make_step<TopK<decltype(element)>>(arguments); });
+});
+
+// Buffers: boxes, scores, indices, and the classes if there are any.
+class Suppress final : public Step {
+ public:
+  explicit Suppress(const Arguments& arguments)
+      : count_(arguments.size("count")),
+        most_(arguments.size("most")),
+        has_classes_(arguments.size("has_classes")),
+        iou_threshold_(arguments.real("iou_threshold")),
+        score_threshold_(arguments.real("score_threshold")) {}
+
+  void run(void* const* buffers, Workers&) const override {
+    std::vector<int64_t> waiting;
+    for (size_t i = 0; i < count_; ++i) {
+      const float score = load<float>(static_cast<const float*>(buffers[1]) + i);
+      if (score >= score_threshold_) waiting.push_back(ranked(ordinal<float>(bits_as<int32_t>(score)), i));
+    }
+    std::make_heap(waiting.begin(), waiting.end());  // Often only the first few are needed in order.
+
+    std::vector<Boxes> kept;
+    auto* indices = static_cast<int32_t*>(buffers[2]);
+    size_t found = 0;
+    for (; found < most_ && !waiting.empty(); waiting.pop_back()) {
+      std::pop_heap(waiting.begin(), waiting.end());
+      const int32_t index = index_of(waiting.back());
+      const auto [left, top, right, bottom] =
+          load<std::array<float, 4>>(static_cast<const float*>(buffers[0]) + 4 * size_t(index));
+      const int32_t kind = has_classes_ ? load<int32_t>(static_cast<const int32_t*>(buffers[3]) + index) : 0;
+      const Boxes box = {splat(left), splat(top), splat(right), splat(bottom), splat((right - left) * (bottom - top)),
+                         splat(kind)};
+      if (std::any_of(kept.begin(), kept.end(), [&](const Boxes& better) { return any(overlap(box, better)); }))
+        continue;
+      if (found % kLanes == 0) kept.push_back(box);  // The spare lanes repeat a kept box, which does no harm.
+      kept.back().set(found % kLanes, box);
+      store(indices + found++, index);
+    }
+    while (found < most_) store(indices + found++, int32_t{-1});
+  }
+
+ private:
+  struct Boxes {
+    F32 left, top, right, bottom, area;
+    I32 kind;
+
+    void set(size_t lane, const Boxes& to) {
+      for (auto side : {&Boxes::left, &Boxes::top, &Boxes::right, &Boxes::bottom, &Boxes::area})
+        (this->*side)[lane] = (to.*side)[0];
+      kind[lane] = to.kind[0];
+    }
+  };
+
+  // A NaN coordinate shows in the area, so the box overlaps nothing.
+  OPSERVE_INLINE I32 overlap(const Boxes& a, const Boxes& b) const {
+    const F32 width = min_number(a.right, b.right) - max_number(a.left, b.left);
+    const F32 height = min_number(a.bottom, b.bottom) - max_number(a.top, b.top);
+    const F32 shared = at_least(width, F32{}) * at_least(height, F32{});
+    return (shared / (a.area + b.area - shared) > iou_threshold_) & (a.kind == b.kind);
+  }
+
+  size_t count_, most_;
+  bool has_classes_;
+  float iou_threshold_, score_threshold_;
+};
+
+const Kernel kSuppress("suppress", make_step<Suppress>);
+
+}  // namespace
+}  // namespace opserve

@@ -1,0 +1,68 @@
+"""A schedule, turned into calls of native kernels."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from engine import _native
+from engine.numerics.affine import Affine
+from engine.numerics.reciprocal import split_reciprocals
+from engine.primitives import Primitive, Value
+from engine.primitives.schedule import Schedule
+from schemas import ActivationLayerInfo, DataType, RoundingPolicy, TensorInfo
+from schemas.data_type import QUANTIZED
+
+Argument = int | float | str | Sequence[int] | Sequence[float]
+Arguments = dict[str, Argument]
+
+
+@dataclass(frozen=True)
+class Call(Primitive):
+    kernel: str
+    arguments: Mapping[str, Argument]
+    buffers: tuple[Value, ...]
+    offsets: Sequence[int]
+    """Bytes to skip at the start of the first buffers."""
+
+
+class Recording:
+    """Its `schedule` has calls for steps."""
+
+    def __init__(self, library: _native.KernelLibrary, source: Schedule) -> None:
+        self.library = library
+        self.schedule = source.without_steps()
+
+    def call(
+        self, kernel: str, buffers: Sequence[Value], offsets: Sequence[int] = (), /, **arguments: Argument
+    ) -> None:
+        plain = {name: int(x) if isinstance(x, bool) else x for name, x in arguments.items()}
+        self.schedule.add(Call(kernel, plain, tuple(map(self.schedule.storage, buffers)), offsets))
+
+
+def dtype_of(value: Value) -> str:
+    return value.info.data_type.dtype.name
+
+
+def reading(side: str, info: TensorInfo) -> Arguments:
+    """What a reader of real values needs to know of a tensor."""
+    arguments: Arguments = {"dtype": info.data_type.dtype.name}
+    if info.data_type is DataType.U8:
+        arguments["item_size"] = info.size // info.shape[0]
+    elif info.data_type in QUANTIZED:
+        affine = Affine.of(info)
+        arguments |= {"scales": affine.scales.tolist(), "offsets": affine.offsets.tolist(), "run": affine.run}
+    return {f"{side}_{name}": value for name, value in arguments.items()}
+
+
+def writing(info: TensorInfo, rounding: RoundingPolicy = RoundingPolicy.TO_NEAREST_EVEN) -> Arguments:
+    """The same for a writer."""
+    arguments = reading("output", info) | {"rounding_policy": rounding.value}
+    if info.data_type in QUANTIZED and (
+        split := split_reciprocals(Affine.of(info).scales, 8 * info.itemsize, rounding)
+    ):
+        arguments |= {"output_reciprocals_high": split[0].tolist(), "output_reciprocals_low": split[1].tolist()}
+    return arguments
+
+
+def activating(name: str, activation: ActivationLayerInfo) -> Arguments:
+    a, b = activation.bounds or activation.parameters
+    return {name: "CLAMP" if activation.bounds else activation.function.value, f"{name}_a": a, f"{name}_b": b}

@@ -1,0 +1,58 @@
+from engine.backends.opencl.launches import record
+from engine.backends.opencl.recording import Recording, divide_up, divisor
+from engine.numerics.colors import fixed_matrix
+from engine.numerics.images import Plane, channel_planes
+from engine.primitives import Extract, Interleave, Recolor
+from schemas import Format, TensorInfo
+from schemas.image import YUV
+
+
+@record.register
+def record_recolor(step: Recolor, recording: Recording) -> None:
+    (source, target), (height, width) = step.formats, step.source.info.image_size
+    per_row, sides = divide_up(width, 8), [_planes(image.info) for image in step.values]
+    macros: dict[str, object] = {"FROM_YUV": int(source in YUV), "TO_YUV": int(target in YUV)}
+    if width % 8 == 0 and all(_is_aligned(plane, width) for planes in sides for plane in planes):
+        layouts = (",".join(map(str, (y.step, u.step, *_halvings(y, u)))) for y, u, _ in sides)
+        macros |= dict(zip(("FROM", "TO"), layouts, strict=True), WHOLE_VECTORS=1)
+    recording.spread(
+        recording.kernel("recolor", "recolor", **macros),
+        divide_up(height, 2) * per_row,
+        *step.values,
+        *((*y, *u, *v, *_halvings(y, u)) for y, u, v in sides),
+        (*fixed_matrix(source, target, step.colors), 0, 0, 0, 0),
+        *(Format.BGR888 in step.formats, divisor(per_row)),
+    )
+
+
+@record.register
+def record_extract(step: Extract, recording: Recording) -> None:
+    plane, channel, per_row = step.plane, step.channel, divide_up(step.plane.width, 8)
+    recording.spread(
+        recording.kernel("channels", "extract_channel"),
+        plane.height * per_row,
+        *(step.source, step.target, plane._replace(offset=plane.offset - channel), channel, divisor(per_row)),
+    )
+
+
+@record.register
+def record_interleave(step: Interleave, recording: Recording) -> None:
+    size = step.sources[0].info.size
+    recording.spread(
+        recording.kernel("channels", "combine_channels"),
+        divide_up(size, 8),
+        *(step.target, step.offset, len(step.sources), size, *(*step.sources, None, None)[:4]),
+    )
+
+
+def _planes(info: TensorInfo) -> list[Plane]:
+    return channel_planes(info) if info.format in YUV else 3 * [Plane.of(info)]
+
+
+def _is_aligned(plane: Plane, width: int) -> bool:
+    """Whether rows start at whole vectors. Eight pixels take only four bytes of IYUV's chroma."""
+    return plane.stride % (4 if plane.width * plane.step < width else 8) == 0
+
+
+def _halvings(y: Plane, u: Plane) -> tuple[int, int]:
+    return int(u.width < y.width), int(u.height < y.height)

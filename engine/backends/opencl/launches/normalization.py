@@ -1,0 +1,52 @@
+from engine.backends.opencl.launches import record
+from engine.backends.opencl.launches.conversion import VECTORS_PER_ITEM, form
+from engine.backends.opencl.moments import BATCH, MOMENTS_BYTES, parts_for
+from engine.backends.opencl.programs import Kernel
+from engine.backends.opencl.recording import Argument, Recording, divide_up, divisor
+from engine.primitives import Normalize
+
+_MOST_COLUMNS = 64
+
+
+@record.register
+def record_normalize(step: Normalize, recording: Recording) -> None:
+    measure, settle, apply = (
+        recording.kernel("normalize", name, EACH=VECTORS_PER_ITEM, BATCH=BATCH, **form("SOURCE", step.source.info))
+        for name in ("measure_parts", "find_terms", "apply_terms")
+    )
+    # An item is a matrix with a row per pixel. With channels first, each plane is an item of one column.
+    width = step.channels if step.channels_last else 1
+    columns = step.items * step.channels
+    matrix = (step.source, columns, width, step.pixels)
+
+    batches = divide_up(step.pixels, BATCH)
+    abreast, lanes = _team(measure, width, batches)
+    strips = divide_up(columns, abreast)
+    parts = parts_for(recording, divide_up(batches, lanes), strips)
+    if parts > 1:
+        partials = recording.scratch(MOMENTS_BYTES * columns * parts)
+        recording.launch(measure, strips * parts, *matrix, abreast, lanes, parts, partials)
+        abreast, lanes = _team(settle, 1, parts)
+        measured: tuple[Argument, ...] = abreast, lanes, parts, partials
+    else:
+        abreast, lanes = _team(settle, width, batches)
+        measured = abreast, lanes, 0, None
+
+    padded = 4 * divide_up(columns, 4)
+    terms = recording.scratch(3 * 4 * padded)
+    operands = (step.gamma, int(step.gamma.info.size > 1), step.beta, int(step.beta.info.size > 1), step.channels)
+    recording.launch(settle, divide_up(columns, abreast), *matrix, *measured, *operands, step.epsilon, terms, padded)
+
+    size = step.source.info.size
+    places = divisor(width * step.pixels), divisor(width)
+    recording.spread(
+        apply, divide_up(size, 4 * VECTORS_PER_ITEM), step.source, step.target, size, *places, terms, padded
+    )
+
+
+def _team(kernel: Kernel, width: int, batches: int) -> tuple[int, int]:
+    """How a group is split: so many columns side by side, each with so many lanes going down it."""
+    lanes = kernel.group // min(width, _MOST_COLUMNS, kernel.group)
+    lanes = min(1 << lanes.bit_length() - 1, 1 << (batches - 1).bit_length())
+    abreast = kernel.group // lanes
+    return (abreast // width * width if abreast >= width else abreast), lanes

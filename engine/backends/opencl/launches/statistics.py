@@ -1,0 +1,60 @@
+from dataclasses import astuple
+
+from engine.backends.opencl.launches import record
+from engine.backends.opencl.launches.conversion import form, parameters
+from engine.backends.opencl.moments import BATCH, MOMENTS_BYTES, parts_for
+from engine.backends.opencl.recording import Recording, divide_up, divisor, type_name
+from engine.numerics.affine import Affine
+from engine.primitives import ByteStatistics, Statistics
+from schemas.data_type import FLOATS
+
+_SMALL_BATCH = 4  # For values that take many instructions to read.
+
+_GROUPS_PER_UNIT = 8
+# A work item sums 16 values of each channel from a piece, and 32 bits hold the squares of 66,000.
+_MOST_PIECES_PER_ITEM = 4096
+
+
+@record.register
+def record_statistics(step: Statistics, recording: Recording) -> None:
+    info, window = step.source.info, step.window
+    macros, batch, scale = form("SOURCE", info), BATCH, 1.0
+    if info.quantization_axis is not None:
+        batch = _SMALL_BATCH
+    elif info.data_type not in FLOATS:  # Stored values are measured as they are, and scaled at the end.
+        macros["SOURCE_FORM"], scale = "PLAIN", Affine.of(info).scales.item()
+        if info.itemsize >= 4:
+            macros, batch = {"SOURCE_FORM": "WIDE", f"IS_{type_name(info)}": "1"}, _SMALL_BATCH
+    measure, settle = (
+        recording.kernel("statistics", name, BATCH=batch, **macros) for name in ("measure_window", "settle_window")
+    )
+    first, rows, width, stride = astuple(window)
+    source = (step.source, *parameters(info, recording), first, divisor(width), stride, rows * width)
+    parts = parts_for(recording, divide_up(rows * width, batch * measure.group), 1)
+    partials = recording.scratch(MOMENTS_BYTES * parts)
+    recording.launch(measure, parts, *source, parts, partials)
+    recording.launch(settle, 1, *source, parts, partials, scale, step.mean, step.stddev)
+
+
+@record.register
+def record_byte_statistics(step: ByteStatistics, recording: Recording) -> None:
+    info, channels = step.source.info, step.channels
+    flip = 128 * (info.data_type.dtype.kind == "i")
+    add, settle = (
+        recording.kernel("byte_statistics", name, CHANNELS=channels, FLIP=flip) for name in ("sum_bytes", "settle_sums")
+    )
+    first, rows, width, stride = astuple(step.window)
+    per_row = divide_up(width, 48 if channels == 3 else 16)
+    rounds = divide_up(rows * per_row, add.group)
+    to_fill = recording.device.compute_units * _GROUPS_PER_UNIT
+    parts = min(divide_up(rounds, 4), max(to_fill, divide_up(rounds, _MOST_PIECES_PER_ITEM)))
+    partials = recording.scratch(16 * channels * parts)
+    recording.launch(add, parts, step.source, first, rows, width, stride, divisor(per_row), parts, partials)
+    affine = Affine.of(info)
+    recording.launch(
+        settle,
+        len(step.wanted),
+        *(partials, parts, step.wanted[0], rows * width // channels),
+        *(affine.scales.item(), affine.offsets.item() + flip),
+        *(step.mean, step.stddev, step.sum, step.sum_squared),
+    )

@@ -1,0 +1,58 @@
+from engine.backends.opencl.arguments import type_code
+from engine.backends.opencl.launches import record
+from engine.backends.opencl.recording import Recording, divide_up, divisor
+from engine.numerics.images import Plane
+from engine.primitives import CountValues, Equalize, Extremes, Integrate, Rebin
+from schemas import DataType
+
+_GROUPS_PER_UNIT = 8
+_MOST_BANDS = 32
+_MOST_PIECES = 4096
+
+
+@record.register
+def record_count_values(step: CountValues, recording: Recording) -> None:
+    plane, count = Plane.of(step.source.info), recording.kernel("tallies", "count_values")
+    per_row = divide_up(plane.width, 8)
+    groups = min(divide_up(plane.height * per_row, 4 * count.group), recording.device.compute_units * _GROUPS_PER_UNIT)
+    recording.spread(recording.kernel("tallies", "clear_counts"), 256, step.counts)
+    recording.launch(count, groups, *step.values, plane, divisor(per_row))
+
+
+@record.register
+def record_rebin(step: Rebin, recording: Recording) -> None:
+    bins, firsts = len(step.firsts) - 1, recording.constant(step.firsts, DataType.S32)
+    recording.spread(recording.kernel("tallies", "rebin"), bins, *step.values, firsts, bins)
+
+
+@record.register
+def record_equalize(step: Equalize, recording: Recording) -> None:
+    recording.spread(recording.kernel("tallies", "equalize"), 256, *step.values)
+
+
+@record.register
+def record_integrate(step: Integrate, recording: Recording) -> None:
+    plane = Plane.of(step.source.info)
+    band = max(8, divide_up(plane.height, _MOST_BANDS))
+    items = divide_up(plane.height, band) * plane.width
+    bands = step.source, plane, divisor(plane.width), band, recording.scratch(4 * items)
+    recording.spread(recording.kernel("tallies", "sum_bands"), items, *bands)
+    recording.spread(recording.kernel("tallies", "integrate_columns"), items, *bands, step.target)
+    recording.launch(
+        recording.kernel("tallies", "integrate_rows"), plane.height, step.target, plane.width, plane.height
+    )
+
+
+@record.register
+def record_extremes(step: Extremes, recording: Recording) -> None:
+    info = step.source.info
+    piece = max(1024, divide_up(info.size, _MOST_PIECES))
+    pieces = divide_up(info.size, piece)
+    shared = step.source, type_code(step.source), info.size, piece, recording.scratch(16 * pieces)
+    recording.launch(recording.kernel("extremes", "sweep_pieces"), pieces, *shared)
+    for side, (value, count, locations) in enumerate([step.least, step.greatest]):
+        recording.spread(
+            recording.kernel("extremes", "list_extremes"),
+            pieces,
+            *(*shared, side, info.shape[-2:], info.rank, locations.info.shape[1], value, count, locations),
+        )

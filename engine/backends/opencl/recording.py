@@ -1,0 +1,106 @@
+"""A schedule, turned into kernel launches."""
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from engine.backends.opencl.device import Device
+from engine.backends.opencl.programs import Kernel
+from engine.primitives import Primitive, Value
+from engine.primitives.schedule import Schedule
+from schemas import DataType, TensorInfo, UnsupportedError
+from schemas.values import Array
+
+Argument: TypeAlias = Value | int | float | tuple[int, ...] | Array | None
+"""A buffer, an int or uint, a float, a vector or struct of ints, any other vector, or a null pointer."""
+
+_MOST_GROUPS_PER_AXIS = 65535
+_TYPE_NAMES = {
+    "b1": "uchar",
+    "u1": "uchar",
+    "i1": "char",
+    "u2": "ushort",
+    "i2": "short",
+    "u4": "uint",
+    "i4": "int",
+    "u8": "ulong",
+    "i8": "long",
+    "f2": "half",
+    "f4": "float",
+    "f8": "double",
+}
+
+
+@dataclass(frozen=True)
+class Launch(Primitive):
+    kernel: Kernel
+    grid: tuple[int, int]
+    arguments: tuple[Value | bytes | None, ...]
+
+
+class Recording:
+    """Its `schedule` has launches for steps."""
+
+    def __init__(self, device: Device, source: Schedule) -> None:
+        self.device = device
+        self.kernel = device.programs.kernel
+        self.schedule = source.without_steps()
+
+    def constant(self, values: ArrayLike, data_type: DataType = DataType.F32) -> Value:
+        return self.schedule.constant(values, data_type)
+
+    def scratch(self, nbytes: int) -> Value:
+        return self.check_size(Value(TensorInfo(data_type=DataType.U8, shape=(nbytes,))))
+
+    def check_size(self, value: Value) -> Value:
+        if value.info.nbytes > self.device.largest_buffer:
+            raise UnsupportedError(
+                f"{self.device.name} holds at most {self.device.largest_buffer:,} bytes in one buffer, "
+                f"and the request needs {value.info.nbytes:,}",
+                "backend",
+            )
+        return value
+
+    def launch(self, kernel: Kernel, groups: int, *arguments: Argument) -> None:
+        """The kernel may get a few more groups than this, and must check `group_index()`."""
+        rows = divide_up(groups, _MOST_GROUPS_PER_AXIS)
+        grid = divide_up(groups, rows) * kernel.group, rows
+        for value in arguments:
+            if isinstance(value, Value):
+                self.check_size(value)
+        self.schedule.add(
+            Launch(
+                kernel, grid, tuple(self.schedule.storage(x) if isinstance(x, Value) else _packed(x) for x in arguments)
+            )
+        )
+
+    def spread(self, kernel: Kernel, items: int, *arguments: Argument) -> None:
+        """Launch at least this many work items."""
+        self.launch(kernel, divide_up(items, kernel.group), *arguments)
+
+
+def divide_up(count: int, by: int) -> int:
+    return -(-count // by)
+
+
+def divisor(by: int) -> Array:
+    """A `Divisor` of common.cl."""
+    by = max(by, 1)
+    shift = (by - 1).bit_length()
+    return np.array([by, (((1 << shift) - by) << 32) // by + 1, shift, 0], np.uint32)
+
+
+def type_name(info: TensorInfo) -> str:
+    return _TYPE_NAMES[info.data_type.dtype.str[1:]]
+
+
+def _packed(argument: int | float | tuple[int, ...] | Array | None) -> bytes | None:
+    if isinstance(argument, int):
+        return argument.to_bytes(4, "little", signed=argument < 0)
+    if isinstance(argument, tuple):
+        return np.array(argument, np.int32).tobytes()
+    if isinstance(argument, float):
+        return np.float32(argument).tobytes()
+    return argument.tobytes() if isinstance(argument, np.ndarray) else argument

@@ -1,0 +1,1 @@
+"""Arithmetic that the references and the back ends must do alike."""

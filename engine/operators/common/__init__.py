@@ -1,0 +1,1 @@
+"""Checks and arithmetic that operators of several families share."""

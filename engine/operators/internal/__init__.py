@@ -1,0 +1,1 @@
+"""Operators that only importers and passes make. They have no routes."""

@@ -1,0 +1,52 @@
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from engine.operators.common.results import exact_values
+from engine.operators.nn.pointwise.activation import activated
+from engine.operators.nn.pointwise.elementwise import OPERATIONS
+from engine.primitives.pointwise import MOST_OPERANDS
+from engine.primitives.schedule import Schedule
+from engine.program.operator import Infos, Operator, Values
+from schemas import (
+    ActivationLayerInfo,
+    DataType,
+    ElementwiseOperation,
+    Tensor,
+    TensorInfo,
+)
+from schemas.base import Schema
+from schemas.data_type import AFFINE
+
+
+class Stages(Schema):
+    stages: tuple[ActivationLayerInfo | ElementwiseOperation, ...]
+
+
+class Chain(Operator[Stages]):
+    """Activations and arithmetic in F32, in one pass. Each operation takes the next input, and `x0` may be bytes."""
+
+    name = "chain"
+    descriptor = Stages
+    data_types = (DataType.F32, *AFFINE)
+    inputs = ("x0",)
+    optional_inputs = tuple(f"x{index}" for index in range(1, MOST_OPERANDS))
+
+    def infer(self, inputs: Infos, descriptor: Stages) -> Infos:
+        x = inputs["x0"]
+        return {"output": TensorInfo(data_type=DataType.F32, shape=x.shape, layout=x.layout)}
+
+    def reference(self, inputs: Mapping[str, Tensor], descriptor: Stages, outputs: Infos) -> dict[str, ArrayLike]:
+        operands = map(exact_values, inputs.values())
+        y = next(operands)
+        for stage in descriptor.stages:
+            y = OPERATIONS[stage](y, next(operands)) if isinstance(stage, str) else activated(y, stage)
+            y = y.astype(np.float32).astype(np.float64)  # Each stage rounds, as the node that it stands for did.
+        return {"output": y}
+
+    def lower(self, schedule: Schedule, inputs: Values, descriptor: Stages, outputs: Values) -> None:
+        schedule.pointwise(outputs["output"], list(inputs.values()), *descriptor.stages)
+
+
+CHAIN = Chain()

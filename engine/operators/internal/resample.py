@@ -1,0 +1,57 @@
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from engine.numerics.images import Plane
+from engine.numerics.taps import Taps, resized
+from engine.operators.common.checks import require_elements, require_one_scale
+from engine.operators.common.pictures import require_addressable, rounded
+from engine.operators.common.results import rearranged
+from engine.primitives import Resize, Sampling
+from engine.primitives.schedule import Schedule
+from engine.program.operator import Infos, Operator, Values
+from schemas import (
+    DataType,
+    Tensor,
+    TensorInfo,
+)
+from schemas.base import Schema
+
+
+class Positions(Schema):
+    rows: tuple[float, ...]
+    columns: tuple[float, ...]
+
+    @property
+    def taps(self) -> tuple[Taps, Taps]:
+        return Taps.at(np.array(self.rows)), Taps.at(np.array(self.columns))
+
+
+class Resample(Operator[Positions]):
+    """Reads the maps of [N, H, W, C] at any positions within them, blending neighbours."""
+
+    name = "resample"
+    descriptor = Positions
+    data_types = tuple(kind for kind in DataType if kind.dtype.name in ("uint8", "int8", "float16", "float32"))
+
+    def infer(self, inputs: Infos, descriptor: Positions) -> Infos:
+        x = inputs["input"]
+        require_elements("input", x)
+        require_one_scale("input", x)
+        require_addressable("input", x, x.shape[1:3])
+        return {"output": rearranged(x, (x.shape[0], len(descriptor.rows), len(descriptor.columns), x.shape[3]))}
+
+    def reference(self, inputs: Mapping[str, Tensor], descriptor: Positions, outputs: Infos) -> dict[str, ArrayLike]:
+        y = resized(inputs["input"].array, *descriptor.taps)
+        return {"output": y if outputs["output"].data_type.dtype.kind == "f" else rounded(y)}
+
+    def lower(self, schedule: Schedule, inputs: Values, descriptor: Positions, outputs: Values) -> None:
+        x, y = schedule.packed(inputs["input"]), outputs["output"]
+        plain = DataType.of(x.info.data_type.dtype)
+        source, target = (Plane.of(TensorInfo(data_type=plain, shape=value.info.shape[1:])) for value in (x, y))
+        sampling = Sampling(source, (target.height, target.width), lambda: descriptor.taps)
+        schedule.add(Resize(x, y, sampling, target, x.info.shape[0]))
+
+
+RESAMPLE = Resample()

@@ -1,0 +1,41 @@
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from engine.operators.common.checks import broadcast_shape, require_data_type
+from engine.operators.common.results import rearranged
+from engine.operators.nn.pointwise.elementwise import Elementwise
+from engine.program.operator import Infos
+from schemas import (
+    ElementwiseDescriptor,
+    ElementwiseOperation,
+    Tensor,
+)
+from schemas.data_type import INTEGERS
+
+
+class Truncate(Elementwise):
+    """DIV and POWER of plain integers, as in C: the fraction is dropped, and a result that is too large wraps.
+
+    A division by zero gives 0.
+    """
+
+    name = "truncate"
+    data_types = INTEGERS
+
+    def infer(self, inputs: Infos, descriptor: ElementwiseDescriptor) -> Infos:
+        a, b = inputs["a"], inputs["b"]
+        require_data_type("b", b, [a.data_type])
+        return {"output": rearranged(a, broadcast_shape("b", b.shape, a.shape))}
+
+    def reference(
+        self, inputs: Mapping[str, Tensor], descriptor: ElementwiseDescriptor, outputs: Infos
+    ) -> dict[str, ArrayLike]:
+        a, b = (inputs[name].array.astype(np.int64) for name in self.inputs)
+        if descriptor.operation is ElementwiseOperation.DIV:
+            return {"output": np.sign(a) * np.sign(b) * (abs(a) // np.maximum(abs(b), 1))}
+        return {"output": np.where((b < 0) & (abs(a) != 1), 0, a ** abs(b))}
+
+
+TRUNCATE = Truncate()

@@ -1,0 +1,1 @@
+"""Scaling by statistics."""

@@ -1,0 +1,1 @@
+"""Work on each element by itself."""

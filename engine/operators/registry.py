@@ -1,0 +1,33 @@
+"""Every operator, by name."""
+
+import difflib
+import importlib
+import inspect
+import pkgutil
+from collections.abc import Iterator, Mapping
+from types import MappingProxyType
+from typing import Any
+
+from engine import operators
+from engine.program.operator import Operator
+from schemas import UnknownOperatorError
+from schemas.errors import quote, shorten
+
+
+def _declared() -> Iterator[Operator[Any]]:
+    for found in pkgutil.walk_packages(operators.__path__, f"{operators.__name__}."):
+        for _, member in inspect.getmembers(importlib.import_module(found.name), inspect.isclass):
+            if issubclass(member, Operator) and hasattr(member, "name") and ".internal." not in member.__module__:
+                yield member()
+
+
+OPERATORS: Mapping[str, Operator[Any]] = MappingProxyType(
+    {operator.name: operator for operator in sorted(_declared(), key=lambda operator: operator.name)}
+)
+
+
+def find_operator(name: str) -> Operator[Any]:
+    if operator := OPERATORS.get(name):
+        return operator
+    hint = "".join(f"; did you mean {near}?" for near in difflib.get_close_matches(shorten(name), OPERATORS, n=1))
+    raise UnknownOperatorError(f"no operator is named {quote(name)}{hint}")

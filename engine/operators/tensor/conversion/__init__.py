@@ -1,0 +1,1 @@
+"""From one type of storage to another."""

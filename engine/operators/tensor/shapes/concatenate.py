@@ -1,0 +1,81 @@
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from engine.operators.common.checks import axis_of
+from engine.operators.common.results import exact_values, rearranged, result, stored, stored_alike
+from engine.primitives.schedule import Schedule
+from engine.primitives.views import View
+from engine.program.operator import Infos, Operator, Values
+from schemas import (
+    ConcatenateDescriptor,
+    DataType,
+    InvalidRequestError,
+    Tensor,
+    TensorInfo,
+    UnsupportedError,
+)
+
+
+class Concatenate(Operator[ConcatenateDescriptor]):
+    """Joins `input0`, `input1` and so on, which share a type, along one axis. Those that need it are requantized."""
+
+    name = "concatenate"
+    descriptor = ConcatenateDescriptor
+    data_types = tuple(DataType)
+    inputs = ("input0",)
+    optional_inputs = tuple(f"input{index}" for index in range(1, 64))
+    example: ClassVar[dict[str, Any]] = {
+        "inputs": {"input0": {"data_type": "U8", "data": [1, 2]}, "input1": {"data_type": "U8", "data": [3]}},
+        "descriptor": {"axis": 0},
+    }
+    workloads = (
+        ({"data_type": "F32", "shape": [1, 64, 80, 80]}, {"axis": 1}, {"data_type": "F32", "shape": [1, 64, 80, 80]}),
+    )
+
+    def infer(self, inputs: Infos, descriptor: ConcatenateDescriptor) -> Infos:
+        first, axis = inputs["input0"], axis_of(inputs["input0"], descriptor.axis)
+        for name in _names(inputs):
+            if (x := inputs.get(name)) is None:
+                raise InvalidRequestError("a later input came, and this one did not", f"inputs.{name}")
+            if x.data_type is not first.data_type:
+                raise InvalidRequestError(
+                    f"expected {first.data_type}, as input0 is, got {x.data_type}", f"inputs.{name}.data_type"
+                )
+            if x.rank != first.rank or _resized(x, axis, 0) != _resized(first, axis, 0):
+                raise InvalidRequestError(
+                    f"expected {list(first.shape)} but for axis {axis}, got {list(x.shape)}", f"inputs.{name}.shape"
+                )
+        y = result(first, descriptor, _resized(first, axis, sum(x.shape[axis] for x in inputs.values())))
+        if y.quantization_axis == axis:
+            raise UnsupportedError(
+                "the scale and offset may not vary along the joined axis", "descriptor.output_quantization"
+            )
+        return {"output": y}
+
+    def reference(
+        self, inputs: Mapping[str, Tensor], descriptor: ConcatenateDescriptor, outputs: Infos
+    ) -> dict[str, ArrayLike]:
+        parts = []
+        for x in (inputs[name] for name in _names(inputs)):
+            part = rearranged(outputs["output"], x.shape)
+            parts.append(x.array if stored_alike(x.info, part) else stored(exact_values(x), part))
+        return {"output": np.concatenate(parts, axis_of(inputs["input0"].info, descriptor.axis))}
+
+    def lower(self, schedule: Schedule, inputs: Values, descriptor: ConcatenateDescriptor, outputs: Values) -> None:
+        y, axis, start = outputs["output"], axis_of(inputs["input0"].info, descriptor.axis), 0
+        for x in (schedule.strided(inputs[name]) for name in _names(inputs)):
+            part = rearranged(y.info, x.info.shape)
+            if x.info.size and not stored_alike(x.info, part):
+                x = schedule.pointwise(schedule.derive(part, x), [x])
+            schedule.copy(View.of(x), View.of(y).sliced(axis, range(start, start := start + part.shape[axis])))
+
+
+def _names(inputs: Mapping[str, Any]) -> list[str]:
+    return [f"input{index}" for index in range(len(inputs))]
+
+
+def _resized(x: TensorInfo, axis: int, size: int) -> tuple[int, ...]:
+    return (*x.shape[:axis], size, *x.shape[axis + 1 :])

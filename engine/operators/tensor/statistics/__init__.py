@@ -1,0 +1,1 @@
+"""The mean and the standard deviation of a whole tensor."""

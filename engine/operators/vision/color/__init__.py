@@ -1,0 +1,1 @@
+"""Formats and channels of images."""

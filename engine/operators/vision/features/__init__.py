@@ -1,0 +1,1 @@
+"""Corners, tracks and HOG."""

@@ -1,0 +1,1 @@
+"""Resizing, warping and borders."""

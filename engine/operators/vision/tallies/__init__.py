@@ -1,0 +1,1 @@
+"""Histograms, integrals and extremes."""

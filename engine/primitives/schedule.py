@@ -1,0 +1,169 @@
+"""A program lowered to primitives, and the memory that lies between them."""
+
+import bisect
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from numpy.typing import ArrayLike
+
+from engine.primitives import Broadcast, Cast, Convert, Copy, Pointwise, Primitive, Stage, Value
+from engine.primitives.moves import unpadding
+from engine.primitives.views import View
+from schemas import DataType, Tensor, TensorInfo
+from schemas.data_type import REAL
+from schemas.values import Array
+
+
+@dataclass
+class Schedule:
+    inputs: list[Value]
+    outputs: list[Value]
+    constants: dict[Value, Array]
+    steps: list[Primitive] = field(default_factory=list)
+    derived: set[Value] = field(default_factory=set)
+    """The values that follow from constants alone."""
+    aliases: dict[Value, Value] = field(default_factory=dict)
+    """Values that are only another view of the storage of others."""
+
+    def add(self, step: Primitive) -> None:
+        self.steps.append(step)
+
+    def constant(self, values: ArrayLike, data_type: DataType) -> Value:
+        tensor = Tensor(values, data_type=data_type)
+        value = Value(tensor.info)
+        self.constants[value] = tensor.storage
+        return value
+
+    def is_fixed(self, value: Value) -> bool:
+        return value in self.constants or value in self.derived
+
+    def is_output(self, value: Value) -> bool:
+        return value in self._output_set
+
+    @cached_property
+    def _output_set(self) -> set[Value]:
+        return set(self.outputs)
+
+    def storage(self, value: Value) -> Value:
+        return self.aliases.get(value, value)
+
+    @contextmanager
+    def deriving(self, fixed: bool) -> Iterator[None]:
+        """If `fixed`, the steps that are added meanwhile run only once."""
+        first = len(self.steps)
+        yield
+        if fixed:
+            self.derived.update(x for step in self.steps[first:] for x in step.values if x not in self.constants)
+
+    def temporary(self, data_type: DataType, shape: Sequence[int], *sources: Value) -> Value:
+        return self.derive(TensorInfo(data_type=data_type, shape=tuple(shape)), *sources)
+
+    def derive(self, info: TensorInfo, *sources: Value) -> Value:
+        """A new value. If it is to be made from `sources` alone and they are constant, it is made only once."""
+        value = Value(info)
+        if sources and all(map(self.is_fixed, sources)):
+            self.derived.add(value)
+        return value
+
+    def copy(self, source: View, target: View | Value) -> None:
+        """A value as the target takes the view's elements in order."""
+        if all(source.shape):
+            target = target if isinstance(target, View) else View.reshaped(target, source.shape)
+            self.add(Copy(source.value, target.value, source.move_to(target)))
+
+    def gathered(self, view: View) -> Value:
+        """The stored values of a view, packed tightly and with no further metadata."""
+        target = self.temporary(DataType.of(view.value.info.data_type.dtype), view.shape, view.value)
+        self.copy(view, target)
+        return target
+
+    def packed(self, value: Value) -> Value:
+        """`value` with no padding in its rows."""
+        if value.info.nbytes == value.info.size * value.info.itemsize:
+            return value
+        packed = self.derive(value.info.replace(row_stride=None), value)
+        if value.info.size:
+            self.steps += [Copy(value, packed, move) for move in unpadding(value.info)]
+        return packed
+
+    def strided(self, value: Value) -> Value:
+        """`value` as `View.of` takes it: padded rows stay, unless its planes are padded differently."""
+        return value if value.info.is_strided else self.packed(value)
+
+    def as_f32(self, value: Value) -> Value:
+        """The real values, packed."""
+        value = self.packed(value)
+        if value.info.data_type is DataType.F32:
+            return value
+        real = self.temporary(DataType.F32, value.info.shape, value)
+        if value.info.size:
+            self.add((Convert if value.info.data_type in REAL else Cast)(value, real))
+        return real
+
+    def f32_beside(self, target: Value) -> Value:
+        """Room for real values on their way to `target`: itself, if it is F32."""
+        return target if target.info.data_type is DataType.F32 else self.temporary(DataType.F32, target.info.shape)
+
+    @contextmanager
+    def f32_for(self, target: Value) -> Iterator[Value]:
+        """Gives a value to write real values to, and then stores them in `target`."""
+        yield (real := self.f32_beside(target))
+        if real is not target:
+            self.add(Convert(real, target))
+
+    def pointwise(self, target: Value, operands: Sequence[Value | View], *stages: Stage) -> Value:
+        """The operands broadcast as in NumPy. A view only lends its shape. Returns `target`."""
+        views = [x if isinstance(x, View) else View.of(x) for x in operands]
+        broadcast = Broadcast.of(target.info.shape, [view.shape for view in views])
+        self.add(Pointwise(target, tuple(self.packed(view.value) for view in views), broadcast, stages))
+        return target
+
+    def without_steps(self) -> "Schedule":
+        """For a back end to fill with its own."""
+        return Schedule(self.inputs, self.outputs, dict(self.constants), [], set(self.derived), self.aliases)
+
+    def prepare(self, run: Callable[["Schedule"], list[Array]]) -> None:
+        """Runs the steps that need no input, such as packing weights, and keeps their results as constants."""
+        once = [step for step in self.steps if all(map(self.is_fixed, step.values))]
+        self.steps = [step for step in self.steps if not all(map(self.is_fixed, step.values))]
+        used = dict.fromkeys(value for step in self.steps for value in step.values)
+        results = [value for value in used if value in self.derived]
+        known = self.constants.copy()
+        if once:
+            known.update(zip(results, run(Schedule([], results, self.constants, once)), strict=True))
+        self.constants = {value: known[value] for value in used if value in known}
+
+    def share_temporaries(self) -> tuple[dict[Value, int], list[int]]:
+        """Gives each value that lives only between steps a slot, which others take over when it is done with.
+
+        Returns the slot of each, and the bytes of each slot.
+        """
+        lasting = {*self.inputs, *self.outputs, *self.constants}
+        touched = [dict.fromkeys(map(self.storage, step.values)) for step in self.steps]
+        last_use = {value: values for values in touched for value in values if value not in lasting}
+        slots: dict[Value, int] = {}
+        sizes: list[int] = []
+        free: list[tuple[int, int]] = []
+        for values in touched:
+            temporaries = [value for value in values if value in last_use]
+            for value in temporaries:
+                if value not in slots:
+                    slots[value] = _claim_slot(value.info.nbytes, sizes, free)
+            for value in temporaries:
+                if last_use[value] is values:
+                    bisect.insort(free, (sizes[slots[value]], slots[value]))
+        return slots, sizes
+
+
+def _claim_slot(nbytes: int, sizes: list[int], free: list[tuple[int, int]]) -> int:
+    """The free slot that is nearest in size, or else a new one. `free` holds each one's size and number, in order."""
+    if not free:
+        sizes.append(nbytes)
+        return len(sizes) - 1
+    above = bisect.bisect_left(free, (nbytes, 0))
+    neighbours = range(max(above - 1, 0), min(above + 1, len(free)))
+    _, slot = free.pop(min(neighbours, key=lambda at: abs(free[at][0] - nbytes)))
+    sizes[slot] = max(sizes[slot], nbytes)
+    return slot

@@ -1,0 +1,1 @@
+"""Operators joined into programs, and what a program costs."""

@@ -1,0 +1,1 @@
+"""Plans, their weights and their cache, behind `Engine` and `Model`."""

@@ -1,0 +1,42 @@
+"""Maxima and means over windows."""
+
+from enum import auto
+from typing import Self
+
+from pydantic import StrictBool, model_validator
+
+from schemas.base import Choice, PositiveCount, PositiveReal
+from schemas.descriptors.shared import OutputDescriptor, PadStrideInfo, Size2D
+from schemas.errors import InvalidRequestError
+
+
+class PoolingType(Choice):
+    MAX = auto()
+    AVG = auto()
+    L2 = auto()
+
+
+class PoolingDescriptor(OutputDescriptor):
+    pool_type: PoolingType = PoolingType.MAX
+    pool_size: Size2D | None = None
+    """Required, unless the pooling is global."""
+    pad_stride_info: PadStrideInfo = PadStrideInfo()
+    exclude_padding: StrictBool = False
+    """Divide only by the cells inside the input."""
+    is_global_pooling: StrictBool = False
+    """One window over the whole of each map."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not self.is_global_pooling and self.pool_size is None:
+            raise InvalidRequestError("expected a width and a height, or is_global_pooling", "pool_size")
+        if self.is_global_pooling and self.pad_stride_info.padding != ((0, 0), (0, 0)):
+            raise InvalidRequestError("global pooling takes no padding", "pad_stride_info")
+        return self
+
+
+class RoiPoolingDescriptor(OutputDescriptor):
+    pooled_width: PositiveCount
+    pooled_height: PositiveCount
+    spatial_scale: PositiveReal
+    """From the regions' coordinates to the map's."""

@@ -1,0 +1,165 @@
+"""The `opserve` command. Each command imports what it needs, so that the others start quickly."""
+
+import inspect
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated, Any
+
+# Before NumPy loads: its BLAS would start a thread per core, which the service never uses.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+import typer
+from pydantic import ByteSize
+
+from schemas import InvalidRequestError, OpserveError
+from schemas.errors import quote
+from service.cli.loading import uncollected
+from service.core.settings import Settings
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"opserve {version('opserve')}")
+        raise typer.Exit
+
+
+@app.callback()
+def main(
+    _: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """Arm Compute Library operators over HTTP, on NEON, AVX and OpenCL."""
+
+
+def _with_settings(*names: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Gives a command's `**flags` an option for each of these settings. `Settings` checks their values."""
+
+    def option(name: str) -> inspect.Parameter:
+        field = Settings.model_fields[name]
+        shown = field.default.human_readable() if isinstance(field.default, ByteSize) else str(field.default or "")
+        flag = typer.Option(help=field.description, envvar=f"OPSERVE_{name.upper()}", show_default=shown or False)
+        return inspect.Parameter(
+            name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[str | None, flag]
+        )
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        *own, _flags = inspect.signature(command).parameters.values()
+        command.__signature__ = inspect.Signature([*own, *map(option, names)])  # type: ignore[attr-defined]
+        return command
+
+    return decorate
+
+
+@contextmanager
+def _plain_errors() -> Iterator[None]:
+    try:
+        yield
+    except (OpserveError, OSError) as error:
+        print(f"opserve: {error}", file=sys.stderr)
+        raise typer.Exit(1) from None
+
+
+_ENGINE_SETTINGS = ("backend", "threads", "isa", "opencl_device", "cache_dir")
+
+
+@app.command()
+@_with_settings(*Settings.model_fields)
+def serve(**flags: Any) -> None:
+    """Serve the operators over HTTP."""
+    with uncollected():
+        from service.http import server
+
+    with _plain_errors():
+        server.serve(Settings.load(**flags))
+
+
+@app.command()
+@_with_settings(*_ENGINE_SETTINGS)
+def run(
+    operator: Annotated[str, typer.Argument(help="Such as mean_stddev, or the file of a model.")],
+    file: Annotated[
+        typer.FileBinaryRead, typer.Argument(help="A PNG, JPEG, .npy or JSON request; - is standard input.")
+    ],
+    parameters: Annotated[
+        list[str] | None, typer.Argument(help="NAME=VALUE, as in a query: region.width=64 or decode=U8.")
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="Write here: a .png or .npy file, or else JSON.")
+    ] = None,
+    **flags: Any,
+) -> None:
+    """Run one operator or model on a file, with no server."""
+    from engine.operators.registry import find_operator
+    from service.core.jobs import Account, Jobs
+    from service.core.models import Models
+    from service.wire.body import Body
+    from service.wire.replies import FileType
+
+    with _plain_errors():
+        for parameter in parameters or []:
+            if "=" not in parameter:
+                raise InvalidRequestError(f"expected NAME=VALUE, got {quote(parameter)}")
+        body = Body(
+            memoryview(file.read()), parameters=[parameter.partition("=")[::2] for parameter in parameters or []]
+        )
+        file_type = FileType.__members__.get(output.suffix[1:].upper()) if output else None
+        jobs = Jobs(Settings.load(**flags))
+        if Path(operator).suffix:
+            job = Models(jobs).run(jobs.engine.load(operator), file_type, body)
+        else:
+            job = jobs.run_operator(find_operator(operator), file_type, body)
+        reply = job.run(body, Account())
+        if output:
+            output.write_bytes(b"".join(reply.parts))
+        else:
+            sys.stdout.buffer.writelines([*reply.parts, b"\n"])
+
+
+@app.command()
+@_with_settings(*_ENGINE_SETTINGS[1:], "api_key")
+def compare(
+    model: Annotated[Path, typer.Argument(help="Its file. A server must have one of the same name.")],
+    file: Annotated[typer.FileBinaryRead, typer.Argument(help="A PNG, JPEG, .npy or JSON request.")],
+    first: Annotated[str, typer.Argument(help="A back end, or a server's URL, which may end in #BACKEND.")] = "cpu",
+    second: Annotated[str, typer.Argument(help="Likewise.")] = "reference",
+    tolerance: Annotated[
+        float, typer.Option(min=0, help="How far floats may differ, as a share of a layer's greatest value.")
+    ] = 1e-4,
+    **flags: Any,
+) -> None:
+    """Run a model in two places, layer by layer. The status is 3 if they differ."""
+    from service.cli.compare import print_comparison
+
+    with _plain_errors():
+        if not print_comparison(Settings.load(**flags), model, file.read(), (first, second), tolerance):
+            raise typer.Exit(3)
+
+
+@app.command()
+@_with_settings(*_ENGINE_SETTINGS[1:])
+def bench(
+    operators: Annotated[list[str] | None, typer.Argument(help="Time only these.")] = None,
+    seconds: Annotated[float, typer.Option(min=0, help="How long to time each entry.")] = 0.3,
+    **flags: Any,
+) -> None:
+    """Time each back end on this device."""
+    from service.cli.bench import print_timings
+
+    with _plain_errors():
+        print_timings(Settings.load(**flags), operators or [], seconds)
+
+
+@app.command()
+@_with_settings(*_ENGINE_SETTINGS)
+def doctor(**flags: Any) -> None:
+    """Show the CPU's features and each OpenCL device, or what is missing."""
+    from service.cli.doctor import examine
+
+    with _plain_errors():
+        if not examine(Settings.load(**flags)):
+            raise typer.Exit(1)

@@ -1,0 +1,25 @@
+"""The console and the API's page. They are plain files, which hold no secret and load nothing from elsewhere."""
+
+from functools import partial
+from pathlib import Path
+
+from starlette.requests import Request
+from starlette.responses import FileResponse
+from starlette.routing import Route
+
+_FOLDER = Path(__file__).parent
+_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'self'",
+    "Cache-Control": "no-cache",  # Or an upgrade could leave a browser with scripts of two versions.
+}
+
+PAGES = {"/": _FOLDER / "index.html", "/docs": _FOLDER / "docs.html"}
+PAGES |= {f"/console/{file.name}": file for file in _FOLDER.iterdir() if file.suffix in (".css", ".js")}
+
+
+def page_routes() -> list[Route]:
+    async def send(file: Path, request: Request) -> FileResponse:
+        return FileResponse(file, headers=_HEADERS, media_type=_TYPES[file.suffix])
+
+    return [Route(path, partial(send, file), include_in_schema=False) for path, file in PAGES.items()]

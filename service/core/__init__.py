@@ -1,0 +1,1 @@
+"""Jobs and their admission, whatever protocol they came by."""

@@ -1,0 +1,131 @@
+"""Every setting. Each is a flag of `opserve serve` and an `OPSERVE_*` variable, and is listed in docs/serving.md."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import ByteSize, DirectoryPath, Field, FilePath, PositiveInt, SecretStr, ValidationError, model_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from engine import Engine
+from schemas import InvalidRequestError
+from schemas.docstrings import describe_fields
+from schemas.options import BackendName
+from schemas.tensor_info import MAX_RANK
+from service.core.errors import TooLargeError
+
+Size = Annotated[ByteSize, Field(gt=0)]
+Seconds = Annotated[float, Field(gt=0, le=86400)]
+
+
+def _mebibytes(count: int) -> ByteSize:
+    return ByteSize(count << 20)
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="OPSERVE_", env_ignore_empty=True, frozen=True)
+
+    host: str = "127.0.0.1"
+    """The address to listen on."""
+    port: Annotated[int, Field(ge=0, le=65535)] = 8000
+    """The port to listen on; 0 takes a free one."""
+    uds: Path | None = None
+    """A Unix socket to listen on instead."""
+    backend: BackendName = BackendName.AUTO
+    """Where requests run unless they say: auto, cpu, opencl or reference."""
+    threads: PositiveInt | None = None
+    """Threads for kernels; by default the cores that the process may use."""
+    isa: str | None = None
+    """The best instruction set to use, such as avx2, neon or baseline."""
+    opencl_device: str | None = None
+    """An OpenCL device by its number in `opserve doctor`, or by a part of its name; by default the best."""
+    cache_dir: Path | None = None
+    """Where compiled OpenCL programs are kept; by default ~/.cache/opserve."""
+    models: DirectoryPath | None = None
+    """A folder of .onnx, .tflite and .json graph files to serve, each under its file's stem."""
+    detector: str | None = None
+    """The model behind /v1/vision/detection; by default the only one that gives `boxes` and `scores`."""
+    shared_memory: bool = False
+    """Let /v2 clients name files in /dev/shm, which the server then reads and writes: true or false."""
+
+    api_key: SecretStr | None = None
+    """A key that requests must send as `Authorization: Bearer`. Other users can see a flag, so prefer the variable."""
+    api_key_file: FilePath | None = None
+    """A file with a key on each line that does not start with #. It is read again when it changes."""
+    allowed_origins: str = ""
+    """Web origins, separated by commas, whose pages may call the server. With no key, it answers to their names too."""
+    tls_cert: FilePath | None = None
+    """A PEM certificate chain, which turns on HTTPS."""
+    tls_key: FilePath | None = None
+    """The certificate's private key, unless its own file holds it."""
+
+    max_body_bytes: Size = _mebibytes(64)
+    """The largest body, as sent and as inflated."""
+    max_metadata_bytes: Size = _mebibytes(1)
+    """The most JSON in a request besides its tensors' values."""
+    max_image_pixels: PositiveInt = 50_000_000
+    """The largest picture to decode."""
+    max_output_bytes: Size = _mebibytes(256)
+    """The largest reply, counted at the most that its encoding can take."""
+    max_rank: Annotated[int, Field(ge=1, le=MAX_RANK)] = MAX_RANK
+    """The highest rank of an input, and the deepest nesting of its data."""
+    max_work: PositiveInt = 20_000_000_000
+    """The most elementary operations in a request, as estimated from its metadata."""
+    max_bytes_in_flight: Size = _mebibytes(512)
+    """Memory for all requests together: bodies, parsed values, outputs and replies."""
+    max_kept_bytes: Size = _mebibytes(128)
+    """Memory for kept tensors."""
+    max_model_bytes: Size = _mebibytes(96)
+    """Memory for the plans of models and graphs, besides the latest plan of each model in the folder."""
+    max_queue: Annotated[int, Field(ge=0)] = 128
+    """How many requests may wait for memory or a thread."""
+    max_connections: PositiveInt = 512
+    """How many connections may be open. A new one then takes the place of one that is idle or has shown no key."""
+
+    queue_timeout: Seconds = 30
+    """Seconds from a request's arrival by which its work must start."""
+    transfer_timeout: Seconds = 30
+    """Seconds that a client has to send its headers, to send its body, and to take the reply."""
+    drain_delay: Annotated[int, Field(ge=0, le=3600)] = 0
+    """Seconds to go on serving after SIGTERM while not ready, so that a load balancer can notice."""
+    drain_timeout: Annotated[int, Field(ge=1, le=3600)] = 25
+    """Seconds that requests in flight then have to finish."""
+    log_level: Literal["info", "warning", "error"] = "info"
+    """info logs every request, and warning only those that fail."""
+
+    @classmethod
+    def load(cls, **flags: Any) -> Self:
+        """Flags that were given, over the environment."""
+        try:
+            return cls(**{name: value for name, value in flags.items() if value is not None})
+        except ValidationError as error:
+            raise InvalidRequestError.from_pydantic(error) from None
+
+    def engine(self) -> Engine:
+        return Engine(
+            self.backend,
+            self.threads,
+            self.isa,
+            opencl_device=self.opencl_device,
+            cache_dir=self.cache_dir,
+            prepared_bytes=self.max_kept_bytes,
+            models=self.models,
+            model_bytes=self.max_model_bytes,
+        )
+
+    @property
+    def origins(self) -> list[str]:
+        return [origin.rstrip("/").lower() for origin in self.allowed_origins.replace(",", " ").split()]
+
+    def enforce(self, limit: str, amount: int, what: str, field: str | None = None) -> None:
+        """Refuse an `amount` past the setting named `limit`. `what` describes it, with {} for the amount."""
+        if amount > (most := getattr(self, limit)):
+            raise TooLargeError(f"{what.format(f'{amount:,}')}, and OPSERVE_{limit.upper()} is {int(most):,}", field)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.tls_key and not self.tls_cert:
+            raise InvalidRequestError("a private key needs its certificate", "tls_cert")
+        return self
+
+
+describe_fields(Settings)

@@ -1,0 +1,1 @@
+"""Connections, access, and bodies on their way in."""

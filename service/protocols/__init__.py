@@ -1,0 +1,1 @@
+"""Each protocol decodes a request to an `Invocation`, and encodes its result."""

@@ -1,0 +1,1 @@
+"""opserve's own API."""
