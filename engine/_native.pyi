@@ -35,11 +35,11 @@ class Plan:
         self,
         library: KernelLibrary,
         kernel: str,
-        places: Sequence[tuple[int, int]],
+        addresses: Sequence[tuple[int, int]],
         arguments: Mapping[str, int | float | str | Sequence[int] | Sequence[float]],
         /,
     ) -> None:
-        """Add a step. Each of its buffers is placed as (index of a memory, byte offset)."""
+        """Add a launch. Each of its buffers is placed as (index of a memory, byte offset)."""
 
     def run(self, pool: ThreadPool, memories: list[Any], sizes: Sequence[int], /) -> None:
-        """Run all steps without the GIL, after checking that each memory has its size."""
+        """Run all launches without the GIL, after checking that each memory has its size."""

@@ -7,7 +7,6 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from schemas.docstrings import describe_fields
 from schemas.errors import InvalidRequestError, one_of, quote
 
 _F32 = np.finfo(np.float32)
@@ -17,10 +16,6 @@ class Schema(BaseModel):
     """Immutable, so that a schema can be part of a cache key."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
-
-    @classmethod
-    def __pydantic_init_subclass__(cls, **options: Any) -> None:
-        describe_fields(cls)
 
     @cached_property
     def key(self) -> str:

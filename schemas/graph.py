@@ -32,10 +32,10 @@ def _check_node_name(name: str) -> str:
 class GraphNode(Schema):
     name: Annotated[StrictStr, AfterValidator(_check_node_name)]
     operator: StrictStr | None = None
-    model: StrictStr | None = None
-    """A name in the model folder, in place of `operator`."""
-    inputs: dict[str, StrictStr]
-    """A source for each: the name of an input or a constant, or `node.output`."""
+    model: StrictStr | None = Field(None, description="A name in the model folder, in place of `operator`.")
+    inputs: dict[str, StrictStr] = Field(
+        description="A source for each: the name of an input or a constant, or `node.output`."
+    )
     descriptor: dict[str, Any] | None = None
 
     @model_validator(mode="after")
@@ -48,10 +48,10 @@ class GraphNode(Schema):
 
 
 class Graph(Schema):
-    nodes: Annotated[tuple[GraphNode, ...], Field(max_length=MAX_NODES)]
-    """In any order."""
-    outputs: Annotated[dict[str, StrictStr], Field(min_length=1, max_length=MAX_NODES)]
-    """A source for each."""
+    nodes: Annotated[tuple[GraphNode, ...], Field(max_length=MAX_NODES)] = Field(description="In any order.")
+    outputs: Annotated[dict[str, StrictStr], Field(min_length=1, max_length=MAX_NODES)] = Field(
+        description="A source for each."
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -67,10 +67,12 @@ class InputSpec(Schema):
     """What a model accepts. A field that is left out may be anything."""
 
     data_type: DataType | None = None
-    shape: Annotated[tuple[Count | None, ...], Field(max_length=MAX_RANK)] | None = None
-    """null for a free dimension."""
-    format: Annotated[tuple[Format, ...], Field(min_length=1), as_list(Format)] | None = None
-    """One, or a choice. A tensor that names none has the first that fits its shape."""
+    shape: Annotated[tuple[Count | None, ...], Field(max_length=MAX_RANK)] | None = Field(
+        None, description="null for a free dimension."
+    )
+    format: Annotated[tuple[Format, ...], Field(min_length=1), as_list(Format)] | None = Field(
+        None, description="One, or a choice. A tensor that names none has the first that fits its shape."
+    )
     layout: DataLayout | None = None
     quantization: QuantizationInfo | None = None
 

@@ -66,10 +66,8 @@ class Rectangle(Schema):
 class ValidRegion(Schema):
     """The part of an image that holds results. The rim around it holds zeros."""
 
-    anchor: tuple[Count, Count]
-    """[y, x]"""
-    shape: tuple[Count, Count]
-    """[height, width]"""
+    anchor: tuple[Count, Count] = Field(description="[y, x]")
+    shape: tuple[Count, Count] = Field(description="[height, width]")
 
 
 def stored_type(format: Format) -> DataType:

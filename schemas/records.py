@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 import orjson
-from pydantic import TypeAdapter, ValidationError
+from pydantic import Field, TypeAdapter, ValidationError
 
 from schemas.base import Count, Integer, Real, Schema
 from schemas.data_type import DataType
@@ -92,8 +92,7 @@ class KeyPoint(Record):
     strength: Real = 0
     scale: Real = 0
     orientation: Real = 0
-    tracking_status: Integer = 1
-    """0 for a point that is lost."""
+    tracking_status: Integer = Field(1, description="0 for a point that is lost.")
     error: Real = 0
 
     def row(self) -> tuple[float, ...]:

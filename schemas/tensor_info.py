@@ -55,15 +55,18 @@ class TensorInfo(Schema):
     """A tensor's metadata. An instance is always consistent, so kernels can trust it."""
 
     data_type: DataType
-    shape: Shape
-    """Outermost dimension first, row-major. [] is a scalar."""
+    shape: Shape = Field(description="Outermost dimension first, row-major. [] is a scalar.")
     layout: DataLayout = DataLayout.UNKNOWN
     quantization: QuantizationInfo | None = None
-    fixed_point_position: FixedPointPosition | None = None
-    """For QS8, QS16 and QS32: real = stored / 2^position."""
+    fixed_point_position: FixedPointPosition | None = Field(
+        None, description="For QS8, QS16 and QS32: real = stored / 2^position."
+    )
     format: Format | None = None
-    row_stride: RowStride | None = None
-    """Bytes per row, for buffers with padded rows, or a list of them for each plane. `shape` stays the image's."""
+    row_stride: RowStride | None = Field(
+        None,
+        description="Bytes per row, for buffers with padded rows, or a list of them for each plane. `shape` stays "
+        "the image's.",
+    )
     valid_region: ValidRegion | None = None
 
     @property

@@ -67,7 +67,7 @@ class Builder:
         self._costs[value] = 0
         return value
 
-    def is_fixed(self, value: Value) -> bool:
+    def is_constant(self, value: Value) -> bool:
         return value in self._costs
 
     def is_known(self, value: Value) -> bool:
@@ -147,7 +147,7 @@ class Builder:
 
     def _note(self, node: Node) -> Node:
         self.producers.update(dict.fromkeys(node.outputs.values(), node))
-        if all(map(self.is_fixed, node.inputs.values())):
+        if all(map(self.is_constant, node.inputs.values())):
             unknown = {x for x in node.inputs.values() if x not in self._known}
             cost = min(node.work + sum(self._costs[x] for x in unknown), self.most_known_work + 1)
             self._costs.update(dict.fromkeys(node.outputs.values(), cost))

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from engine.graph.builder import Builder
-from engine.graph.network import Network, Port, Step
+from engine.graph.network import Network, NetworkNode, Port
 from engine.operators.registry import find_operator
 from engine.program.operator import Operator, Values
 from engine.program.program import infos_of
@@ -27,7 +27,7 @@ def network_of(
     network, tensors, nodes = Network(), dict[str, Port](), dict[str, Finder]()
     _check_names(inputs=list(inputs), constants=list(constants), nodes=[node.name for node in graph.nodes])
     tensors |= {name: network.add_input(name, spec) for name, spec in inputs.items()}
-    tensors |= {name: Port(Step.constant(name, partial(constants.__getitem__, name))) for name in constants}
+    tensors |= {name: Port(NetworkNode.constant(name, partial(constants.__getitem__, name))) for name in constants}
 
     def find(source: str) -> Port | None:
         node, dot, output = source.partition(".")
@@ -86,13 +86,13 @@ def _in_order(graph: Graph, tensors: Container[str]) -> list[GraphNode]:
         raise InvalidRequestError(f"it is part of a cycle: {shorten(' → '.join(cycle))}", f"nodes.{cycle[0]}") from None
 
 
-def _operator(node: GraphNode, sources: Mapping[str, Port]) -> Step:
+def _operator(node: GraphNode, sources: Mapping[str, Port]) -> NetworkNode:
     try:
         operator = find_operator(node.operator or "")
     except OpserveError as error:
         raise InvalidRequestError(error.detail, "operator") from None
     operator.check_names(sources)
-    return Step(
+    return NetworkNode(
         node.name,
         sources,
         partial(_trace, operator, operator.read_descriptor(node.descriptor)),
@@ -105,7 +105,7 @@ def _operator(node: GraphNode, sources: Mapping[str, Port]) -> Step:
 def _trace(operator: Operator[Any], descriptor: Schema, b: Builder, inputs: Values) -> Values:
     node = b.add(operator, inputs, descriptor)
     if fixed := {
-        name: b.known(inputs[name]) for name in operator.records if name in inputs and b.is_fixed(inputs[name])
+        name: b.known(inputs[name]) for name in operator.records if name in inputs and b.is_constant(inputs[name])
     }:
         operator.check_values(infos_of(inputs), fixed)
     # A hosted output stands for its node, and has no value of its own.

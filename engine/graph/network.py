@@ -9,25 +9,25 @@ from engine.primitives import Value
 from engine.program.operator import Values
 from schemas import InputSpec, OpserveError, Tensor, UnsupportedError
 
-MOST_STEPS = 50_000
+MOST_NODES = 50_000
 
 
 class Port(NamedTuple):
     """One output of a step."""
 
-    step: "Step"
+    step: "NetworkNode"
     name: str = ""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Step:
+class NetworkNode:
     name: str
     inputs: Mapping[str, Port] = field(default_factory=dict)
     trace: Callable[[Builder, Values], Values] | None = None
     """Adds the step's nodes. None for what a request supplies."""
     place: str = ""
     """The field to blame for its errors."""
-    pinned: tuple[str, ...] = ()
+    known_inputs: tuple[str, ...] = ()
     """The inputs whose values `trace` must know."""
     checked: tuple[str, ...] = ()
     """The inputs whose values the host must see before the step runs."""
@@ -37,7 +37,7 @@ class Step:
     """False if only its inputs' metadata matter."""
 
     @classmethod
-    def constant(cls, name: str, load: Callable[[], Tensor]) -> "Step":
+    def constant(cls, name: str, load: Callable[[], Tensor]) -> "NetworkNode":
         return cls(name, {}, lambda b, _: {"": b.constant(load())}, f"constants.{name}")
 
     def add_to(self, builder: Builder, inputs: Values) -> Values:
@@ -57,7 +57,7 @@ class Network:
     find: Callable[[str], Port | None] = lambda name: None
     """Any tensor, by its name."""
     labels: tuple[str, ...] = ()
-    steps: list[Step] = field(default_factory=list)
+    steps: list[NetworkNode] = field(default_factory=list)
     """Those that are checked even if no output needs them."""
     output_specs: dict[str, InputSpec] = field(default_factory=dict)
     """What the file says of its outputs."""
@@ -69,9 +69,9 @@ class Network:
             x = b.retag(inputs[""], spec.admit(inputs[""].info))
             return {"": then(b, x) if then else x}
 
-        self.inputs[name], self.specs[name] = Port(Step(name)), spec
+        self.inputs[name], self.specs[name] = Port(NetworkNode(name)), spec
         return (
-            Port(Step(name, {"": self.inputs[name]}, admit, f"inputs.{name}"))
+            Port(NetworkNode(name, {"": self.inputs[name]}, admit, f"inputs.{name}"))
             if spec != InputSpec() or then
             else self.inputs[name]
         )
@@ -82,7 +82,7 @@ class Network:
     def placed(self, name: str, sources: Mapping[str, Port]) -> Callable[[str], Port | None]:
         """A copy of it as the node `name` of another network. Returns the way to its tensors."""
         moved = {port: sources[input_name] for input_name, port in self.inputs.items()}
-        copies: dict[Step, Step] = {}
+        copies: dict[NetworkNode, NetworkNode] = {}
 
         def move(port: Port) -> Port:
             return moved.get(port) or Port(copies[port.step], port.name)
@@ -90,7 +90,7 @@ class Network:
         def find(tensor: str) -> Port | None:
             if (port := self.port(tensor)) is None:
                 return None
-            for step in steps_for([port], lambda port: port in moved or port.step in copies):
+            for step in network_nodes_for([port], lambda port: port in moved or port.step in copies):
                 inputs = {key: move(source) for key, source in step.inputs.items()}
                 copies[step] = replace(
                     step, name=f"{name}.{step.name}", inputs=inputs, place=f"nodes.{name}.{step.place}"
@@ -100,9 +100,11 @@ class Network:
         return find
 
 
-def steps_for(ports: Iterable[Port], is_given: Callable[[Port], bool] = lambda port: not port.step.trace) -> list[Step]:
+def network_nodes_for(
+    ports: Iterable[Port], is_given: Callable[[Port], bool] = lambda port: not port.step.trace
+) -> list[NetworkNode]:
     """Those that lead to `ports`, each after the ones that it reads."""
-    ordered: dict[Step, None] = {}
+    ordered: dict[NetworkNode, None] = {}
     waiting = [(port.step, False) for port in reversed(list(ports)) if not is_given(port)]
     while waiting:
         step, is_ready = waiting.pop()
@@ -111,6 +113,6 @@ def steps_for(ports: Iterable[Port], is_given: Callable[[Port], bool] = lambda p
         elif step not in ordered:
             waiting.append((step, True))
             waiting += [(port.step, False) for port in reversed(list(step.inputs.values())) if not is_given(port)]
-        if len(ordered) > MOST_STEPS:
-            raise UnsupportedError(f"expected at most {MOST_STEPS:,} nodes, with those of its models", "nodes")
+        if len(ordered) > MOST_NODES:
+            raise UnsupportedError(f"expected at most {MOST_NODES:,} nodes, with those of its models", "nodes")
     return list(ordered)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from engine.graph.builder import Builder
-from engine.graph.network import MOST_STEPS, Port, Step, steps_for
+from engine.graph.network import MOST_NODES, NetworkNode, Port, network_nodes_for
 from engine.primitives import Value
 from engine.program.operator import Values
 from engine.program.program import Node, Program
@@ -14,11 +14,11 @@ from schemas.errors import one_of, quote
 
 
 @dataclass(frozen=True, eq=False)
-class Stage:
+class Partition:
     inputs: list[Port]
-    pinned: list[Port]
+    known_inputs: list[Port]
     """Further inputs, whose values are part of the plan."""
-    steps: list[Step]
+    steps: list[NetworkNode]
     targets: list[Port]
 
 
@@ -36,10 +36,10 @@ class Traced(NamedTuple):
     """Nodes that must see some inputs' values first, those inputs, and the field to blame."""
 
 
-def stages_for(wanted: Iterable[Port], checked: Iterable[Step]) -> list[Stage]:
+def partitions_for(wanted: Iterable[Port], checked: Iterable[NetworkNode]) -> list[Partition]:
     """The `checked` steps are traced too, unless they would have to wait for data."""
     wanted, others = list(dict.fromkeys(wanted)), list(map(Port, checked))
-    levels, known = _levels(steps_for(wanted + others))
+    levels, known = _levels(network_nodes_for(wanted + others))
     others = [port for port in others if not levels[port.step]]
     targets: list[dict[Port, None]] = [{} for _ in range(1 + max(levels.values(), default=0))]
     for port in wanted:
@@ -52,14 +52,14 @@ def stages_for(wanted: Iterable[Port], checked: Iterable[Step]) -> list[Stage]:
             """What follows from constants and sizes is traced again in each stage that needs it."""
             return not port.step.trace or (port.step not in known and levels[port.step] < level)
 
-        steps = steps_for([*targets[level], *others * (not level)], is_given)
-        if (traced := traced + len(steps)) > 2 * MOST_STEPS:
+        steps = network_nodes_for([*targets[level], *others * (not level)], is_given)
+        if (traced := traced + len(steps)) > 2 * MOST_NODES:
             raise UnsupportedError(
-                f"expected at most {2 * MOST_STEPS:,} nodes in all stages, each with the constants that it needs",
+                f"expected at most {2 * MOST_NODES:,} nodes in all stages, each with the constants that it needs",
                 "nodes",
             )
         pinned = dict.fromkeys(
-            step.inputs[name] for step in steps for name in step.pinned if is_given(step.inputs[name])
+            step.inputs[name] for step in steps for name in step.known_inputs if is_given(step.inputs[name])
         )
         given = dict.fromkeys(port for step in steps for port in step.inputs.values() if is_given(port))
         for port in given:
@@ -67,19 +67,19 @@ def stages_for(wanted: Iterable[Port], checked: Iterable[Step]) -> list[Stage]:
                 targets[levels[port.step]][port] = None
         if steps:
             stages.append(
-                Stage([port for port in given if port not in pinned], list(pinned), steps, list(targets[level]))
+                Partition([port for port in given if port not in pinned], list(pinned), steps, list(targets[level]))
             )
     return stages[::-1]
 
 
-def _levels(steps: list[Step]) -> tuple[dict[Step, int], set[Step]]:
+def _levels(steps: list[NetworkNode]) -> tuple[dict[NetworkNode, int], set[NetworkNode]]:
     """The stage of each step, and the steps whose results are known while planning."""
-    levels: dict[Step, int] = {}
-    known: set[Step] = set()
+    levels: dict[NetworkNode, int] = {}
+    known: set[NetworkNode] = set()
     for step in steps:
         levels[step] = 0
         for name, (source, output) in step.inputs.items():
-            must_see = name in step.pinned + step.checked and source not in known
+            must_see = name in step.known_inputs + step.checked and source not in known
             if source.trace:
                 levels[step] = max(levels[step], levels[source] + (must_see or output in source.hosted))
         if not step.hosted and (not step.reads_values or all(port.step in known for port in step.inputs.values())):
@@ -87,12 +87,12 @@ def _levels(steps: list[Step]) -> tuple[dict[Step, int], set[Step]]:
     return levels, known
 
 
-def trace(stage: Stage, infos: Iterable[TensorInfo], pinned: Iterable[Tensor]) -> Traced:
-    builder, made, checks = Builder(), dict[Step, Values](), []
+def trace(stage: Partition, infos: Iterable[TensorInfo], pinned: Iterable[Tensor]) -> Traced:
+    builder, made, checks = Builder(), dict[NetworkNode, Values](), []
     given = {
         port: builder.program.add_input(str(n), x) for n, (port, x) in enumerate(zip(stage.inputs, infos, strict=True))
     }
-    given |= {port: builder.constant(x) for port, x in zip(stage.pinned, pinned, strict=True)}
+    given |= {port: builder.constant(x) for port, x in zip(stage.known_inputs, pinned, strict=True)}
 
     def value_of(port: Port, field: str) -> Value:
         return given.get(port) or _output(made[port.step], port, field)
@@ -100,7 +100,7 @@ def trace(stage: Stage, infos: Iterable[TensorInfo], pinned: Iterable[Tensor]) -
     for step in stage.steps:
         inputs = {name: value_of(port, f"{step.place}.inputs.{name}") for name, port in step.inputs.items()}
         made[step] = step.add_to(builder, inputs)
-        if unseen := {name: step.inputs[name] for name in step.checked if not builder.is_fixed(inputs[name])}:
+        if unseen := {name: step.inputs[name] for name in step.checked if not builder.is_constant(inputs[name])}:
             checks.append((builder.program.nodes[-1], unseen, step.place))
     results = {port: value_of(port, "outputs") for port in stage.targets}
     hosts = {port: builder.producers[y] for port, y in results.items() if port.name in port.step.hosted}

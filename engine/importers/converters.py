@@ -59,7 +59,7 @@ class Converter:
             return slots[index]
         return next((slot for slot in slots if slot.kind is slot.VAR_POSITIONAL), None)
 
-    def is_pinned(self, index: int) -> bool:
+    def needs_values(self, index: int) -> bool:
         return (slot := self.parameter(index)) is not None and "Value" not in str(slot.annotation)
 
     def objections(self, inputs: Collection[int], attributes: Mapping[str, Any]) -> Iterator[str]:
@@ -98,7 +98,7 @@ class Converter:
             if self.in_f32 and value.info.data_type is DataType.F16:
                 value = b.cast(value, DataType.F32)
             if slot and slot.kind is not slot.VAR_POSITIONAL:
-                named[slot.name] = _as_annotated(slot, b.known(value)) if self.is_pinned(index) else value
+                named[slot.name] = _as_annotated(slot, b.known(value)) if self.needs_values(index) else value
             else:
                 rest.append(value)
         first = [

@@ -65,7 +65,7 @@ def affine(dtype: np.dtype, scales: Array, offsets: Array, axis: int) -> dict[st
 
 
 def dilated(taps: Sequence[int], dilations: Sequence[int]) -> list[int]:
-    """The cells that a window spans along each axis."""
+    """The elements that a window spans along each axis."""
     return [(count - 1) * dilation + 1 for count, dilation in zip(taps, dilations, strict=True)]
 
 
@@ -118,7 +118,7 @@ def padded(b: Builder, x: Value, pads: Pads, value: float) -> Value:
 def deconvolved(
     b: Builder, x: Value, w: Value, bias: Value | None, strides: Sequence[int], pads: Pads, groups: int = 1
 ) -> Value:
-    """A negative padding adds cells that hold only the bias."""
+    """A negative padding adds elements that hold only the bias."""
     cuts, added = np.maximum(pads, 0).tolist(), np.maximum(np.negative(pads), 0).tolist()
     if not np.any(added):
         return b("deconvolution", x, w, bias, pad_stride_info=sliding(strides, cuts), groups=groups)
@@ -139,7 +139,7 @@ def resampled(b: Builder, x: Value, rows: Array, columns: Array) -> Value:
 
 
 def require_side(count: int) -> None:
-    """For an axis that gets a table with an entry for each cell."""
+    """For an axis that gets a table with an entry for each element."""
     if not 0 < count <= MAX_SIDE:
         raise InvalidRequestError(f"expected an output of 1 to {MAX_SIDE} a side, got {count}")
 

@@ -35,9 +35,9 @@ class Taps:
         """From `size` pixels to `results`, of which only those in `kept` are listed. Positions are exact fractions."""
         i = np.arange(*(kept.start, kept.stop) if kept else (results,), dtype=np.int64)[:, None]
         if policy is InterpolationPolicy.AREA:
-            cells = i * size // results + np.arange(-(-size // results) + 1)
-            overlap = np.minimum((i + 1) * size, (cells + 1) * results) - np.maximum(i * size, cells * results)
-            return cls._trimmed(cells, np.maximum(overlap, 0) / size)
+            elements = i * size // results + np.arange(-(-size // results) + 1)
+            overlap = np.minimum((i + 1) * size, (elements + 1) * results) - np.maximum(i * size, elements * results)
+            return cls._trimmed(elements, np.maximum(overlap, 0) / size)
         if align_corners:
             above, below = 2 * i * (size - 1), 2 * max(results - 1, 1)
         elif sampling is SamplingPolicy.CENTER:
@@ -49,8 +49,8 @@ class Taps:
             return cls((above + rounds * below // 2) // below, np.ones(i.shape))
         if not constant_border:
             above = above.clip(0, (size - 1) * below)
-        cells, share = above // below + np.arange(2), above % below / below
-        return cls._trimmed(np.where(cells < size, cells, OUTSIDE), np.hstack([1 - share, share]))
+        elements, share = above // below + np.arange(2), above % below / below
+        return cls._trimmed(np.where(elements < size, elements, OUTSIDE), np.hstack([1 - share, share]))
 
     @classmethod
     def at(cls, positions: Array) -> "Taps":

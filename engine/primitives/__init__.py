@@ -10,7 +10,7 @@ from engine.primitives.geometry import Preprocess, Resize, Sampling, Warp
 from engine.primitives.normalization import Normalize
 from engine.primitives.pointwise import STANDARDIZE, Broadcast, IntegerPointwise, Lookup, Pointwise, Stage
 from engine.primitives.pooling import Pool, PoolRegions
-from engine.primitives.products import Convolve, Places, Scaling
+from engine.primitives.products import Convolve, Scaling, Strides
 from engine.primitives.reductions import Reduce, Softmax
 from engine.primitives.selection import Gather, Suppress, TopK
 from engine.primitives.shapes import Copy
@@ -47,7 +47,6 @@ __all__ = [
     "Magnitude",
     "Normalize",
     "Phase",
-    "Places",
     "Pointwise",
     "Pool",
     "PoolRegions",
@@ -64,6 +63,7 @@ __all__ = [
     "Softmax",
     "Stage",
     "Statistics",
+    "Strides",
     "Suppress",
     "Threshold",
     "Tiling",

@@ -20,7 +20,7 @@ class Along(NamedTuple):
 
 
 class Slide(NamedTuple):
-    """Along one axis of `size` cells, output i reads cell i·stride + tap·dilation − before for each of `taps`."""
+    """Along one axis of `size` elements, output i reads element i·stride + tap·dilation − before for each of `taps`."""
 
     size: int
     outputs: int

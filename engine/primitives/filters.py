@@ -53,13 +53,13 @@ class Correlate(Primitive):
 
 @dataclass(frozen=True)
 class Rank(Primitive):
-    """`cells` are the (row, column) of a square of `side`."""
+    """`elements` are the (row, column) of a square of `side`."""
 
     source: Value
     target: Value
     function: NonLinearFilterFunction
     side: int
-    cells: tuple[tuple[int, int], ...]
+    elements: tuple[tuple[int, int], ...]
     outside: int | None
 
     @property

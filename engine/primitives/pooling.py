@@ -20,7 +20,7 @@ class Pool(Primitive):
     operation: ReductionOperation
     """MAX, SUM or SUM_SQUARE."""
     mean: bool = False
-    """Divide by the window's cells inside the padded input, or with `exclude_padding` inside the input."""
+    """Divide by the window's elements inside the padded input, or with `exclude_padding` inside the input."""
     exclude_padding: bool = False
 
     @property

@@ -11,8 +11,8 @@ from schemas.values import Array
 _MOST_LANES = 16
 
 
-class Places(NamedTuple):
-    """Where the elements of a map or a kernel lie in a value: the first, and the step along each axis, in elements."""
+class Strides(NamedTuple):
+    """Where a map or its weights lie in a value: the first element, and the stride of each axis, in elements."""
 
     start: int
     item: int
@@ -29,7 +29,7 @@ class Scaling(NamedTuple):
 
     source_offset: int
     weight_offsets: Array
-    """One per kernel or one for all, as are the factors."""
+    """One per output channel or one for all, as are the factors."""
     factors: Array
     divisor: float = 1
     target_offset: int = 0
@@ -37,9 +37,9 @@ class Scaling(NamedTuple):
 
 @dataclass(frozen=True)
 class Convolve(Primitive):
-    """Each kernel's sum of products over a window and over its group's channels, plus its bias.
+    """Each output channel's sum of products over a window and over its group's channels, plus its bias.
 
-    Cells outside the source count as zero. With a `scaling`, the source and weights are 8-bit and the bias is S32.
+    Elements outside the source count as zero. With a `scaling`, the source and weights are 8-bit and the bias is S32.
     Without, the weights and bias are F32, and the source and target are F32 or F16.
     """
 
@@ -54,14 +54,14 @@ class Convolve(Primitive):
     columns: Slide
     groups: int
     channels: int
-    """Of one group, as are the kernels."""
-    kernels: int
-    source_places: Places
-    weight_places: Places
-    """Their items are kernels."""
-    target_places: Places
+    """Of one group, as are the output channels."""
+    output_channels: int
+    source_strides: Strides
+    weight_strides: Strides
+    """Their items are output channels."""
+    target_strides: Strides
     weights_per_item: int = 0
-    """The step to the next item's weights, or 0 if all share them."""
+    """The stride to the next item's weights, or 0 if all share them."""
     method: ConvolutionMethod = ConvolutionMethod.AUTO
     winograd_tile: int = 0
     """0 leaves it to the back end."""
@@ -77,12 +77,12 @@ class Convolve(Primitive):
         return windows == {(3, 1, 1)} and self.groups == 1 and self.scaling is None
 
     def tiles(self, side: int) -> int:
-        """How many squares of `side` cells cover the target."""
+        """How many squares of `side` elements cover the target."""
         return self.items * -(-self.rows.outputs // side) * -(-self.columns.outputs // side)
 
     @property
     def is_depthwise(self) -> bool:
-        return self.channels == self.kernels == 1 and not self.weights_per_item
+        return self.channels == self.output_channels == 1 and not self.weights_per_item
 
     @property
     def scratch_bytes(self) -> int:
@@ -91,13 +91,13 @@ class Convolve(Primitive):
     @property
     def packed_bytes(self) -> int:
         """About the most that the weights take as the CPU reads them: widened, in whole vectors, or transformed."""
-        kernels, sets = self.kernels, self.groups * (self.items if self.weights_per_item else 1)
+        output_channels, sets = self.output_channels, self.groups * (self.items if self.weights_per_item else 1)
         if self.is_depthwise and self.method is not ConvolutionMethod.GEMM:
-            kernels, sets = self.groups, 1
+            output_channels, sets = self.groups, 1
         depth = self.depth
         if self.suits_winograd and self.method in (ConvolutionMethod.AUTO, ConvolutionMethod.WINOGRAD):
             depth *= 4
         if self.scaling:  # Each row of a window is filled up to whole words, and a panel of ones may follow.
-            kernels, depth = kernels + _MOST_LANES, depth + 8 * self.rows.taps * self.columns.taps
+            output_channels, depth = output_channels + _MOST_LANES, depth + 8 * self.rows.taps * self.columns.taps
         itemsize = 2 if self.scaling and self.method is not ConvolutionMethod.DIRECT else 4
-        return itemsize * sets * (kernels + -kernels % _MOST_LANES) * depth
+        return itemsize * sets * (output_channels + -output_channels % _MOST_LANES) * depth

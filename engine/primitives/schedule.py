@@ -21,14 +21,14 @@ class Schedule:
     inputs: list[Value]
     outputs: list[Value]
     constants: dict[Value, Array]
-    steps: list[Primitive] = field(default_factory=list)
+    primitives: list[Primitive] = field(default_factory=list)
     derived: set[Value] = field(default_factory=set)
     """The values that follow from constants alone."""
     aliases: dict[Value, Value] = field(default_factory=dict)
     """Values that are only another view of the storage of others."""
 
-    def add(self, step: Primitive) -> None:
-        self.steps.append(step)
+    def add(self, primitive: Primitive) -> None:
+        self.primitives.append(primitive)
 
     def constant(self, values: ArrayLike, data_type: DataType) -> Value:
         tensor = Tensor(values, data_type=data_type)
@@ -36,7 +36,7 @@ class Schedule:
         self.constants[value] = tensor.storage
         return value
 
-    def is_fixed(self, value: Value) -> bool:
+    def is_constant(self, value: Value) -> bool:
         return value in self.constants or value in self.derived
 
     def is_output(self, value: Value) -> bool:
@@ -51,11 +51,13 @@ class Schedule:
 
     @contextmanager
     def deriving(self, fixed: bool) -> Iterator[None]:
-        """If `fixed`, the steps that are added meanwhile run only once."""
-        first = len(self.steps)
+        """If `fixed`, the primitives that are added meanwhile run only once."""
+        first = len(self.primitives)
         yield
         if fixed:
-            self.derived.update(x for step in self.steps[first:] for x in step.values if x not in self.constants)
+            self.derived.update(
+                x for primitive in self.primitives[first:] for x in primitive.values if x not in self.constants
+            )
 
     def temporary(self, data_type: DataType, shape: Sequence[int], *sources: Value) -> Value:
         return self.derive(TensorInfo(data_type=data_type, shape=tuple(shape)), *sources)
@@ -63,7 +65,7 @@ class Schedule:
     def derive(self, info: TensorInfo, *sources: Value) -> Value:
         """A new value. If it is to be made from `sources` alone and they are constant, it is made only once."""
         value = Value(info)
-        if sources and all(map(self.is_fixed, sources)):
+        if sources and all(map(self.is_constant, sources)):
             self.derived.add(value)
         return value
 
@@ -85,7 +87,7 @@ class Schedule:
             return value
         packed = self.derive(value.info.replace(row_stride=None), value)
         if value.info.size:
-            self.steps += [Copy(value, packed, move) for move in unpadding(value.info)]
+            self.primitives += [Copy(value, packed, move) for move in unpadding(value.info)]
         return packed
 
     def strided(self, value: Value) -> Value:
@@ -120,15 +122,17 @@ class Schedule:
         self.add(Pointwise(target, tuple(self.packed(view.value) for view in views), broadcast, stages))
         return target
 
-    def without_steps(self) -> "Schedule":
+    def without_primitives(self) -> "Schedule":
         """For a back end to fill with its own."""
         return Schedule(self.inputs, self.outputs, dict(self.constants), [], set(self.derived), self.aliases)
 
     def prepare(self, run: Callable[["Schedule"], list[Array]]) -> None:
-        """Runs the steps that need no input, such as packing weights, and keeps their results as constants."""
-        once = [step for step in self.steps if all(map(self.is_fixed, step.values))]
-        self.steps = [step for step in self.steps if not all(map(self.is_fixed, step.values))]
-        used = dict.fromkeys(value for step in self.steps for value in step.values)
+        """Runs the primitives that need no input, such as packing weights, and keeps their results as constants."""
+        once = [primitive for primitive in self.primitives if all(map(self.is_constant, primitive.values))]
+        self.primitives = [
+            primitive for primitive in self.primitives if not all(map(self.is_constant, primitive.values))
+        ]
+        used = dict.fromkeys(value for primitive in self.primitives for value in primitive.values)
         results = [value for value in used if value in self.derived]
         known = self.constants.copy()
         if once:
@@ -136,12 +140,12 @@ class Schedule:
         self.constants = {value: known[value] for value in used if value in known}
 
     def share_temporaries(self) -> tuple[dict[Value, int], list[int]]:
-        """Gives each value that lives only between steps a slot, which others take over when it is done with.
+        """Gives each value that lives only between primitives a slot, which others take over when it is done with.
 
         Returns the slot of each, and the bytes of each slot.
         """
         lasting = {*self.inputs, *self.outputs, *self.constants}
-        touched = [dict.fromkeys(map(self.storage, step.values)) for step in self.steps]
+        touched = [dict.fromkeys(map(self.storage, primitive.values)) for primitive in self.primitives]
         last_use = {value: values for values in touched for value in values if value not in lasting}
         slots: dict[Value, int] = {}
         sizes: list[int] = []

@@ -87,7 +87,7 @@ class Operator(ABC, Generic[D]):
     def reference_cost(self, inputs: Infos, descriptor: D, outputs: Infos) -> ReferenceCost:
         return ReferenceCost()
 
-    def steady_inputs(self, descriptor: D) -> tuple[str, ...]:
+    def unchanging_inputs(self, descriptor: D) -> tuple[str, ...]:
         """The inputs that the descriptor expects to be the same as in the last request."""
         return ()
 

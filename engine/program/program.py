@@ -132,15 +132,19 @@ class Program:
     @cached_property
     def _footprint(self) -> _Footprint:
         schedule = self.lower()
-        scratch = max((step.scratch_bytes for step in schedule.steps), default=0)
-        tables = sum(step.table_bytes for step in schedule.steps)
+        scratch = max((primitive.scratch_bytes for primitive in schedule.primitives), default=0)
+        tables = sum(primitive.table_bytes for primitive in schedule.primitives)
         # Weights that are not constant are packed anew in each run, and the first run makes the tables.
-        products = [step for step in schedule.steps if isinstance(step, Convolve)]
-        packed = max((step.packed_bytes for step in products if not schedule.is_fixed(step.weights)), default=0)
-        each_run = [step for step in schedule.steps if not all(map(schedule.is_fixed, step.values))]
-        read = {schedule.storage(value) for step in each_run for value in step.values}
+        products = [primitive for primitive in schedule.primitives if isinstance(primitive, Convolve)]
+        packed = max(
+            (primitive.packed_bytes for primitive in products if not schedule.is_constant(primitive.weights)), default=0
+        )
+        each_run = [
+            primitive for primitive in schedule.primitives if not all(map(schedule.is_constant, primitive.values))
+        ]
+        read = {schedule.storage(value) for primitive in each_run for value in primitive.values}
         return _Footprint(
-            tables=(8 << 10) * len(schedule.steps) + tables,
+            tables=(8 << 10) * len(schedule.primitives) + tables,
             temporaries=sum(schedule.share_temporaries()[1]) + scratch + packed + tables,
             constants=sum(value.info.nbytes for value in read if value in schedule.constants),
             derived=sum(value.info.nbytes for value in read if value in schedule.derived),
@@ -150,7 +154,7 @@ class Program:
         schedule = Schedule(list(self.inputs.values()), list(self.outputs.values()), dict(self.constants))
         for node in self.nodes:
             results = node.outputs.values()
-            fixed = all(map(schedule.is_fixed, node.inputs.values())) and not any(map(schedule.is_output, results))
+            fixed = all(map(schedule.is_constant, node.inputs.values())) and not any(map(schedule.is_output, results))
             schedule.derived.update(results if fixed else ())
             if any(value.info.size for value in results):
                 with schedule.deriving(fixed):

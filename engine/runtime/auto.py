@@ -17,7 +17,7 @@ from time import monotonic, perf_counter
 
 from engine.backends.backend import Backend
 from engine.backends.opencl.backend import OpenClBackend
-from engine.program.outline import Guard
+from engine.program.estimate import Guard
 from engine.program.program import Node, Program
 from engine.runtime.agreement import agree, values_of
 from engine.runtime.cache import Cache

@@ -16,8 +16,8 @@ from engine.graph.graphs import network_of
 from engine.graph.network import Network
 from engine.importers.folder import ModelFolder
 from engine.operators.registry import find_operator
+from engine.program.estimate import Estimate, Guard
 from engine.program.operator import Operator
-from engine.program.outline import Guard, Outline
 from engine.program.program import Program
 from engine.runtime.auto import Dispatcher
 from engine.runtime.cache import Cache
@@ -109,7 +109,7 @@ class Engine:
         checked = self._check(operator, tensors, checked_descriptor, {})
         if declared.weights:
             named = {name: refs[name] for name in declared.weights if refs and name in refs}
-            steady = dict.fromkeys(declared.steady_inputs(checked_descriptor)) | named
+            steady = dict.fromkeys(declared.unchanging_inputs(checked_descriptor)) | named
             checked = self._with_weights(checked, tensors, steady) if steady else checked
         return self._plan(checked, backend).run({name: tensors[name] for name in checked.program.inputs}, guard)
 
@@ -139,9 +139,9 @@ class Engine:
         """About the most that a run on the CPU takes besides its inputs and outputs."""
         return self._check(operator, inputs, descriptor, {}).program.temporary_bytes
 
-    def outline(self, operator: str, inputs: Inputs, descriptor: Descriptor = None) -> Outline:
+    def estimate(self, operator: str, inputs: Inputs, descriptor: Descriptor = None) -> Estimate:
         """What a run would give and take."""
-        return Outline.of(self._check(operator, inputs, descriptor, {}).program)
+        return Estimate.of(self._check(operator, inputs, descriptor, {}).program)
 
     def load(self, path: Path | str) -> Model:
         """An .onnx or .tflite file, or a graph as .json, whose models and constants lie beside it."""

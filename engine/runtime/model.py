@@ -9,10 +9,10 @@ from typing import Any, NamedTuple, Protocol
 
 from engine.backends.memory import give_back
 from engine.graph.network import Network, Port
-from engine.graph.partitions import Stage, Traced, stages_for, trace
+from engine.graph.partitions import Partition, Traced, partitions_for, trace
 from engine.graph.passes import optimized, with_own_outputs
+from engine.program.estimate import Estimate, Guard, finish
 from engine.program.operator import Output
-from engine.program.outline import Guard, Outline, finish
 from engine.program.program import Node, Program, infos_of
 from engine.runtime.agreement import values_of
 from engine.runtime.cache import Cache
@@ -54,7 +54,7 @@ class Prepared:
 
     key: Hashable
     traced: Traced
-    outline: Outline
+    estimate: Estimate
     own_bytes: int
     """About the most that it holds with no plan."""
     plan_bytes: int
@@ -138,25 +138,25 @@ class Model:
         self._through_stages(inputs, None, execute, guard)
         return layers
 
-    def outline(
+    def estimate(
         self,
         inputs: Mapping[str, TensorLike | TensorInfo],
         outputs: Sequence[str] | None = None,
         constants: Collection[str] = (),
-    ) -> Outline:
+    ) -> Estimate:
         """Checks the network against the inputs' metadata. A stage that waits for data is taken at its largest.
 
         `constants` names the inputs that stand in for constants whose values have not been read yet.
         """
         stand_ins = {self.network.inputs[name] for name in constants}
-        wanted, total = self._stages(tuple(outputs or self.outputs)), Outline()
+        wanted, total = self._stages(tuple(outputs or self.outputs)), Estimate()
         infos = {port: x if isinstance(x, TensorInfo) else _tensor(port, x).info for port, x in self._by_port(inputs)}
         described: dict[Port, Any] = {port: info.to_json() for port, info in infos.items()}
         for index, stage in enumerate(wanted.stages):
-            if stage.pinned or any(port not in infos for port in stage.inputs):
+            if stage.known_inputs or any(port not in infos for port in stage.inputs):
                 continue
             prepared = self._prepared(index, stage, [infos[port] for port in stage.inputs], [], stand_ins)
-            total += prepared.outline
+            total += prepared.estimate
             is_certain = all(described[port] and None not in described[port]["shape"] for port in stage.inputs)
             for port, info, fields in _targets(prepared.traced):
                 infos[port] = info
@@ -174,7 +174,7 @@ class Model:
         """Plans for this metadata now, so that the first run need not."""
         infos = dict(self._by_port(inputs))
         for stage in self._stages(self.outputs).stages[:1]:
-            if not stage.pinned:
+            if not stage.known_inputs:
                 prepared = self._prepared(0, stage, [infos[port] for port in stage.inputs], [])
                 self._plan_of(prepared, self._backend_name(backend))
 
@@ -189,11 +189,11 @@ class Model:
         values: dict[Port, Any] = {port: _tensor(port, x) for port, x in self._by_port(inputs)}
         for index, stage in enumerate(wanted.stages):
             tensors, pinned = (
-                [_tensor(port, values[port]) for port in ports] for ports in (stage.inputs, stage.pinned)
+                [_tensor(port, values[port]) for port in ports] for ports in (stage.inputs, stage.known_inputs)
             )
             prepared = self._prepared(index, stage, [x.info for x in tensors], pinned)
             if guard and (index or pinned):
-                guard(prepared.outline)
+                guard(prepared.estimate)
             for node, sources, place in prepared.traced.checks:
                 try:
                     seen = {name: _tensor(port, values[port]).array for name, port in sources.items()}
@@ -211,7 +211,12 @@ class Model:
         return ((port, inputs[name]) for name, port in self.network.inputs.items())
 
     def _prepared(
-        self, index: int, stage: Stage, infos: list[TensorInfo], pinned: list[Tensor], stand_ins: Collection[Port] = ()
+        self,
+        index: int,
+        stage: Partition,
+        infos: list[TensorInfo],
+        pinned: list[Tensor],
+        stand_ins: Collection[Port] = (),
     ) -> Prepared:
         numbers = [n for n, port in enumerate(stage.inputs) if port in stand_ins]
         key = (stage, *[info.key for info in infos], *[(x.info.key, x.storage.tobytes()) for x in pinned], *numbers)
@@ -249,29 +254,29 @@ class Model:
 
 
 def _prepare(
-    key: Hashable, stage: Stage, infos: list[TensorInfo], pinned: list[Tensor], stand_ins: Iterable[int]
+    key: Hashable, stage: Partition, infos: list[TensorInfo], pinned: list[Tensor], stand_ins: Iterable[int]
 ) -> Prepared:
     """`stand_ins` numbers the inputs that will be constants when the stage runs."""
     pinned = [Tensor.wrap(x.info, x.storage.copy()) for x in pinned]
-    traced, outline = trace(stage, infos, pinned), Outline()
+    traced, estimate = trace(stage, infos, pinned), Estimate()
     program = optimized(traced.program)
-    outline.count(program, list({id(node): node for node in traced.hosts.values()}.values()))
+    estimate.count(program, list({id(node): node for node in traced.hosts.values()}.values()))
     # The reference also writes the tensors that the passes fuse away, one node at a time.
     largest = max((y.info.size for node in traced.program.nodes for y in node.outputs.values()), default=0)
-    outline.elements = max(outline.elements, largest)
+    estimate.elements = max(estimate.elements, largest)
     stored = sum(x.info.nbytes for x in program.constants)
     derived = program.derived_bytes(program.inputs[str(n)] for n in stand_ins)
     # What a plan makes of a model's weights is the model's own. What grows beyond them is the request's doing.
-    outline.nbytes += _PACKING * max(0, derived - _WIDENING * stored)
+    estimate.nbytes += _PACKING * max(0, derived - _WIDENING * stored)
     plan_bytes = program.plan_bytes + _PACKING * max(stored, program.constant_bytes)
     own_bytes = _PREPARED_BYTES + _STEP_BYTES * len(stage.steps) + 2 * sum(x.info.nbytes for x in pinned)
     traced = traced._replace(program=Program())
-    return Prepared(key, traced, outline, own_bytes, plan_bytes, lambda: trace(stage, infos, pinned).program)
+    return Prepared(key, traced, estimate, own_bytes, plan_bytes, lambda: trace(stage, infos, pinned).program)
 
 
 class _Wanted(NamedTuple):
     ports: dict[str, Port]
-    stages: list[Stage]
+    stages: list[Partition]
 
 
 def _cut(network: Network, names: tuple[str, ...]) -> _Wanted:
@@ -282,8 +287,8 @@ def _cut(network: Network, names: tuple[str, ...]) -> _Wanted:
                 f"no tensor is named {quote(name)}; the outputs are {one_of(network.outputs)}", "outputs"
             )
         ports[name] = port
-    stages = stages_for(ports.values(), network.steps)
-    for source, output in (port for stage in stages for port in stage.inputs + stage.pinned):
+    stages = partitions_for(ports.values(), network.steps)
+    for source, output in (port for stage in stages for port in stage.inputs + stage.known_inputs):
         if output in source.hosted and output in ("text", "windows", "min_locations", "max_locations"):
             raise UnsupportedError(f"{output} can be an output of the graph, and no node's input", source.place)
     return _Wanted(ports, stages)

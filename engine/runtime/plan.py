@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from engine.backends.backend import Backend
-from engine.program.outline import Guard, finish
+from engine.program.estimate import Guard, finish
 from engine.program.program import Program
 from schemas import InvalidRequestError, OpserveError, Tensor, TensorInfo
 from schemas.errors import quote, shorten

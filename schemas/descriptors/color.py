@@ -3,7 +3,7 @@
 from enum import auto
 from typing import Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from schemas.base import Choice, Schema
 from schemas.errors import require_one_of
@@ -23,15 +23,14 @@ class ColorRange(Choice):
 
 
 class ColorDescriptor(Schema):
-    color_space: ColorSpace = ColorSpace.BT709
-    """The weights of R, G and B in Y and in grey."""
-    color_range: ColorRange = ColorRange.FULL
-    """LIMITED has Y from 16 to 235, and U and V from 16 to 240. Grey is always FULL."""
+    color_space: ColorSpace = Field(ColorSpace.BT709, description="The weights of R, G and B in Y and in grey.")
+    color_range: ColorRange = Field(
+        ColorRange.FULL, description="LIMITED has Y from 16 to 235, and U and V from 16 to 240. Grey is always FULL."
+    )
 
 
 class ColorConvertDescriptor(ColorDescriptor):
-    format: Format
-    """U8 is grey. UV88 and the wider one-channel formats are refused."""
+    format: Format = Field(description="U8 is grey. UV88 and the wider one-channel formats are refused.")
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -54,13 +53,13 @@ class Channel(Choice):
 
 
 class ChannelExtractDescriptor(Schema):
-    channel: Channel
-    """C0, C1 and C2 are Y, U and V in a YUV format, and otherwise follow the order of the bytes."""
+    channel: Channel = Field(
+        description="C0, C1 and C2 are Y, U and V in a YUV format, and otherwise follow the order of the bytes."
+    )
 
 
 class ChannelCombineDescriptor(Schema):
-    format: Format
-    """One with several channels."""
+    format: Format = Field(description="One with several channels.")
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -2,7 +2,7 @@
 
 from typing import Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from schemas.base import Schema
 from schemas.data_type import FLOATS, QUANTIZED, DataType
@@ -12,15 +12,14 @@ from schemas.quantization import FixedPointPosition, QuantizationInfo, RoundingP
 
 
 class CastDescriptor(Schema):
-    data_type: DataType
-    """Any type that is not quantized."""
-    convert_policy: ConvertPolicy = ConvertPolicy.SATURATE
-    """From one integer type to another. Floats always saturate."""
+    data_type: DataType = Field(description="Any type that is not quantized.")
+    convert_policy: ConvertPolicy = Field(
+        ConvertPolicy.SATURATE, description="From one integer type to another. Floats always saturate."
+    )
 
 
 class DequantizeDescriptor(Schema):
-    data_type: DataType = DataType.F32
-    """F32 or F16."""
+    data_type: DataType = Field(DataType.F32, description="F32 or F16.")
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -29,12 +28,12 @@ class DequantizeDescriptor(Schema):
 
 
 class QuantizeDescriptor(Schema):
-    data_type: DataType = DataType.QASYMM8
-    """An affine or fixed-point type; or U8, to spread each batch item over its own range."""
-    quantization: QuantizationInfo | None = None
-    """For an affine type."""
-    fixed_point_position: FixedPointPosition | None = None
-    """For a fixed-point type."""
+    data_type: DataType = Field(
+        DataType.QASYMM8,
+        description="An affine or fixed-point type; or U8, to spread each batch item over its own range.",
+    )
+    quantization: QuantizationInfo | None = Field(None, description="For an affine type.")
+    fixed_point_position: FixedPointPosition | None = Field(None, description="For a fixed-point type.")
     rounding_policy: RoundingPolicy = RoundingPolicy.TO_NEAREST_EVEN
 
     @model_validator(mode="after")

@@ -12,22 +12,16 @@ from schemas.errors import InvalidRequestError
 
 
 class HarrisCornersDescriptor(BorderDescriptor):
-    threshold: NonNegativeReal
-    """A corner is stronger than this."""
-    min_distance: NonNegativeReal
-    """In pixels, to any stronger corner that is kept."""
+    threshold: NonNegativeReal = Field(description="A corner is stronger than this.")
+    min_distance: NonNegativeReal = Field(description="In pixels, to any stronger corner that is kept.")
     sensitivity: Real = 0.04
-    gradient_size: SobelSize = 3
-    """3, 5 or 7."""
-    block_size: SobelSize = 3
-    """3, 5 or 7."""
+    gradient_size: SobelSize = Field(3, description="3, 5 or 7.")
+    block_size: SobelSize = Field(3, description="3, 5 or 7.")
 
 
 class FastCornersDescriptor(Schema):
-    threshold: Annotated[int, Field(ge=1, le=255), IsNumber]
-    """1 to 255."""
-    nonmax_suppression: StrictBool = True
-    """Keep only the peaks."""
+    threshold: Annotated[int, Field(ge=1, le=255), IsNumber] = Field(description="1 to 255.")
+    nonmax_suppression: StrictBool = Field(True, description="Keep only the peaks.")
 
 
 class Termination(Choice):
@@ -37,15 +31,16 @@ class Termination(Choice):
 
 
 class OpticalFlowDescriptor(BorderDescriptor):
-    num_levels: Levels
-    """Of the pyramids, which halve."""
-    window_dimension: Annotated[int, Field(ge=1, le=127), IsNumber, Odd]
-    """Odd, up to 127."""
+    num_levels: Levels = Field(description="Of the pyramids, which halve.")
+    window_dimension: Annotated[int, Field(ge=1, le=127), IsNumber, Odd] = Field(description="Odd, up to 127.")
     termination: Termination
-    epsilon: NonNegativeReal | None = None
-    """A level ends with a step whose square is at most this. Required unless only iterations count."""
-    num_iterations: Count | None = None
-    """The most steps at each level. Required unless only `epsilon` counts, which allows 1000."""
+    epsilon: NonNegativeReal | None = Field(
+        None,
+        description="A level ends with a step whose square is at most this. Required unless only iterations count.",
+    )
+    num_iterations: Count | None = Field(
+        None, description="The most steps at each level. Required unless only `epsilon` counts, which allows 1000."
+    )
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -69,12 +64,10 @@ class HOGInfo(Schema):
     block_size: Size2D
     detection_window_size: Size2D
     block_stride: Size2D
-    num_bins: Annotated[int, Field(ge=1, le=360), IsNumber]
-    """1 to 360."""
+    num_bins: Annotated[int, Field(ge=1, le=360), IsNumber] = Field(description="1 to 360.")
     normalization_type: HOGNormType = HOGNormType.L2HYS_NORM
     l2_hyst_threshold: NonNegativeReal = 0.2
-    phase_type: PhaseType = PhaseType.UNSIGNED
-    """The bins split 360° or 180°."""
+    phase_type: PhaseType = Field(PhaseType.UNSIGNED, description="The bins split 360° or 180°.")
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -95,16 +88,17 @@ class HOGDescriptor(BorderDescriptor):
 
 
 class HOGDetectDescriptor(HOGDescriptor):
-    detection_window_stride: Size2D | None = None
-    """A multiple of `block_stride`, which is the default."""
-    threshold: Real = 0
-    """A window is reported if it scores more."""
-    idx_class: Count = 0
-    """Copied to each window."""
-    scales: Annotated[tuple[PositiveReal, ...], Field(min_length=1, max_length=64)] = (1.0,)
-    """For each s the image is resized by 1 / s, so 2 finds what is twice the window's size."""
-    min_distance: NonNegativeReal = 0
-    """In pixels, from a window's centre to that of any better one that is kept."""
+    detection_window_stride: Size2D | None = Field(
+        None, description="A multiple of `block_stride`, which is the default."
+    )
+    threshold: Real = Field(0, description="A window is reported if it scores more.")
+    idx_class: Count = Field(0, description="Copied to each window.")
+    scales: Annotated[tuple[PositiveReal, ...], Field(min_length=1, max_length=64)] = Field(
+        (1.0,), description="For each s the image is resized by 1 / s, so 2 finds what is twice the window's size."
+    )
+    min_distance: NonNegativeReal = Field(
+        0, description="In pixels, from a window's centre to that of any better one that is kept."
+    )
 
     @model_validator(mode="after")
     def _check(self) -> Self:

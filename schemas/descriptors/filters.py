@@ -11,7 +11,7 @@ from schemas.descriptors.shared import BorderDescriptor, Odd, check_matrix
 from schemas.errors import InvalidRequestError, require_one_of
 
 _FILTER_SIZES = (3, 5, 7, 9)
-_MOST_MEDIAN_CELLS = 255  # Kernels count them in bytes.
+_MOST_MEDIAN_ELEMENTS = 255  # Kernels count them in bytes.
 
 SobelSize = Annotated[int, Field(ge=3, le=7), IsNumber, Odd]
 
@@ -24,11 +24,11 @@ class ThresholdType(Choice):
 
 
 class ThresholdDescriptor(Schema):
-    type: ThresholdType = ThresholdType.BINARY
-    """True where v > `threshold`, or where `threshold` ≤ v ≤ `upper`."""
+    type: ThresholdType = Field(
+        ThresholdType.BINARY, description="True where v > `threshold`, or where `threshold` ≤ v ≤ `upper`."
+    )
     threshold: Byte
-    upper: Byte | None = None
-    """Required for RANGE."""
+    upper: Byte | None = Field(None, description="Required for RANGE.")
     true_value: Byte = 255
     false_value: Byte = 0
 
@@ -54,16 +54,19 @@ class MatrixPattern(Choice):
 
 class NonLinearFilterDescriptor(BorderDescriptor):
     function: NonLinearFilterFunction
-    mask_size: Annotated[int, Field(ge=1, le=31), IsNumber, Odd] = 3
-    """Odd, up to 31. MEDIAN takes at most 255 cells, as in a 15×15 box."""
-    pattern: MatrixPattern = MatrixPattern.BOX
-    """CROSS is the middle row and column, and DISK is dx² + dy² ≤ (`mask_size` / 2)²."""
-    mask: tuple[tuple[Integer, ...], ...] | None = None
-    """For OTHER: a list of rows, whose entries other than 0 count."""
+    mask_size: Annotated[int, Field(ge=1, le=31), IsNumber, Odd] = Field(
+        3, description="Odd, up to 31. MEDIAN takes at most 255 elements, as in a 15×15 box."
+    )
+    pattern: MatrixPattern = Field(
+        MatrixPattern.BOX, description="CROSS is the middle row and column, and DISK is dx² + dy² ≤ (`mask_size` / 2)²."
+    )
+    mask: tuple[tuple[Integer, ...], ...] | None = Field(
+        None, description="For OTHER: a list of rows, whose entries other than 0 count."
+    )
 
     @property
-    def cells(self) -> tuple[tuple[int, int], ...]:
-        """The (row, column) of each cell that counts."""
+    def elements(self) -> tuple[tuple[int, int], ...]:
+        """The (row, column) of each element that counts."""
         size, middle = self.mask_size, self.mask_size // 2
 
         def counts(y: int, x: int) -> bool:
@@ -81,10 +84,12 @@ class NonLinearFilterDescriptor(BorderDescriptor):
             raise InvalidRequestError("the pattern OTHER needs a mask, and no other pattern takes one", "mask")
         if self.mask is not None:
             check_matrix(self.mask, [self.mask_size], [self.mask_size], "mask")
-        if not (count := len(self.cells)):
+        if not (count := len(self.elements)):
             raise InvalidRequestError("expected an entry other than 0", "mask")
-        if self.function is NonLinearFilterFunction.MEDIAN and count > _MOST_MEDIAN_CELLS:
-            raise InvalidRequestError(f"MEDIAN takes at most {_MOST_MEDIAN_CELLS} cells, got {count}", "mask_size")
+        if self.function is NonLinearFilterFunction.MEDIAN and count > _MOST_MEDIAN_ELEMENTS:
+            raise InvalidRequestError(
+                f"MEDIAN takes at most {_MOST_MEDIAN_ELEMENTS} elements, got {count}", "mask_size"
+            )
         return self
 
 
@@ -94,16 +99,18 @@ class FilterKernel(Choice):
 
 
 class FilterDescriptor(BorderDescriptor):
-    kernel: FilterKernel | None = None
-    """Binomial weights, or all ones, divided by their sum. Give this or `matrix`."""
-    size: Integer | None = None
-    """Of `kernel`: 3 (the default), 5, 7 or 9."""
-    matrix: tuple[tuple[Annotated[int, Field(ge=-(2**15), lt=2**15), IsNumber], ...], ...] | None = None
-    """A list of rows of S16 values, with 3, 5, 7 or 9 to each side."""
-    scale: Count | None = None
-    """Divides the sums of `matrix`. Absent or 0, it is the size of the matrix's sum, and at least 1."""
-    data_type: DataType = DataType.U8
-    """U8 or S16."""
+    kernel: FilterKernel | None = Field(
+        None, description="Binomial weights, or all ones, divided by their sum. Give this or `matrix`."
+    )
+    size: Integer | None = Field(None, description="Of `kernel`: 3 (the default), 5, 7 or 9.")
+    matrix: tuple[tuple[Annotated[int, Field(ge=-(2**15), lt=2**15), IsNumber], ...], ...] | None = Field(
+        None, description="A list of rows of S16 values, with 3, 5, 7 or 9 to each side."
+    )
+    scale: Count | None = Field(
+        None,
+        description="Divides the sums of `matrix`. Absent or 0, it is the size of the matrix's sum, and at least 1.",
+    )
+    data_type: DataType = Field(DataType.U8, description="U8 or S16.")
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -128,8 +135,7 @@ class GradientKernel(Choice):
 
 class GradientDescriptor(BorderDescriptor):
     kernel: GradientKernel = GradientKernel.SOBEL
-    size: SobelSize = 3
-    """3, 5 or 7. SCHARR has only 3."""
+    size: SobelSize = Field(3, description="3, 5 or 7. SCHARR has only 3.")
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -153,15 +159,13 @@ class PhaseType(Choice):
 
 
 class PhaseDescriptor(Schema):
-    type: PhaseType = PhaseType.SIGNED
-    """256 steps to the turn, or whole degrees modulo 180."""
+    type: PhaseType = Field(PhaseType.SIGNED, description="256 steps to the turn, or whole degrees modulo 180.")
 
 
 class CannyEdgeDescriptor(BorderDescriptor):
     upper_threshold: NonNegativeReal
     lower_threshold: NonNegativeReal
-    gradient_size: SobelSize = 3
-    """3, 5 or 7."""
+    gradient_size: SobelSize = Field(3, description="3, 5 or 7.")
     norm_type: MagnitudeType = MagnitudeType.L1NORM
 
     @model_validator(mode="after")
@@ -180,7 +184,5 @@ class PyramidScale(Choice):
 
 
 class GaussianPyramidDescriptor(BorderDescriptor):
-    num_levels: Levels
-    """1 to 64, the input included."""
-    scale: PyramidScale = PyramidScale.HALF
-    """A side halves at each level, or at every fourth."""
+    num_levels: Levels = Field(description="1 to 64, the input included.")
+    scale: PyramidScale = Field(PyramidScale.HALF, description="A side halves at each level, or at every fourth.")

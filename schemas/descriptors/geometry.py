@@ -30,14 +30,12 @@ class ScaleDescriptor(Schema):
     width: Side
     height: Side
     interpolation_policy: InterpolationPolicy = InterpolationPolicy.BILINEAR
-    sampling_policy: SamplingPolicy = SamplingPolicy.CENTER
-    """With r = in / out, output i reads the position (i + ½)·r − ½, or i·r."""
-    align_corners: StrictBool = False
-    """Output i reads the position i·(in − 1) / (out − 1) instead."""
-    border_mode: BorderMode = BorderMode.REPLICATE
-    """UNDEFINED reads as REPLICATE."""
-    constant_border_value: Real = 0
-    """A stored value."""
+    sampling_policy: SamplingPolicy = Field(
+        SamplingPolicy.CENTER, description="With r = in / out, output i reads the position (i + ½)·r − ½, or i·r."
+    )
+    align_corners: StrictBool = Field(False, description="Output i reads the position i·(in − 1) / (out − 1) instead.")
+    border_mode: BorderMode = Field(BorderMode.REPLICATE, description="UNDEFINED reads as REPLICATE.")
+    constant_border_value: Real = Field(0, description="A stored value.")
 
 
 class Fit(Choice):
@@ -49,24 +47,21 @@ class Fit(Choice):
 class PreprocessDescriptor(ColorDescriptor):
     width: Side
     height: Side
-    region: Rectangle | None = None
-    """The pixels to take; all by default."""
-    fit: Fit = Fit.STRETCH
-    """LETTERBOX keeps the proportions and pads, and CROP keeps them and cuts. Both centre the picture."""
-    pad_value: Byte = 0
-    """The pixels around a letterbox, before `mean` and `stddev` apply."""
+    region: Rectangle | None = Field(None, description="The pixels to take; all by default.")
+    fit: Fit = Field(
+        Fit.STRETCH,
+        description="LETTERBOX keeps the proportions and pads, and CROP keeps them and cuts. Both centre the picture.",
+    )
+    pad_value: Byte = Field(0, description="The pixels around a letterbox, before `mean` and `stddev` apply.")
     interpolation_policy: InterpolationPolicy = InterpolationPolicy.BILINEAR
-    format: Format = Format.RGB888
-    """The output's channels: RGB888, BGR888, or U8 for grey."""
-    mean: Annotated[tuple[Real, ...], as_list(Real)] = (0.0,)
-    """In pixel values, 0 to 255. One number, or one per output channel."""
-    stddev: Annotated[tuple[PositiveReal, ...], as_list(PositiveReal)] = (1.0,)
-    """Likewise."""
+    format: Format = Field(Format.RGB888, description="The output's channels: RGB888, BGR888, or U8 for grey.")
+    mean: Annotated[tuple[Real, ...], as_list(Real)] = Field(
+        (0.0,), description="In pixel values, 0 to 255. One number, or one per output channel."
+    )
+    stddev: Annotated[tuple[PositiveReal, ...], as_list(PositiveReal)] = Field((1.0,), description="Likewise.")
     layout: DataLayout = DataLayout.NCHW
-    data_type: DataType = DataType.F32
-    """F32, F16, U8, S8, or an affine type."""
-    quantization: QuantizationInfo | None = None
-    """For an affine type."""
+    data_type: DataType = Field(DataType.F32, description="F32, F16, U8, S8, or an affine type.")
+    quantization: QuantizationInfo | None = Field(None, description="For an affine type.")
 
     @property
     def channels(self) -> int:
@@ -86,8 +81,7 @@ class PreprocessDescriptor(ColorDescriptor):
 
 
 class RemapDescriptor(BorderDescriptor):
-    interpolation_policy: InterpolationPolicy = InterpolationPolicy.BILINEAR
-    """AREA is refused."""
+    interpolation_policy: InterpolationPolicy = Field(InterpolationPolicy.BILINEAR, description="AREA is refused.")
 
     @model_validator(mode="after")
     def _check_policy(self) -> Self:
@@ -99,12 +93,11 @@ class RemapDescriptor(BorderDescriptor):
 class WarpDescriptor(RemapDescriptor):
     rows: ClassVar[int]
 
-    matrix: Annotated[tuple[tuple[Real, ...], ...], Field(max_length=3)]
-    """A list of rows. It maps the output's (x, y, 1) to the input."""
-    width: Side | None = None
-    """By default the input's."""
-    height: Side | None = None
-    """Likewise."""
+    matrix: Annotated[tuple[tuple[Real, ...], ...], Field(max_length=3)] = Field(
+        description="A list of rows. It maps the output's (x, y, 1) to the input."
+    )
+    width: Side | None = Field(None, description="By default the input's.")
+    height: Side | None = Field(None, description="Likewise.")
 
     @model_validator(mode="after")
     def _check_matrix(self) -> Self:
@@ -130,5 +123,4 @@ class BorderSize(Schema):
 class FillBorderDescriptor(Schema):
     border_size: BorderSize
     border_mode: BorderMode = BorderMode.UNDEFINED
-    constant_border_value: Real = 0
-    """A stored value."""
+    constant_border_value: Real = Field(0, description="A stored value.")

@@ -2,6 +2,8 @@
 
 from enum import auto
 
+from pydantic import Field
+
 from schemas.base import Choice
 from schemas.descriptors.shared import ActivationLayerInfo, ConvertPolicy, OutputDescriptor
 
@@ -24,5 +26,6 @@ class ElementwiseOperation(Choice):
 
 class ElementwiseDescriptor(OutputDescriptor):
     operation: ElementwiseOperation
-    convert_policy: ConvertPolicy = ConvertPolicy.SATURATE
-    """For plain integers. Quantized results always saturate."""
+    convert_policy: ConvertPolicy = Field(
+        ConvertPolicy.SATURATE, description="For plain integers. Quantized results always saturate."
+    )

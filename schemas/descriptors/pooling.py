@@ -3,7 +3,7 @@
 from enum import auto
 from typing import Self
 
-from pydantic import StrictBool, model_validator
+from pydantic import Field, StrictBool, model_validator
 
 from schemas.base import Choice, PositiveCount, PositiveReal
 from schemas.descriptors.shared import OutputDescriptor, PadStrideInfo, Size2D
@@ -18,13 +18,10 @@ class PoolingType(Choice):
 
 class PoolingDescriptor(OutputDescriptor):
     pool_type: PoolingType = PoolingType.MAX
-    pool_size: Size2D | None = None
-    """Required, unless the pooling is global."""
+    pool_size: Size2D | None = Field(None, description="Required, unless the pooling is global.")
     pad_stride_info: PadStrideInfo = PadStrideInfo()
-    exclude_padding: StrictBool = False
-    """Divide only by the cells inside the input."""
-    is_global_pooling: StrictBool = False
-    """One window over the whole of each map."""
+    exclude_padding: StrictBool = Field(False, description="Divide only by the elements inside the input.")
+    is_global_pooling: StrictBool = Field(False, description="One window over the whole of each map.")
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -38,5 +35,4 @@ class PoolingDescriptor(OutputDescriptor):
 class RoiPoolingDescriptor(OutputDescriptor):
     pooled_width: PositiveCount
     pooled_height: PositiveCount
-    spatial_scale: PositiveReal
-    """From the regions' coordinates to the map's."""
+    spatial_scale: PositiveReal = Field(description="From the regions' coordinates to the map's.")

@@ -3,7 +3,7 @@
 from enum import auto
 from typing import Self
 
-from pydantic import StrictBool, model_validator
+from pydantic import Field, StrictBool, model_validator
 
 from schemas.base import Choice, Count, PositiveCount, Real, Schema
 from schemas.descriptors.shared import ActivationLayerInfo, OutputDescriptor, PadStrideInfo, Size2D
@@ -23,8 +23,9 @@ class ConvolutionMethod(Choice):
 class WeightsInfo(Schema):
     """The sizes are required if `are_reshaped`. Otherwise those that are given must agree with the weights."""
 
-    are_reshaped: StrictBool = False
-    """The weights come as a matrix, whose column o is kernel o flattened."""
+    are_reshaped: StrictBool = Field(
+        False, description="The weights come as a matrix, whose column o is kernel o flattened."
+    )
     kernel_width: PositiveCount | None = None
     kernel_height: PositiveCount | None = None
     num_kernels: PositiveCount | None = None
@@ -40,10 +41,10 @@ class WeightsInfo(Schema):
 class WinogradInfo(Schema):
     """It makes AUTO choose WINOGRAD. The last three fields must agree with the request, if they are given."""
 
-    output_tile_size: Size2D | None = None
-    """2×2 or 4×4. The larger is faster on large maps, and rounds about ten times as much."""
-    output_data_layout: DataLayout = DataLayout.UNKNOWN
-    """By default the input's."""
+    output_tile_size: Size2D | None = Field(
+        None, description="2×2 or 4×4. The larger is faster on large maps, and rounds about ten times as much."
+    )
+    output_data_layout: DataLayout = Field(DataLayout.UNKNOWN, description="By default the input's.")
     kernel_size: Size2D | None = None
     input_dimensions: Size2D | None = None
     convolution_info: PadStrideInfo | None = None
@@ -60,8 +61,7 @@ class FullyConnectedDescriptor(OutputDescriptor):
 
 
 class DeconvolutionDescriptor(OutputDescriptor):
-    pad_stride_info: PadStrideInfo = PadStrideInfo()
-    """The padding is cut from the output."""
+    pad_stride_info: PadStrideInfo = Field(PadStrideInfo(), description="The padding is cut from the output.")
     groups: PositiveCount = 1
     activation: ActivationLayerInfo | None = None
 
@@ -69,8 +69,7 @@ class DeconvolutionDescriptor(OutputDescriptor):
 class ConvolutionDescriptor(OutputDescriptor):
     pad_stride_info: PadStrideInfo = PadStrideInfo()
     dilation: Size2D = Size2D(width=1, height=1)
-    groups: PositiveCount = 1
-    """As many as there are channels makes it depthwise."""
+    groups: PositiveCount = Field(1, description="As many as there are channels makes it depthwise.")
     activation: ActivationLayerInfo | None = None
     method: ConvolutionMethod = ConvolutionMethod.AUTO
     weights_info: WeightsInfo = WeightsInfo()
@@ -89,17 +88,20 @@ class GEMMReshapeInfo(Schema):
     m: Count
     n: Count
     k: Count
-    mult_transpose1xW_width: PositiveCount = 1  # noqa: N815
-    """A row of a reshaped `b` holds this many times 16 bytes of each row of `b`."""
-    mult_interleave4x4_height: PositiveCount = 1
-    """A row of a reshaped `a` interleaves this many times 4 rows of `a`."""
+    mult_transpose1xW_width: PositiveCount = Field(  # noqa: N815 (ACL spells it so)
+        1, description="A row of a reshaped `b` holds this many times 16 bytes of each row of `b`."
+    )
+    mult_interleave4x4_height: PositiveCount = Field(
+        1, description="A row of a reshaped `a` interleaves this many times 4 rows of `a`."
+    )
 
 
 class GEMMInfo(Schema):
     is_a_reshaped: StrictBool = False
     is_b_reshaped: StrictBool = False
-    reshape_b_only_on_first_run: StrictBool = False
-    """Keep the packed `b`, for later requests that send the same values."""
+    reshape_b_only_on_first_run: StrictBool = Field(
+        False, description="Keep the packed `b`, for later requests that send the same values."
+    )
     reshape_info: GEMMReshapeInfo | None = None
 
     @model_validator(mode="after")

@@ -24,8 +24,7 @@ class ReductionOperation(Choice):
 class ReduceDescriptor(OutputDescriptor):
     operation: ReductionOperation
     axes: Annotated[tuple[Axis, ...], Field(min_length=1, max_length=MAX_RANK)]
-    keep_dims: StrictBool = True
-    """Leave each reduced axis in place, with a size of 1."""
+    keep_dims: StrictBool = Field(True, description="Leave each reduced axis in place, with a size of 1.")
 
 
 class SoftmaxDescriptor(OutputDescriptor):

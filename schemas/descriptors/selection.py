@@ -14,10 +14,10 @@ class TopKDescriptor(Schema):
 
 
 class NonMaxSuppressionDescriptor(Schema):
-    iou_threshold: Annotated[NonNegativeReal, Field(le=1)]
-    """A box is dropped if its intersection over union with a better one is greater."""
-    score_threshold: Real
-    """The least score to consider."""
+    iou_threshold: Annotated[NonNegativeReal, Field(le=1)] = Field(
+        description="A box is dropped if its intersection over union with a better one is greater."
+    )
+    score_threshold: Real = Field(description="The least score to consider.")
     max_output_size: Count
 
 

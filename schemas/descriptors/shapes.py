@@ -20,20 +20,21 @@ Margins = Annotated[tuple[tuple[Count, Count], ...], Field(min_length=1, max_len
 
 
 class PermuteDescriptor(Schema):
-    permutation: Annotated[tuple[Axis, ...], _PER_AXIS]
-    """Output axis i is input axis `permutation[i]`."""
+    permutation: Annotated[tuple[Axis, ...], _PER_AXIS] = Field(
+        description="Output axis i is input axis `permutation[i]`."
+    )
 
 
 class ReshapeDescriptor(Schema):
-    shape: Annotated[tuple[Annotated[int, Field(ge=-1, le=MAX_ELEMENTS), IsNumber], ...], _PER_AXIS]
-    """One size may be −1, for all that remains."""
+    shape: Annotated[tuple[Annotated[int, Field(ge=-1, le=MAX_ELEMENTS), IsNumber], ...], _PER_AXIS] = Field(
+        description="One size may be −1, for all that remains."
+    )
 
 
 class SliceDescriptor(Schema):
     starts: _Indices
     ends: _Indices
-    strides: _Indices | None = None
-    """Ones by default."""
+    strides: _Indices | None = Field(None, description="Ones by default.")
 
 
 class PaddingMode(Choice):
@@ -43,12 +44,11 @@ class PaddingMode(Choice):
 
 
 class PadDescriptor(Schema):
-    pad_list: Annotated[tuple[tuple[Count, Count], ...], _PER_AXIS]
-    """[before, after] for each axis."""
-    mode: PaddingMode = PaddingMode.CONSTANT
-    """SYMMETRIC repeats the edge, and REFLECT does not."""
-    value: Real = 0.0
-    """The real value of CONSTANT padding."""
+    pad_list: Annotated[tuple[tuple[Count, Count], ...], _PER_AXIS] = Field(
+        description="[before, after] for each axis."
+    )
+    mode: PaddingMode = Field(PaddingMode.CONSTANT, description="SYMMETRIC repeats the edge, and REFLECT does not.")
+    value: Real = Field(0.0, description="The real value of CONSTANT padding.")
 
 
 class ConcatenateDescriptor(OutputDescriptor):
@@ -57,8 +57,7 @@ class ConcatenateDescriptor(OutputDescriptor):
 
 class DepthToSpaceDescriptor(Schema):
     block_size: PositiveCount
-    data_layout: DataLayout = DataLayout.NCHW
-    """The layout of an input that states none."""
+    data_layout: DataLayout = Field(DataLayout.NCHW, description="The layout of an input that states none.")
 
 
 class SpaceToDepthDescriptor(DepthToSpaceDescriptor):
@@ -78,17 +77,17 @@ class PrecisionType(Choice):
 
 
 class IOFormatInfo(Schema):
-    print_region: PrintRegion = PrintRegion.ValidRegion
-    """The `valid_region` if there is one, the whole shape, or also what `row_stride` adds."""
-    precision_type: PrecisionType = PrecisionType.Default
-    """Floats get 6 significant digits, `precision`, or 9."""
+    print_region: PrintRegion = Field(
+        PrintRegion.ValidRegion,
+        description="The `valid_region` if there is one, the whole shape, or also what `row_stride` adds.",
+    )
+    precision_type: PrecisionType = Field(
+        PrecisionType.Default, description="Floats get 6 significant digits, `precision`, or 9."
+    )
     precision: Annotated[int, Field(ge=0, le=99), IsNumber] = 10
-    align_columns: StrictBool = True
-    """Right-align to the widest element of each 2-D slice."""
-    element_delim: _Delimiter = " "
-    """Follows every element."""
-    row_delim: _Delimiter = "\n"
-    """Follows every row, and once more every 2-D slice."""
+    align_columns: StrictBool = Field(True, description="Right-align to the widest element of each 2-D slice.")
+    element_delim: _Delimiter = Field(" ", description="Follows every element.")
+    row_delim: _Delimiter = Field("\n", description="Follows every row, and once more every 2-D slice.")
 
 
 class BroadcastToDescriptor(Schema):
@@ -96,17 +95,18 @@ class BroadcastToDescriptor(Schema):
 
 
 class BlockDescriptor(Schema):
-    block_shape: BlockShape = (1, 1)
-    """[height, width], or one length at rank 3."""
-    data_layout: DataLayout = DataLayout.NCHW
-    """The layout of an input that states none."""
+    block_shape: BlockShape = Field((1, 1), description="[height, width], or one length at rank 3.")
+    data_layout: DataLayout = Field(DataLayout.NCHW, description="The layout of an input that states none.")
 
 
 class BatchToSpaceNdDescriptor(BlockDescriptor):
-    crops: Margins = ((0, 0), (0, 0))
-    """[[top, bottom], [left, right]] to take off the result, or one pair at rank 3."""
+    crops: Margins = Field(
+        ((0, 0), (0, 0)), description="[[top, bottom], [left, right]] to take off the result, or one pair at rank 3."
+    )
 
 
 class SpaceToBatchNdDescriptor(BlockDescriptor):
-    pad_list: Margins = ((0, 0), (0, 0))
-    """[[top, bottom], [left, right]] of real zeros to add first, or one pair at rank 3."""
+    pad_list: Margins = Field(
+        ((0, 0), (0, 0)),
+        description="[[top, bottom], [left, right]] of real zeros to add first, or one pair at rank 3.",
+    )

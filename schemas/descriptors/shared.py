@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from enum import auto
 from typing import Self
 
-from pydantic import AfterValidator, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from schemas.base import Byte, Choice, Count, PositiveCount, Real, Schema
 from schemas.data_type import DataType
@@ -40,10 +40,8 @@ class PadStrideInfo(Schema):
     pad_right: Count = 0
     pad_top: Count = 0
     pad_bottom: Count = 0
-    pad_x: Count | None = None
-    """Both `pad_left` and `pad_right`."""
-    pad_y: Count | None = None
-    """Both `pad_top` and `pad_bottom`."""
+    pad_x: Count | None = Field(None, description="Both `pad_left` and `pad_right`.")
+    pad_y: Count | None = Field(None, description="Both `pad_top` and `pad_bottom`.")
     round: DimensionRoundingType = DimensionRoundingType.FLOOR
 
     @property
@@ -97,10 +95,10 @@ class ActivationLayerInfo(Schema):
     """A function of each value. The `activation` operator gives the formulas."""
 
     function: ActivationFunction
-    a: Real | None = None
-    """By default 1 for TANH, LINEAR, ELU and SWISH, 1/6 for HARD_SIGMOID, and else 0."""
-    b: Real | None = None
-    """By default 1 for TANH, ½ for HARD_SIGMOID, and else 0."""
+    a: Real | None = Field(
+        None, description="By default 1 for TANH, LINEAR, ELU and SWISH, 1/6 for HARD_SIGMOID, and else 0."
+    )
+    b: Real | None = Field(None, description="By default 1 for TANH, ½ for HARD_SIGMOID, and else 0.")
 
     @property
     def parameters(self) -> tuple[float, float]:
@@ -127,8 +125,7 @@ class ConvertPolicy(Choice):
 class OutputDescriptor(Schema):
     """The storage of a result that is computed on real values. By default it is the first input's."""
 
-    output_data_type: DataType | None = None
-    """A float or quantized type."""
+    output_data_type: DataType | None = Field(None, description="A float or quantized type.")
     output_quantization: QuantizationInfo | None = None
     output_fixed_point_position: FixedPointPosition | None = None
 

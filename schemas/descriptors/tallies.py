@@ -9,10 +9,8 @@ from schemas.base import Count, Integer, IsNumber, PositiveCount, Schema
 
 class HistogramDescriptor(Schema):
     num_bins: Annotated[int, Field(ge=1, le=2**16), IsNumber] = 256
-    offset: Integer = 0
-    """The least value that counts."""
-    range: PositiveCount = 256
-    """How many values count."""
+    offset: Integer = Field(0, description="The least value that counts.")
+    range: PositiveCount = Field(256, description="How many values count.")
 
 
 class EqualizeHistogramDescriptor(Schema):
@@ -24,5 +22,4 @@ class IntegralImageDescriptor(Schema):
 
 
 class MinMaxLocationDescriptor(Schema):
-    max_locations: Count = 1024
-    """The most entries in each list."""
+    max_locations: Count = Field(1024, description="The most entries in each list.")

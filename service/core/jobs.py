@@ -11,8 +11,8 @@ from typing import Any
 
 from engine import Outputs
 from engine.backends.reference import ReferenceBackend
+from engine.program.estimate import Estimate
 from engine.program.operator import CANDIDATE_BYTES, Operator
-from engine.program.outline import Outline
 from engine.runtime.auto import CPU_ONLY_WORK
 from engine.runtime.cache import Cache
 from schemas import OpserveError, Records, Tensor, UnsupportedError
@@ -93,21 +93,21 @@ class Jobs:
 
     def _prepare(self, operator: Operator[Any], file_type: FileType | None, body: Body) -> Job:
         request, descriptor = self.reader.request(body, operator)
-        outline, named = self.engine.outline(operator.name, request.infos, descriptor), request.refs
+        estimate, named = self.engine.estimate(operator.name, request.infos, descriptor), request.refs
         if file_type:
-            outline.leave_out(operator.asides)
+            estimate.leave_out(operator.asides)
 
         def compute(tensors: Tensors) -> Outputs:
             return self.engine.run(
-                operator.name, tensors, descriptor, backend=request.backend, refs=named, guard=self.check_stage
+                operator.name, tensors, descriptor, backend=request.backend, refs=named, guard=self.check_partition
             )
 
-        return self.job(request, outline, compute, file_type or request.reply_encoding, may_be_quick=True)
+        return self.job(request, estimate, compute, file_type or request.reply_encoding, may_be_quick=True)
 
     def job(
         self,
         request: Request,
-        outline: Outline,
+        estimate: Estimate,
         compute: Callable[[Tensors], Outputs],
         form: Form,
         write: Writer | None = None,
@@ -116,41 +116,41 @@ class Jobs:
         """Applies the limits to a run of any kind. By default the reply is all outputs in `form`."""
         backend = request.backend or self.engine.backend
         if backend is BackendName.REFERENCE:
-            outline = replace(outline, work=outline.work + ReferenceBackend.work_per_turn * outline.turns)
-        encoded = self.check_limits(outline, form)
-        memory = outline.nbytes + _encoding_memory(encoded, form) + _TEXT_COPIES * outline.text_bytes
+            estimate = replace(estimate, work=estimate.work + ReferenceBackend.work_per_turn * estimate.turns)
+        encoded = self.check_limits(estimate, form)
+        memory = estimate.nbytes + _encoding_memory(encoded, form) + _TEXT_COPIES * estimate.text_bytes
         # Few images come near the most records, so the limit applies to those that are found.
-        memory += min(RECORD_BYTES * outline.records, self.settings.max_output_bytes)
+        memory += min(RECORD_BYTES * estimate.records, self.settings.max_output_bytes)
         for name, given in request.inputs.items():
             if given.keep:
-                self.kept.check_room(given.info, request.field_of(name))
+                self.kept.check_capacity(given.info, request.field_of(name))
             memory += given.memory + given.info.nbytes * given.keep  # Keeping an input copies it.
         if backend is BackendName.REFERENCE:
-            memory += ReferenceBackend.scratch_per_element * outline.elements
-        is_small = memory <= _QUICK_BYTES and outline.work <= CPU_ONLY_WORK
+            memory += ReferenceBackend.scratch_per_element * estimate.elements
+        is_small = memory <= _QUICK_BYTES and estimate.work <= CPU_ONLY_WORK
         quick = may_be_quick and is_small and backend is not BackendName.OPENCL and form is not FileType.PNG
         return Job(partial(self._run, request, compute, write or partial(write_outputs, form=form)), memory, quick)
 
-    def check_limits(self, outline: Outline, form: Form) -> int:
+    def check_limits(self, estimate: Estimate, form: Form) -> int:
         """Returns the most that the outputs take in `form`."""
-        if isinstance(form, FileType) and None in outline.described.values():
+        if isinstance(form, FileType) and None in estimate.described.values():
             raise UnsupportedError(f"{form} holds a tensor, and this gives a list or a text")
-        encoded = outline.text_bytes + reply_bytes(outline.tensors, form)
+        encoded = estimate.text_bytes + reply_bytes(estimate.tensors, form)
         self.settings.enforce("max_output_bytes", encoded, f"as {form}, the outputs take up to {{}} bytes")
-        self.check_work(outline)
+        self.check_work(estimate)
         return encoded
 
-    def check_work(self, outline: Outline) -> None:
-        self.settings.enforce("max_work", outline.work, "the request takes about {} operations")
+    def check_work(self, estimate: Estimate) -> None:
+        self.settings.enforce("max_work", estimate.work, "the request takes about {} operations")
 
-    def check_stage(self, outline: Outline) -> None:
+    def check_partition(self, estimate: Estimate) -> None:
         """For a part of a run whose size only the data have told."""
-        self.check_work(outline)
-        self.settings.enforce("max_output_bytes", outline.nbytes, "a part of the model takes {} bytes")
+        self.check_work(estimate)
+        self.settings.enforce("max_output_bytes", estimate.nbytes, "a part of the model takes {} bytes")
         self.settings.enforce(
             "max_output_bytes",
-            CANDIDATE_BYTES * outline.candidates,
-            f"sorting the {outline.candidates} records that were found takes {{}} bytes",
+            CANDIDATE_BYTES * estimate.candidates,
+            f"sorting the {estimate.candidates} records that were found takes {{}} bytes",
         )
 
     def validate(self, operator: Operator[Any], body: Body) -> Job:
@@ -165,7 +165,7 @@ class Jobs:
 
     def keep(self, body: Body) -> Job:
         given = self.reader.tensor(body)
-        self.kept.check_room(given.info)
+        self.kept.check_capacity(given.info)
         memory = given.memory + given.info.nbytes
         return Job(
             lambda body, account: Reply.json({"ref": self.kept.keep(given.load(body))} | given.info.to_json()),

@@ -18,7 +18,7 @@ class KeptTensors:
         self._settings = settings
         self.cache: Cache[Tensor] = Cache(settings.max_kept_bytes)
 
-    def check_room(self, info: TensorInfo, field: str | None = None) -> None:
+    def check_capacity(self, info: TensorInfo, field: str | None = None) -> None:
         self._settings.enforce("max_kept_bytes", _weight(info), "keeping the tensor takes {} bytes", field)
 
     def keep(self, tensor: Tensor) -> str:

@@ -49,7 +49,7 @@ class Models:
             with self._noting_trouble(name):
                 model = self.get(name)
                 if (infos := _only_infos(model)) is not None:
-                    self.jobs.check_limits(model.outline(infos), Encoding.BINARY)
+                    self.jobs.check_limits(model.estimate(infos), Encoding.BINARY)
                     model.configure(infos)
                 self._loaded.add(name)
                 log(logging.INFO, "a model is loaded", model=name)
@@ -118,8 +118,8 @@ class Models:
     def job(
         self, model: Model, request: Request, outputs: Sequence[str] | None, form: Form, write: Writer | None = None
     ) -> Job:
-        compute = partial(model.run, outputs=outputs, backend=request.backend, guard=self.jobs.check_stage)
-        return self.jobs.job(request, model.outline(request.infos, outputs), compute, form, write)
+        compute = partial(model.run, outputs=outputs, backend=request.backend, guard=self.jobs.check_partition)
+        return self.jobs.job(request, model.estimate(request.infos, outputs), compute, form, write)
 
     def validate(self, model: Model, body: Body) -> Job:
         return self._validation(model, *self.jobs.reader.model_request(body, model))
@@ -132,12 +132,12 @@ class Models:
             constants = {name: tensors.pop(name) for name in request.constants}
             names = {name: refs.get(name) or _digest(x) for name, x in constants.items()}
             model = self._graph(graph, list(tensors), constants, names)
-            return model.run(tensors, backend=request.backend, guard=self.jobs.check_stage)
+            return model.run(tensors, backend=request.backend, guard=self.jobs.check_partition)
 
         # Taken as inputs, constants need no values to be checked. Planning copies them, and packs the copies.
-        outline = self._graph(graph, list(request.inputs), {}, {}).outline(request.infos, None, request.constants)
-        outline.nbytes += 3 * sum(request.inputs[name].info.nbytes for name in request.constants)
-        return self.jobs.job(request, outline, compute, file_type or request.reply_encoding)
+        estimate = self._graph(graph, list(request.inputs), {}, {}).estimate(request.infos, None, request.constants)
+        estimate.nbytes += 3 * sum(request.inputs[name].info.nbytes for name in request.constants)
+        return self.jobs.job(request, estimate, compute, file_type or request.reply_encoding)
 
     def validate_graph(self, body: Body) -> Job:
         request, graph = self.jobs.reader.graph_request(body)
@@ -146,14 +146,14 @@ class Models:
     def layers(self, model: Model, body: Body) -> Job:
         """Every node's output by its number, and `layers` to say what each is."""
         request, _ = self.jobs.reader.model_request(body, model)
-        outline, form, found = model.outline(request.infos), request.reply_encoding, list[Layer]()
-        every_value = TensorInfo.parse({"data_type": "F32", "shape": [outline.elements]})
-        outline = replace(
-            outline, tensors={"": every_value}, work=3 * outline.work, nbytes=outline.nbytes + every_value.nbytes
+        estimate, form, found = model.estimate(request.infos), request.reply_encoding, list[Layer]()
+        every_value = TensorInfo.parse({"data_type": "F32", "shape": [estimate.elements]})
+        estimate = replace(
+            estimate, tensors={"": every_value}, work=3 * estimate.work, nbytes=estimate.nbytes + every_value.nbytes
         )
 
         def compute(tensors: Tensors) -> Outputs:
-            found[:] = model.layers(tensors, backend=request.backend, guard=self.jobs.check_stage)
+            found[:] = model.layers(tensors, backend=request.backend, guard=self.jobs.check_partition)
             outputs = Outputs({str(index): layer.output for index, layer in enumerate(found)})
             outputs.backend, outputs.device = self.engine.likely_backend(request.backend)
             return outputs
@@ -162,7 +162,7 @@ class Models:
             layers = [{"name": x.name, "operator": x.operator, "ms": 1000 * x.seconds} for x in found]
             return write_outputs(outputs, about | {"layers": layers}, form)
 
-        return self.jobs.job(request, outline, compute, form, write)
+        return self.jobs.job(request, estimate, compute, form, write)
 
     def _graph(self, graph: Graph, inputs: list[str], constants: Tensors, names: dict[str, Hashable]) -> Model:
         key = (graph.key, *inputs, *names.items())
@@ -174,7 +174,7 @@ class Models:
 
     def _validation(self, model: Model, request: Request, outputs: Sequence[str] | None) -> Job:
         backend, device = self.engine.likely_backend(request.backend)
-        described = model.outline(request.infos, outputs).described
+        described = model.estimate(request.infos, outputs).described
         return Job.of(Reply.json({"outputs": described, "backend": backend, "device": device}))
 
 

@@ -55,13 +55,13 @@ class BodyPool(Pool):
 
     def __init__(self, capacity: int, largest_body: int) -> None:
         super().__init__(capacity)
-        self._room_for_smaller = max(capacity - largest_body, capacity // 2)
+        self._capacity_for_smaller = max(capacity - largest_body, capacity // 2)
         self._growing: set[Share] = set()
         self._loans: dict[Share, Callable[[], None]] = {}
 
     def let_grow(self, share: Share, amount: int) -> bool:
         """Makes a share a growing one of just `amount`, unless the growing ones already hold too much."""
-        if not self._leaves_room(share, amount):
+        if not self._leaves_capacity(share, amount):
             return False
         self._growing.add(share)
         self.shrink(share, amount)
@@ -94,15 +94,15 @@ class BodyPool(Pool):
     def _fits(self, share: Share, amount: int, others: int) -> bool:
         if share not in self._growing:
             return not others or others + amount <= self.capacity
-        if not self._leaves_room(share, amount):
+        if not self._leaves_capacity(share, amount):
             return False
         # In a pool too small for a whole body, the largest would otherwise wait for those that wait for it.
         rivals = self._rivals(share)
         return others + amount <= self.capacity or (others == sum(rivals) and amount >= max(rivals, default=0))
 
-    def _leaves_room(self, share: Share, amount: int) -> bool:
+    def _leaves_capacity(self, share: Share, amount: int) -> bool:
         amounts = [amount, *self._rivals(share)]
-        return sum(amounts) - max(amounts) <= self._room_for_smaller
+        return sum(amounts) - max(amounts) <= self._capacity_for_smaller
 
     def _rivals(self, share: Share) -> list[int]:
         return [rival.amount for rival in self._growing if rival is not share]

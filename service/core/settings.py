@@ -8,7 +8,6 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from engine import Engine
 from schemas import InvalidRequestError
-from schemas.docstrings import describe_fields
 from schemas.options import BackendName
 from schemas.tensor_info import MAX_RANK
 from service.core.errors import TooLargeError
@@ -24,73 +23,96 @@ def _mebibytes(count: int) -> ByteSize:
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="OPSERVE_", env_ignore_empty=True, frozen=True)
 
-    host: str = "127.0.0.1"
-    """The address to listen on."""
-    port: Annotated[int, Field(ge=0, le=65535)] = 8000
-    """The port to listen on; 0 takes a free one."""
-    uds: Path | None = None
-    """A Unix socket to listen on instead."""
-    backend: BackendName = BackendName.AUTO
-    """Where requests run unless they say: auto, cpu, opencl or reference."""
-    threads: PositiveInt | None = None
-    """Threads for kernels; by default the cores that the process may use."""
-    isa: str | None = None
-    """The best instruction set to use, such as avx2, neon or baseline."""
-    opencl_device: str | None = None
-    """An OpenCL device by its number in `opserve doctor`, or by a part of its name; by default the best."""
-    cache_dir: Path | None = None
-    """Where compiled OpenCL programs are kept; by default ~/.cache/opserve."""
-    models: DirectoryPath | None = None
-    """A folder of .onnx, .tflite and .json graph files to serve, each under its file's stem."""
-    detector: str | None = None
-    """The model behind /v1/vision/detection; by default the only one that gives `boxes` and `scores`."""
-    shared_memory: bool = False
-    """Let /v2 clients name files in /dev/shm, which the server then reads and writes: true or false."""
+    host: str = Field("127.0.0.1", description="The address to listen on.")
+    port: Annotated[int, Field(ge=0, le=65535)] = Field(8000, description="The port to listen on; 0 takes a free one.")
+    uds: Path | None = Field(None, description="A Unix socket to listen on instead.")
+    backend: BackendName = Field(
+        BackendName.AUTO, description="Where requests run unless they say: auto, cpu, opencl or reference."
+    )
+    threads: PositiveInt | None = Field(
+        None, description="Threads for kernels; by default the cores that the process may use."
+    )
+    isa: str | None = Field(None, description="The best instruction set to use, such as avx2, neon or baseline.")
+    opencl_device: str | None = Field(
+        None,
+        description="An OpenCL device by its number in `opserve doctor`, or by a part of its name; by default the "
+        "best.",
+    )
+    cache_dir: Path | None = Field(
+        None, description="Where compiled OpenCL programs are kept; by default ~/.cache/opserve."
+    )
+    models: DirectoryPath | None = Field(
+        None, description="A folder of .onnx, .tflite and .json graph files to serve, each under its file's stem."
+    )
+    detector: str | None = Field(
+        None,
+        description="The model behind /v1/vision/detection; by default the only one that gives `boxes` and `scores`.",
+    )
+    shared_memory: bool = Field(
+        False,
+        description="Let /v2 clients name files in /dev/shm, which the server then reads and writes: true or false.",
+    )
 
-    api_key: SecretStr | None = None
-    """A key that requests must send as `Authorization: Bearer`. Other users can see a flag, so prefer the variable."""
-    api_key_file: FilePath | None = None
-    """A file with a key on each line that does not start with #. It is read again when it changes."""
-    allowed_origins: str = ""
-    """Web origins, separated by commas, whose pages may call the server. With no key, it answers to their names too."""
-    tls_cert: FilePath | None = None
-    """A PEM certificate chain, which turns on HTTPS."""
-    tls_key: FilePath | None = None
-    """The certificate's private key, unless its own file holds it."""
+    api_key: SecretStr | None = Field(
+        None,
+        description="A key that requests must send as `Authorization: Bearer`. Other users can see a flag, so "
+        "prefer the variable.",
+    )
+    api_key_file: FilePath | None = Field(
+        None, description="A file with a key on each line that does not start with #. It is read again when it changes."
+    )
+    allowed_origins: str = Field(
+        "",
+        description="Web origins, separated by commas, whose pages may call the server. With no key, it answers "
+        "to their names too.",
+    )
+    tls_cert: FilePath | None = Field(None, description="A PEM certificate chain, which turns on HTTPS.")
+    tls_key: FilePath | None = Field(None, description="The certificate's private key, unless its own file holds it.")
 
-    max_body_bytes: Size = _mebibytes(64)
-    """The largest body, as sent and as inflated."""
-    max_metadata_bytes: Size = _mebibytes(1)
-    """The most JSON in a request besides its tensors' values."""
-    max_image_pixels: PositiveInt = 50_000_000
-    """The largest picture to decode."""
-    max_output_bytes: Size = _mebibytes(256)
-    """The largest reply, counted at the most that its encoding can take."""
-    max_rank: Annotated[int, Field(ge=1, le=MAX_RANK)] = MAX_RANK
-    """The highest rank of an input, and the deepest nesting of its data."""
-    max_work: PositiveInt = 20_000_000_000
-    """The most elementary operations in a request, as estimated from its metadata."""
-    max_bytes_in_flight: Size = _mebibytes(512)
-    """Memory for all requests together: bodies, parsed values, outputs and replies."""
-    max_kept_bytes: Size = _mebibytes(128)
-    """Memory for kept tensors."""
-    max_model_bytes: Size = _mebibytes(96)
-    """Memory for the plans of models and graphs, besides the latest plan of each model in the folder."""
-    max_queue: Annotated[int, Field(ge=0)] = 128
-    """How many requests may wait for memory or a thread."""
-    max_connections: PositiveInt = 512
-    """How many connections may be open. A new one then takes the place of one that is idle or has shown no key."""
+    max_body_bytes: Size = Field(_mebibytes(64), description="The largest body, as sent and as inflated.")
+    max_metadata_bytes: Size = Field(
+        _mebibytes(1), description="The most JSON in a request besides its tensors' values."
+    )
+    max_image_pixels: PositiveInt = Field(50_000_000, description="The largest picture to decode.")
+    max_output_bytes: Size = Field(
+        _mebibytes(256), description="The largest reply, counted at the most that its encoding can take."
+    )
+    max_rank: Annotated[int, Field(ge=1, le=MAX_RANK)] = Field(
+        MAX_RANK, description="The highest rank of an input, and the deepest nesting of its data."
+    )
+    max_work: PositiveInt = Field(
+        20_000_000_000, description="The most elementary operations in a request, as estimated from its metadata."
+    )
+    max_bytes_in_flight: Size = Field(
+        _mebibytes(512), description="Memory for all requests together: bodies, parsed values, outputs and replies."
+    )
+    max_kept_bytes: Size = Field(_mebibytes(128), description="Memory for kept tensors.")
+    max_model_bytes: Size = Field(
+        _mebibytes(96),
+        description="Memory for the plans of models and graphs, besides the latest plan of each model in the folder.",
+    )
+    max_queue: Annotated[int, Field(ge=0)] = Field(
+        128, description="How many requests may wait for memory or a thread."
+    )
+    max_connections: PositiveInt = Field(
+        512,
+        description="How many connections may be open. A new one then takes the place of one that is idle or has "
+        "shown no key.",
+    )
 
-    queue_timeout: Seconds = 30
-    """Seconds from a request's arrival by which its work must start."""
-    transfer_timeout: Seconds = 30
-    """Seconds that a client has to send its headers, to send its body, and to take the reply."""
-    drain_delay: Annotated[int, Field(ge=0, le=3600)] = 0
-    """Seconds to go on serving after SIGTERM while not ready, so that a load balancer can notice."""
-    drain_timeout: Annotated[int, Field(ge=1, le=3600)] = 25
-    """Seconds that requests in flight then have to finish."""
-    log_level: Literal["info", "warning", "error"] = "info"
-    """info logs every request, and warning only those that fail."""
+    queue_timeout: Seconds = Field(30, description="Seconds from a request's arrival by which its work must start.")
+    transfer_timeout: Seconds = Field(
+        30, description="Seconds that a client has to send its headers, to send its body, and to take the reply."
+    )
+    drain_delay: Annotated[int, Field(ge=0, le=3600)] = Field(
+        0, description="Seconds to go on serving after SIGTERM while not ready, so that a load balancer can notice."
+    )
+    drain_timeout: Annotated[int, Field(ge=1, le=3600)] = Field(
+        25, description="Seconds that requests in flight then have to finish."
+    )
+    log_level: Literal["info", "warning", "error"] = Field(
+        "info", description="info logs every request, and warning only those that fail."
+    )
 
     @classmethod
     def load(cls, **flags: Any) -> Self:
@@ -126,6 +148,3 @@ class Settings(BaseSettings):
         if self.tls_key and not self.tls_cert:
             raise InvalidRequestError("a private key needs its certificate", "tls_cert")
         return self
-
-
-describe_fields(Settings)

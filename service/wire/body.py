@@ -56,16 +56,16 @@ class Body:
         self.json = data[:json_length]
         self.binary = None if json_length is None else data[json_length:]
         self.arrays: dict[bytes, tuple[memoryview, tuple[int, ...]]] = {}
-        """The text and shape of each array that `outline` cut out, by the JSON that stands in for it."""
-        self._outline: bytes | memoryview | None = None
+        """The text and shape of each array that `skeleton` cut out, by the JSON that stands in for it."""
+        self._skeleton: bytes | memoryview | None = None
 
     @property
     def is_picture(self) -> bool:
         return self.file_kind not in (None, "NPY")
 
-    def outline(self) -> bytes | memoryview:
+    def skeleton(self) -> bytes | memoryview:
         """The JSON without its `data` arrays: merely skipping their numbers takes a parser longer than we need."""
-        if self._outline is None:
+        if self._skeleton is None:
             text, at = self.json, 0
             pieces: list[memoryview | bytes] = []
             while len(self.arrays) < _MOST_CUTS and (key := _DATA_KEY.search(text, at)):
@@ -77,16 +77,16 @@ class Body:
                 at = key.end() + length
                 self.arrays[stand_in] = text[key.end() : at], tuple(shape)
             short = len(text) <= _LONGEST_SIGNATURE
-            self._outline = b"".join([*pieces, text[at:]]) if pieces or short else text
-        return self._outline
+            self._skeleton = b"".join([*pieces, text[at:]]) if pieces or short else text
+        return self._skeleton
 
     def signature(self) -> Hashable | None:
         """Equal for bodies that differ only in their arrays' numbers and their binary values."""
-        if self.file_kind or len(outline := self.outline()) > _LONGEST_SIGNATURE or len(self.parameters) > 2:
+        if self.file_kind or len(skeleton := self.skeleton()) > _LONGEST_SIGNATURE or len(self.parameters) > 2:
             return None
         shapes = [shape for _, shape in self.arrays.values()]
         return (
-            outline,
+            skeleton,
             None if self.binary is None else len(self.binary),
             self.media_type[:99],
             *shapes,

@@ -91,7 +91,7 @@ def bounded(text: Raw | memoryview | bytes) -> Raw | memoryview | bytes:
 def read_request(body: Body, operator: Operator[Any]) -> tuple[RequestJson, dict[str, TensorJson | bytes]]:
     """The request, and the inputs that came, in the operator's order. A list of records stays text."""
     try:
-        request = decode_outline(body, _request_type(operator))
+        request = decode_skeleton(body, _request_type(operator))
     except InvalidRequestError as error:
         if error.detail == _UNKNOWN and re.fullmatch(r"inputs\.[^.]*", error.field or ""):
             raise InvalidRequestError(f"unknown input; {operator.name} takes {operator.takes}", error.field) from None
@@ -106,9 +106,9 @@ def read_request(body: Body, operator: Operator[Any]) -> tuple[RequestJson, dict
     return request, tensors
 
 
-def decode_outline(body: Body, form: type[T]) -> T:
+def decode_skeleton(body: Body, form: type[T]) -> T:
     try:
-        return decode(body.outline(), form)
+        return decode(body.skeleton(), form)
     except UnreadableBodyError:
         return decode(body.json, form)  # For a position that counts from the whole text.
 

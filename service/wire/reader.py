@@ -49,7 +49,7 @@ class RequestReader:
             for unknown in parameters:
                 raise InvalidRequestError("unknown parameter", shorten(unknown))
         else:
-            stated = envelope.decode_outline(self._json_body(body, parameters), envelope.ModelJson)
+            stated = envelope.decode_skeleton(self._json_body(body, parameters), envelope.ModelJson)
             request = self._of_json(body, stated, envelope.read_tensors(stated.inputs, "inputs"), parameters)
             outputs = self._metadata(stated.outputs) or outputs
         names = query.listed_names(outputs, model.has_tensor) if isinstance(outputs, str) else outputs
@@ -64,7 +64,7 @@ class RequestReader:
             raise UnsupportedMediaError(
                 "a graph comes as JSON; to post a file to one, put the graph in the model folder"
             )
-        stated = envelope.decode_outline(self._json_body(body, parameters), envelope.GraphJson)
+        stated = envelope.decode_skeleton(self._json_body(body, parameters), envelope.GraphJson)
         inputs, constants = (envelope.read_tensors(getattr(stated, group), group) for group in ("inputs", "constants"))
         for field, (name, _) in constants.items():
             if f"inputs.{name}" in inputs:
@@ -119,7 +119,7 @@ class RequestReader:
             given = self.file(body, parameters.pop("decode", None), parameters)
         else:
             _require_json(body, parameters)
-            given = self.inline.inputs({"": envelope.decode_outline(body, envelope.TensorJson)}, body)[""]
+            given = self.inline.inputs({"": envelope.decode_skeleton(body, envelope.TensorJson)}, body)[""]
         self.check_rank(given, "shape")
         return given
 

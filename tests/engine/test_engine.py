@@ -97,7 +97,7 @@ def test_a_chain_of_operators_is_one_plan_that_reuses_memory():
 @pytest.mark.parametrize("operator", OPERATORS.values(), ids=OPERATORS)
 def test_an_operator_declares_the_outputs_that_the_host_makes(operator):
     inputs, weights = random_inputs(operator, operator.workloads[0])
-    described = ENGINE.outline(operator.name, inputs | weights, operator.workloads[0][1]).described
+    described = ENGINE.estimate(operator.name, inputs | weights, operator.workloads[0][1]).described
     assert operator.hosted == tuple(name for name, y in described.items() if y is None or None in y["shape"])
 
 

@@ -52,7 +52,7 @@ def test_corners_go_on_to_be_tracked(anywhere):
     want = anywhere.run("optical_flow", {"old_image": old, "new_image": new, "keypoints": got["before"]}, how)
     assert len(got["after"]) > 3
     assert got["after"] == want["keypoints"]
-    assert model.outline(inputs).described == {"before": None, "after": None}
+    assert model.estimate(inputs).described == {"before": None, "after": None}
 
 
 def test_regions_are_checked_wherever_they_come_from(cpu):
@@ -74,7 +74,7 @@ def test_constants_are_worked_out_once_and_memory_is_shared(cpu):
         nodes.append(node(f"m{n}", "elementwise", {"a": f"s{n}.output", "b": "k.output"}, operation="MUL"))
     model, x = cpu.graph(graph(*nodes, y="m19.output"), ["x"], {"c": noise(1024)}), noise(16, 1024)
     assert len(model.layers({"x": x})) == 40
-    assert model.outline({"x": x}).nbytes < 3.2 * x.nbytes
+    assert model.estimate({"x": x}).nbytes < 3.2 * x.nbytes
 
 
 @pytest.mark.parametrize(
@@ -111,7 +111,7 @@ def test_constants_are_worked_out_once_and_memory_is_shared(cpu):
 )
 def test_a_refusal_names_the_node(cpu, stated, field, saying):
     with pytest.raises(OpserveError, match=re.escape(saying)) as refusal:
-        cpu.graph(stated, ["x"]).outline({"x": noise(2)})
+        cpu.graph(stated, ["x"]).estimate({"x": noise(2)})
     assert refusal.value.field == field
 
 

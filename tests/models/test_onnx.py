@@ -196,7 +196,7 @@ def test_a_yolo_head_with_its_suppression(engine, tmp_path):
         assert_agrees(model, path, inputs := {"x": gain * noise(1, 8, 12, 12)})
         counts.add(model.run(inputs)[kept].shape[0])
     assert len(counts) > 1
-    assert model.outline(inputs).described[kept]["shape"] == [None, 3]
+    assert model.estimate(inputs).described[kept]["shape"] == [None, 3]
 
 
 def test_any_tensor_can_be_asked_for(cpu, tmp_path):
@@ -306,7 +306,7 @@ def test_a_damaged_file_runs_or_is_refused(cpu, whole_files, tmp_path, which, se
     (path := tmp_path / whole.name).write_bytes(contents[: at if cut and seed % 4 == 0 else None])
     try:
         model = cpu.load(path)
-        outcome = model.outline(inputs).nbytes > 1 << 26 or model.run(inputs).keys() == set(model.outputs)
+        outcome = model.estimate(inputs).nbytes > 1 << 26 or model.run(inputs).keys() == set(model.outputs)
     except OpserveError as error:
         outcome = error.detail
     assert outcome

@@ -249,7 +249,7 @@ def test_an_odd_node_runs_or_is_refused(cpu, tmp_path, seed):
         odd = spoilt(case.typed(case.types[0]), rng)
         try:
             model = cpu.load(odd.save(tmp_path / "m.onnx", case.opsets[-1]))
-            assert model.outline(odd.feed).nbytes > 1 << 24 or model.run(odd.feed).keys() == set(model.outputs)
+            assert model.estimate(odd.feed).nbytes > 1 << 24 or model.run(odd.feed).keys() == set(model.outputs)
         except OpserveError:
             refused += 1
     assert 0 < refused < len(NODES)

@@ -171,7 +171,7 @@ def test_a_changed_file_runs_or_is_refused(cpu, name, tmp_path):
         path.write_bytes(words.tobytes())
         try:
             model = cpu.load(path)
-            outcome = model.outline(m.inputs).nbytes > 1 << 24 or model.run(m.inputs).keys() == set(model.outputs)
+            outcome = model.estimate(m.inputs).nbytes > 1 << 24 or model.run(m.inputs).keys() == set(model.outputs)
         except OpserveError as error:
             outcome = error.detail
         assert outcome

@@ -89,16 +89,16 @@ ON_REFERENCE = [
     ("backend", "operator", "inputs", "descriptor"),
     [*(("cpu", *case) for case in ON_CPU), *(("reference", *case) for case in ON_REFERENCE)],
 )
-def test_a_run_takes_no_more_than_its_outline_says(backend, operator, inputs, descriptor):
+def test_a_run_takes_no_more_than_its_estimate_says(backend, operator, inputs, descriptor):
     tensors = {name: noise(TensorInfo(**fields)) for name, fields in inputs.items()}
-    outline = ENGINE.outline(operator, tensors, descriptor)
-    estimate = outline.nbytes + (backend == "reference") * ReferenceBackend.scratch_per_element * outline.elements
+    estimate = ENGINE.estimate(operator, tensors, descriptor)
+    estimate = estimate.nbytes + (backend == "reference") * ReferenceBackend.scratch_per_element * estimate.elements
     assert peak_bytes(lambda: ENGINE.run(operator, tensors, descriptor, backend=backend)) < estimate + SLACK
 
 
-def test_an_outline_makes_no_tables():
+def test_an_estimate_makes_no_tables():
     inputs = {"input": TensorInfo(**u8(2, 2)), "weights": TensorInfo(**f32(2))}
-    assert peak_bytes(lambda: ENGINE.outline("hog_detect", inputs, hog(scales=64 * [0.0001]))) < SLACK
+    assert peak_bytes(lambda: ENGINE.estimate("hog_detect", inputs, hog(scales=64 * [0.0001]))) < SLACK
 
 
 @pytest.mark.parametrize(
@@ -112,8 +112,8 @@ def test_an_outline_makes_no_tables():
 def test_listing_records_takes_no_more_than_the_guard_is_told(operator, inputs, descriptor):
     tensors, told = {name: noise(TensorInfo(**fields)) for name, fields in inputs.items()}, []
 
-    def guard(outline):
-        told.append(outline.candidates)
+    def guard(estimate):
+        told.append(estimate.candidates)
         tracemalloc.start()
 
     try:

@@ -1,1 +1,1 @@
-"""The CPU back end: picks and prepares the native steps."""
+"""The CPU back end: picks and prepares the native primitives."""

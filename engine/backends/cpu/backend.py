@@ -44,11 +44,11 @@ class CpuBackend:
         self._pool.copy(target, source, source.nbytes)
 
     def compile(self, program: Program) -> Executable:
-        primitives = program.lower()
-        recording = Recording(self._library, primitives)
-        for step in primitives.steps:
-            with recording.schedule.deriving(all(map(primitives.is_fixed, step.values))):
-                record(step, recording)
+        source = program.lower()
+        recording = Recording(self._library, source)
+        for primitive in source.primitives:
+            with recording.schedule.deriving(all(map(source.is_constant, primitive.values))):
+                record(primitive, recording)
         recording.schedule.prepare(lambda schedule: _NativePlan(schedule, self._library, self._pool)([]))
         return _NativePlan(recording.schedule, self._library, self._pool)
 
@@ -64,7 +64,7 @@ class _NativePlan:
         places |= {value: (len(lasting), offsets[slot]) for value, slot in slots.items()}
 
         self._plan = _native.Plan()
-        for call in schedule.steps:
+        for call in schedule.primitives:
             assert isinstance(call, Call)
             starts = zip(call.buffers, itertools.chain(call.offsets, itertools.repeat(0)), strict=False)
             buffers = [(places[value][0], places[value][1] + start) for value, start in starts]

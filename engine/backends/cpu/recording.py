@@ -25,11 +25,11 @@ class Call(Primitive):
 
 
 class Recording:
-    """Its `schedule` has calls for steps."""
+    """Its `schedule` has calls for primitives."""
 
     def __init__(self, library: _native.KernelLibrary, source: Schedule) -> None:
         self.library = library
-        self.schedule = source.without_steps()
+        self.schedule = source.without_primitives()
 
     def call(
         self, kernel: str, buffers: Sequence[Value], offsets: Sequence[int] = (), /, **arguments: Argument

@@ -1,4 +1,4 @@
-"""A schedule that is ready to run on a device. Nothing returns to the host between its steps."""
+"""A schedule that is ready to run on a device. Nothing returns to the host between its source."""
 
 import pyopencl as cl
 
@@ -13,23 +13,27 @@ from schemas.values import Array
 
 class DevicePlan:
     @classmethod
-    def of(cls, device: Device, primitives: Schedule) -> "DevicePlan":
-        recording = Recording(device, primitives)
-        for value in (*primitives.inputs, *primitives.outputs, *(x for step in primitives.steps for x in step.values)):
+    def of(cls, device: Device, source: Schedule) -> "DevicePlan":
+        recording = Recording(device, source)
+        for value in (
+            *source.inputs,
+            *source.outputs,
+            *(x for primitive in source.primitives for x in primitive.values),
+        ):
             recording.check_size(value)
-        for step in primitives.steps:
-            with recording.schedule.deriving(all(map(primitives.is_fixed, step.values))):
-                record(step, recording)
+        for primitive in source.primitives:
+            with recording.schedule.deriving(all(map(source.is_constant, primitive.values))):
+                record(primitive, recording)
         recording.schedule.prepare(lambda launches: cls(device, launches)([]))
         return cls(device, recording.schedule)
 
     def __init__(self, device: Device, schedule: Schedule) -> None:
-        """`schedule` has launches for steps."""
+        """`schedule` has launches for source."""
         self.device = device
         self.outputs = [value.info for value in schedule.outputs]
 
         # The buffers of a run are the inputs, the outputs, the temporaries and the constants.
-        launches = [step for step in schedule.steps if isinstance(step, Launch)]
+        launches = [primitive for primitive in schedule.primitives if isinstance(primitive, Launch)]
         slots, self._slot_sizes = schedule.share_temporaries()
         places = {value: index for index, value in enumerate([*schedule.inputs, *schedule.outputs])}
         first_slot = len(schedule.inputs) + len(schedule.outputs)

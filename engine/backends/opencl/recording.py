@@ -41,12 +41,12 @@ class Launch(Primitive):
 
 
 class Recording:
-    """Its `schedule` has launches for steps."""
+    """Its `schedule` has launches for primitives."""
 
     def __init__(self, device: Device, source: Schedule) -> None:
         self.device = device
         self.kernel = device.programs.kernel
-        self.schedule = source.without_steps()
+        self.schedule = source.without_primitives()
 
     def constant(self, values: ArrayLike, data_type: DataType = DataType.F32) -> Value:
         return self.schedule.constant(values, data_type)

@@ -88,7 +88,7 @@ def _folded(b: Rewriter, product: Node, scale: Array, shift: Array) -> dict[str,
         return None
     if (scale != 1).any():
         is_reshaped = product.operator.name == "convolution" and product.descriptor.weights_info.are_reshaped
-        if is_reshaped or not b.is_fixed(weights) or b.made_by(weights, "dequantize"):  # Integers must stay so.
+        if is_reshaped or not b.is_constant(weights) or b.made_by(weights, "dequantize"):  # Integers must stay so.
             return None
         if (gain := abs(scale).max()) > 1 and gain * _greatest_weight(b, weights) > _MOST_F32:
             return None
@@ -130,7 +130,7 @@ def chain_pointwise(b: Rewriter, node: Node) -> Value | None:
     orders = [operands, operands[::-1]] if stages[0] in ("ADD", "MUL") else [operands]
     for x, *others in orders:
         earlier = b.made_by(x, "activation", "elementwise", "chain", "dequantize", alone=True)
-        if earlier and _may_start_chain(earlier) and not b.is_fixed(x):
+        if earlier and _may_start_chain(earlier) and not b.is_constant(x):
             first_operands, first_stages = _as_chain(earlier)
             fits = len(first_operands + others) <= MOST_OPERANDS and len(first_stages) < _MOST_STAGES
             if fits and first_operands[0].info.shape == node.output.info.shape:

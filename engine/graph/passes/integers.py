@@ -64,7 +64,7 @@ def _pointwise_nodes(b: Rewriter, y: Value) -> Iterator[Node]:
     waiting, seen = [y], {y}
     while waiting:
         value = waiting.pop()
-        if (node := b.made_by(value, "activation", "elementwise")) and is_f32(node) and not b.is_fixed(value):
+        if (node := b.made_by(value, "activation", "elementwise")) and is_f32(node) and not b.is_constant(value):
             yield node
             waiting += [x for x in dict.fromkeys(node.inputs.values()) if x not in seen]
             seen.update(node.inputs.values())
@@ -97,7 +97,7 @@ def take_integers(b: Rewriter, node: Node) -> Value | None:
         # q · scale / scale may fall just short of q, and then only rounding to nearest restores it.
         restores = stored_alike(x.info, node.output.info) and node.descriptor.rounding_policy != "TO_ZERO"
         return x if restores else b.redo(node, {"input": x})
-    if node.output.info.data_type is not DataType.F32 or all(map(b.is_fixed, node.inputs.values())):
+    if node.output.info.data_type is not DataType.F32 or all(map(b.is_constant, node.inputs.values())):
         return None
     if name in _ON_REAL_VALUES and all(integers.values()):
         return b.redo(node, {port: x for port, x in integers.items() if x}, output_data_type=DataType.F32)

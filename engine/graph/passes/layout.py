@@ -32,7 +32,7 @@ class ChannelsLast:
             return self._permuted(b, node)
         if name == "retag" and x in self._twins and x.info.shape == node.output.info.shape:
             return self._retagged(b, node)
-        has_twin = any(value in self._twins and not b.is_fixed(value) for value in node.inputs.values())
+        has_twin = any(value in self._twins and not b.is_constant(value) for value in node.inputs.values())
         is_nchw = x.info.rank == 4 and x.info.layout is not DataLayout.NHWC
         changes: dict[str, Any] = {}
         if name in _PRODUCTS and is_nchw and not getattr(node.descriptor, "winograd_info", None):

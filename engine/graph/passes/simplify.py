@@ -32,7 +32,7 @@ def order_of(permute: Node) -> list[int]:
 
 def find_activations(b: Rewriter, node: Node) -> Value | None:
     """Arithmetic with one number becomes a LINEAR activation, and x · gate(x) the activation that it spells."""
-    if not is_f32(node) or all(map(b.is_fixed, node.inputs.values())):
+    if not is_f32(node) or all(map(b.is_constant, node.inputs.values())):
         return None
     if scaling := _scaling(b, node):
         return _scaled(b, node, scaling)
@@ -80,7 +80,7 @@ def _scaling(b: Rewriter, node: Node | None) -> _Scaling | None:
     if node.operator.name != "elementwise" or node.descriptor.operation not in ("ADD", "SUB", "MUL", "DIV"):
         return None
     first, second = node.inputs["a"], node.inputs["b"]
-    x, other = (second, first) if b.is_fixed(first) else (first, second)
+    x, other = (second, first) if b.is_constant(first) else (first, second)
     if (number := number_in(b, other)) is None:
         return None
     match node.descriptor.operation:

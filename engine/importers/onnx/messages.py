@@ -7,7 +7,7 @@ import onnx
 import onnx.inliner
 from google.protobuf.message import DecodeError
 
-from engine.graph.network import MOST_STEPS
+from engine.graph.network import MOST_NODES
 from engine.importers.onnx.shapes import data_type_of
 from schemas import DataType, InvalidRequestError, TensorInfo, UnsupportedError
 from schemas.errors import quote, shorten
@@ -118,8 +118,8 @@ def _inlined(model: onnx.ModelProto) -> onnx.ModelProto:
         nonlocal count
         for node in nodes:
             count += 1
-            if count > 2 * MOST_STEPS:
-                raise UnsupportedError(f"expected at most {MOST_STEPS:,} nodes, with those of its functions", "nodes")
+            if count > 2 * MOST_NODES:
+                raise UnsupportedError(f"expected at most {MOST_NODES:,} nodes, with those of its functions", "nodes")
             if depth > _DEEPEST_CALL:
                 raise InvalidRequestError(f"functions call themselves, or over {_DEEPEST_CALL} deep", place_of(node))
             for graph in (graph for entry in node.attribute for graph in (entry.g, *entry.graphs)):

@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 
 from engine.graph.builder import Builder
-from engine.graph.network import Network, Port, Step
+from engine.graph.network import Network, NetworkNode, Port
 from engine.importers.converters import refuse_unsupported
 from engine.importers.files import Loader, ModelFile
 from engine.importers.onnx import arithmetic, converts, layers, quantized, resizing, selection, shapes  # noqa: F401
@@ -119,7 +119,7 @@ class _Reader:
             self._unsupported[op].update(objections)
 
     def _add_constant(self, name: str, load: Loader) -> None:
-        self._ports[name] = Port(Step.constant(name, lambda: Tensor(load())))
+        self._ports[name] = Port(NetworkNode.constant(name, lambda: Tensor(load())))
 
     def _add(self, node: onnx.NodeProto) -> None:
         op, converter = _op_of(node), converts.get(_op_of(node))
@@ -128,12 +128,12 @@ class _Reader:
         inputs = {str(n): self._ports[name] for n, name in enumerate(node.input) if name}
         # QLinearSoftmax states the opset that it follows.
         keywords = {"opset": self._opset, **_attributes(node), "op": op.rpartition(".")[2], "count": len(node.output)}
-        step = Step(
+        step = NetworkNode(
             node.output[0],
             inputs,
             partial(_trace, op, keywords),
             place_of(node),
-            pinned=tuple(name for name in inputs if converter and converter.is_pinned(int(name))),
+            known_inputs=tuple(name for name in inputs if converter and converter.needs_values(int(name))),
             hosted=("0",) if converter and converter.hosted else (),
             reads_values=op not in ("Shape", "Size"),
         )

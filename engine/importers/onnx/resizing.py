@@ -152,10 +152,10 @@ def _resampled(b: Builder, x: Value, positions: Mapping[int, Array], first: int)
     return b.reshape(y, y.info.shape[: x.info.rank])
 
 
-def _picked(b: Builder, x: Value, cells: Mapping[int, Array]) -> Value:
+def _picked(b: Builder, x: Value, elements: Mapping[int, Array]) -> Value:
     # Axes that shrink go first, so that nothing on the way is larger than both ends.
-    for axis in sorted(cells, key=lambda axis: len(cells[axis]) / x.info.shape[axis]):
-        x = b("gather", x, b.constant(cells[axis], DataType.S32), axis=axis)
+    for axis in sorted(elements, key=lambda axis: len(elements[axis]) / x.info.shape[axis]):
+        x = b("gather", x, b.constant(elements[axis], DataType.S32), axis=axis)
     return x
 
 
@@ -173,22 +173,22 @@ def _blended_integers(b: Builder, x: Value, positions: Mapping[int, Array]) -> V
 
 
 def _blended(b: Builder, x: Value, positions: Mapping[int, Array], in_fixed_point: bool = False) -> Value:
-    """The sum of a term for each corner of the cell around a position: in F32, or in S32 for fixed point."""
+    """The sum of a term for each corner of the element around a position: in F32, or in S32 for fixed point."""
     if len(positions) > _MOST_BLENDED_AXES:
         raise UnsupportedError(f"expected to blend along at most {_MOST_BLENDED_AXES} axes, got {len(positions)}")
     data_type, axes, terms = DataType.S32 if in_fixed_point else DataType.F32, sorted(positions), []
     for corner in product(*(_neighbours(positions[axis], x.info.shape[axis], in_fixed_point) for axis in axes)):
-        cells, shares = {}, []
+        elements, shares = {}, []
         for axis, (neighbours, share) in zip(axes, corner, strict=True):
-            cells[axis] = neighbours
+            elements[axis] = neighbours
             shares.append(b.constant(share.reshape(-1, *[1] * (x.info.rank - 1 - axis)), data_type))
         weights = reduce(partial(b.apply, "MUL"), reversed(shares))
-        terms.append(b.apply("MUL", b.cast(_picked(b, x, cells), data_type), weights))
+        terms.append(b.apply("MUL", b.cast(_picked(b, x, elements), data_type), weights))
     return reduce(partial(b.apply, "ADD"), terms)
 
 
 def _neighbours(at: Array, size: int, in_fixed_point: bool) -> list[tuple[Array, Array]]:
-    """The cells before and after each position, with their shares. The last cell is both, with half each."""
+    """The elements before and after each position, with their shares. The last element is both, with half each."""
     before = np.floor(at)
     after = np.minimum(before + 1, size - 1)
     share = np.where(before == after, 0.5, at - before)

@@ -172,8 +172,8 @@ def pad(
             if not size:
                 raise InvalidRequestError(f"the axis {axis} is empty, so it has nothing to repeat", "pads")
             shared.require_side(size + sum(width))
-            cells = np.pad(np.arange(size), width, mode)  # type: ignore[call-overload]
-            x = b("gather", x, b.constant(cells, DataType.S32), axis=axis)
+            elements = np.pad(np.arange(size), width, mode)  # type: ignore[call-overload]
+            x = b("gather", x, b.constant(elements, DataType.S32), axis=axis)
     return x
 
 

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from engine.graph.builder import Builder
-from engine.graph.network import Network, Port, Step
+from engine.graph.network import Network, NetworkNode, Port
 from engine.importers.converters import Converter, refuse_unsupported
 from engine.importers.files import Loader, ModelFile
 from engine.importers.tflite import arithmetic, converts, detection, layers, tensors  # noqa: F401
@@ -100,12 +100,12 @@ class _Reader:
             reads, writes = codings(operator.name, operands, results)
         except OpserveError as error:
             raise error.within(place) from None
-        step = Step(
+        step = NetworkNode(
             name,
             {str(n): self._port(index) for n, index in operator.inputs.items()},
             _Node(converter, keywords, reads, writes, stated),
             place,
-            pinned=tuple(str(n) for n in operator.inputs if converter.is_pinned(n)),
+            known_inputs=tuple(str(n) for n in operator.inputs if converter.needs_values(n)),
             reads_values=operator.name != "SHAPE",
         )
         self._ports |= {index: Port(step, str(n)) for n, index in enumerate(operator.outputs)}
@@ -117,7 +117,7 @@ class _Reader:
             fields = Coding.stated(tensor).fields
             TensorInfo.parse({"shape": tensor.shape} | fields, shorten(tensor.name))
             load = self._file.loader(tensor.values(self._contents), tensor.buffer.start)
-            self._ports[index] = Port(Step.constant(self._names[index], partial(_constant, load, fields)))
+            self._ports[index] = Port(NetworkNode.constant(self._names[index], partial(_constant, load, fields)))
         return self._ports[index]
 
 

@@ -38,16 +38,16 @@ def slides(
         # Rounding up lets the last window reach past the padding, even if it is also the first.
         overhang = stride - 1 if info.round is DimensionRoundingType.CEIL else 0
         if span > padded + overhang:
-            raise InvalidRequestError(f"the window spans {span} cells, and the padded input only {padded}", field)
+            raise InvalidRequestError(f"the window spans {span} elements, and the padded input only {padded}", field)
         both.append(Slide(size, (padded - span + overhang) // stride + 1, count, stride, before, after, dilation))
     return both
 
 
 def tap_of(x: Array, axis: int, slide: Slide, tap: int, outside: float = 0) -> Array:
     """What each position of the window sees at one tap."""
-    cells = np.arange(slide.outputs) * slide.stride + tap * slide.dilation - slide.before
-    inside = ((cells >= 0) & (cells < slide.size)).reshape((-1,) + (1,) * (x.ndim - 1 - axis))
-    return np.where(inside, x.take(cells, axis, mode="clip"), outside)
+    elements = np.arange(slide.outputs) * slide.stride + tap * slide.dilation - slide.before
+    inside = ((elements >= 0) & (elements < slide.size)).reshape((-1,) + (1,) * (x.ndim - 1 - axis))
+    return np.where(inside, x.take(elements, axis, mode="clip"), outside)
 
 
 def over_windows(x: Array, axis: int, slide: Slide, maximum: bool) -> Array:

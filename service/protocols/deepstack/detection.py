@@ -28,10 +28,10 @@ class DetectionOptions(Schema):
     model_config = ConfigDict(extra="ignore")
 
     min_confidence: Annotated[float, Field(ge=0, le=1)] = 0.4
-    max_results: Annotated[int, Field(ge=0)] = 20
-    """Frigate has room for 20."""
-    labels: str = ""
-    """Only these, separated by commas. Frigate stops at the first that it does not know."""
+    max_results: Annotated[int, Field(ge=0)] = Field(20, description="Frigate has room for 20.")
+    labels: str = Field(
+        "", description="Only these, separated by commas. Frigate stops at the first that it does not know."
+    )
     backend: str | None = None
 
 

@@ -131,8 +131,8 @@ def _raw_shape(spec: InputSpec, nbytes: int) -> list[int] | None:
 
 def _stated(model: Model, body: Body) -> _Inference:
     if body.binary is None or body.json:
-        envelope.bounded(body.outline())
-        return envelope.decode_outline(body, _Inference)
+        envelope.bounded(body.skeleton())
+        return envelope.decode_skeleton(body, _Inference)
     # With no JSON, the body is the values of the one input.
     (name, spec), nbytes = _only_input(model), len(body.binary)
     if (shape := _raw_shape(spec, nbytes)) is None or not spec.data_type:

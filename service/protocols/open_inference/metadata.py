@@ -30,7 +30,7 @@ def describe(name: str, model: Model) -> dict[str, Any]:
             infos = {name: _sample(spec, side) for name, spec in model.inputs.items()}
             trials.append({("in", name): x.to_json() for name, x in infos.items()})
             if any(spec.shape is None or not spec.data_type for spec in outputs.values()):
-                trials[-1] |= {("out", name): y for name, y in model.outline(infos).described.items()}
+                trials[-1] |= {("out", name): y for name, y in model.estimate(infos).described.items()}
 
     def entries(side: str, specs: dict[str, InputSpec]) -> list[dict[str, Any]]:
         return [_entry(name, spec, [trial.get((side, name)) for trial in trials]) for name, spec in specs.items()]

@@ -27,20 +27,21 @@ class Tensor(TensorInfo):
     """Metadata, and one of `data`, `base64`, `binary_data_size` and `ref`. With `ref`, nothing else is needed."""
 
     data_type: DataType | None = None  # type: ignore[assignment]
-    shape: Shape | None = None  # type: ignore[assignment]
-    """Outermost dimension first, row-major. [] is a scalar. Optional with nested `data`."""
-    data: list[Element | list[Any]] | Element | None = None
-    """Numbers, flat or nested."""
-    base64: str | None = None
-    """Little-endian bytes."""
-    binary_data_size: Bytes | None = None
-    """A count of raw bytes after the JSON, whose length is in the header Inference-Header-Content-Length."""
-    binary_data_offset: Bytes | None = None
-    """Where those bytes start, from the JSON's end. Required when several tensors are binary."""
-    ref: str | None = None
-    """A kept tensor."""
-    keep: bool = False
-    """Keep this tensor; the reply's `refs` names it."""
+    shape: Shape | None = Field(  # type: ignore[assignment]
+        None, description="Outermost dimension first, row-major. [] is a scalar. Optional with nested `data`."
+    )
+    data: list[Element | list[Any]] | Element | None = Field(None, description="Numbers, flat or nested.")
+    base64: str | None = Field(None, description="Little-endian bytes.")
+    binary_data_size: Bytes | None = Field(
+        None,
+        description="A count of raw bytes after the JSON, whose length is in the header "
+        "Inference-Header-Content-Length.",
+    )
+    binary_data_offset: Bytes | None = Field(
+        None, description="Where those bytes start, from the JSON's end. Required when several tensors are binary."
+    )
+    ref: str | None = Field(None, description="A kept tensor.")
+    keep: bool = Field(False, description="Keep this tensor; the reply's `refs` names it.")
 
 
 class KeptTensor(TensorInfo):
@@ -49,10 +50,8 @@ class KeptTensor(TensorInfo):
 
 class Options(Schema):
     backend: BackendName | None = None
-    encoding: Encoding | None = None
-    """The outputs' form; by default that of the first input."""
-    keep: bool = False
-    """Keep every input."""
+    encoding: Encoding | None = Field(None, description="The outputs' form; by default that of the first input.")
+    keep: bool = Field(False, description="Keep every input.")
 
 
 class ModelRequest(Options):
@@ -81,8 +80,7 @@ class Detection(BaseModel):
 
 
 class Foretold(TensorInfo):
-    shape: list[int | None]  # type: ignore[assignment]
-    """A size that depends on the data is null."""
+    shape: list[int | None] = Field(description="A size that depends on the data is null.")  # type: ignore[assignment]
 
 
 class Validation(BaseModel):

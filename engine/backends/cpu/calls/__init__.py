@@ -9,8 +9,8 @@ from engine.primitives import Primitive
 
 
 @singledispatch
-def record(step: Primitive, recording: Recording) -> None:
-    raise NotImplementedError(f"the CPU has no kernel for {type(step).__name__}")
+def record(primitive: Primitive, recording: Recording) -> None:
+    raise NotImplementedError(f"the CPU has no kernel for {type(primitive).__name__}")
 
 
 for _module in pkgutil.iter_modules(__path__, f"{__name__}."):

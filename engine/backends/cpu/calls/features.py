@@ -6,64 +6,71 @@ from engine.primitives import Fast, Harris, HogBlocks, HogCells, HogScores, Trac
 
 
 @record.register
-def record_harris(step: Harris, recording: Recording) -> None:
+def record_harris(primitive: Harris, recording: Recording) -> None:
     recording.call(
         "harris",
-        step.values,
-        source=Plane.of(step.source.info),
-        area=step.area,
-        outside=outside_code(step.outside),
-        block=step.block,
-        sensitivity=step.sensitivity,
-        factor=step.factor,
-        threshold=step.threshold,
-        **sobel_filters(step.size),
+        primitive.values,
+        source=Plane.of(primitive.source.info),
+        area=primitive.area,
+        outside=outside_code(primitive.outside),
+        block=primitive.block,
+        sensitivity=primitive.sensitivity,
+        factor=primitive.factor,
+        threshold=primitive.threshold,
+        **sobel_filters(primitive.size),
     )
 
 
 @record.register
-def record_fast(step: Fast, recording: Recording) -> None:
-    source = Plane.of(step.source.info)
+def record_fast(primitive: Fast, recording: Recording) -> None:
+    source = Plane.of(primitive.source.info)
     recording.call(
-        "fast", step.values, source=source, area=step.area, threshold=step.threshold, only_peaks=step.only_peaks
+        "fast",
+        primitive.values,
+        source=source,
+        area=primitive.area,
+        threshold=primitive.threshold,
+        only_peaks=primitive.only_peaks,
     )
 
 
 @record.register
-def record_track(step: Track, recording: Recording) -> None:
+def record_track(primitive: Track, recording: Recording) -> None:
     recording.call(
         "track",
-        step.values,
-        old=Plane.of(step.old.info),
-        new=Plane.of(step.new.info),
-        count=step.points.info.shape[0],
-        side=step.side,
-        iterations=step.iterations,
-        outside=outside_code(step.outside),
-        scale=step.scale,
-        gain=step.gain,
-        epsilon=step.epsilon,
+        primitive.values,
+        old=Plane.of(primitive.old.info),
+        new=Plane.of(primitive.new.info),
+        count=primitive.points.info.shape[0],
+        side=primitive.side,
+        iterations=primitive.iterations,
+        outside=outside_code(primitive.outside),
+        scale=primitive.scale,
+        gain=primitive.gain,
+        epsilon=primitive.epsilon,
     )
 
 
 @record.register
-def record_hog_cells(step: HogCells, recording: Recording) -> None:
+def record_hog_cells(primitive: HogCells, recording: Recording) -> None:
     recording.call(
         "hog_cells",
-        step.values,
-        source=Plane.of(step.source.info),
-        tiling=step.tiling,
-        bins=step.target.info.shape[2],
-        folded=step.folded,
-        outside=outside_code(step.outside),
+        primitive.values,
+        source=Plane.of(primitive.source.info),
+        tiling=primitive.tiling,
+        bins=primitive.target.info.shape[2],
+        folded=primitive.folded,
+        outside=outside_code(primitive.outside),
     )
 
 
 @record.register
-def record_hog_blocks(step: HogBlocks, recording: Recording) -> None:
-    recording.call("hog_blocks", step.values, tiling=step.tiling, euclidean=step.euclidean, cap=step.cap)
+def record_hog_blocks(primitive: HogBlocks, recording: Recording) -> None:
+    recording.call(
+        "hog_blocks", primitive.values, tiling=primitive.tiling, euclidean=primitive.euclidean, cap=primitive.cap
+    )
 
 
 @record.register
-def record_hog_scores(step: HogScores, recording: Recording) -> None:
-    recording.call("hog_scores", step.values, tiling=step.tiling)
+def record_hog_scores(primitive: HogScores, recording: Recording) -> None:
+    recording.call("hog_scores", primitive.values, tiling=primitive.tiling)

@@ -15,67 +15,78 @@ _MARGIN = 64  # The bytes of the widest vector.
 
 
 @record.register
-def record_correlate(step: Correlate, recording: Recording) -> None:
-    source = Plane.of(step.source.info)
+def record_correlate(primitive: Correlate, recording: Recording) -> None:
+    source = Plane.of(primitive.source.info)
     arguments: Arguments = {
         "source": source,
-        "target": Plane.of(step.targets[0].info),
-        "outside": outside_code(step.outside),
+        "target": Plane.of(primitive.targets[0].info),
+        "outside": outside_code(primitive.outside),
     }
-    if step.kept:
-        rows, columns = (kept.tolist() for kept in step.kept)
+    if primitive.kept:
+        rows, columns = (kept.tolist() for kept in primitive.kept)
         if source.channels == 1 and (np.diff(columns) == 2).all():
-            return recording.call("halve", step.values, kept_rows=rows, first=columns[0], **arguments)
+            return recording.call("halve", primitive.values, kept_rows=rows, first=columns[0], **arguments)
         arguments |= {"kept_rows": rows, "kept_columns": columns}
     recording.call(
-        "correlate", step.values, **arguments, **_filters(step.matrices, step.divisor, dtype_of(step.targets[0]))
+        "correlate",
+        primitive.values,
+        **arguments,
+        **_filters(primitive.matrices, primitive.divisor, dtype_of(primitive.targets[0])),
     )
 
 
 @record.register
-def record_rank(step: Rank, recording: Recording) -> None:
+def record_rank(primitive: Rank, recording: Recording) -> None:
     recording.call(
         "rank",
-        step.values,
-        source=Plane.of(step.source.info),
-        function=step.function.value,
-        side=step.side,
-        cells=[row << 8 | column for row, column in step.cells],
-        outside=outside_code(step.outside),
+        primitive.values,
+        source=Plane.of(primitive.source.info),
+        function=primitive.function.value,
+        side=primitive.side,
+        elements=[row << 8 | column for row, column in primitive.elements],
+        outside=outside_code(primitive.outside),
     )
 
 
 @record.register
-def record_threshold(step: Threshold, recording: Recording) -> None:
-    values = step.low, step.high, step.inside, step.outside
-    recording.call("threshold", step.values, size=step.target.info.size, low_high_inside_outside=values)
+def record_threshold(primitive: Threshold, recording: Recording) -> None:
+    values = primitive.low, primitive.high, primitive.inside, primitive.outside
+    recording.call("threshold", primitive.values, size=primitive.target.info.size, low_high_inside_outside=values)
 
 
 @record.register
-def record_magnitude(step: Magnitude, recording: Recording) -> None:
-    recording.call("magnitude", step.values, size=step.x.info.size, dtype=dtype_of(step.x), variant=step.euclidean)
+def record_magnitude(primitive: Magnitude, recording: Recording) -> None:
+    recording.call(
+        "magnitude",
+        primitive.values,
+        size=primitive.x.info.size,
+        dtype=dtype_of(primitive.x),
+        variant=primitive.euclidean,
+    )
 
 
 @record.register
-def record_phase(step: Phase, recording: Recording) -> None:
-    recording.call("phase", step.values, size=step.x.info.size, dtype=dtype_of(step.x), variant=step.folded)
+def record_phase(primitive: Phase, recording: Recording) -> None:
+    recording.call(
+        "phase", primitive.values, size=primitive.x.info.size, dtype=dtype_of(primitive.x), variant=primitive.folded
+    )
 
 
 @record.register
-def record_canny(step: Canny, recording: Recording) -> None:
-    source = Plane.of(step.source.info)
+def record_canny(primitive: Canny, recording: Recording) -> None:
+    source = Plane.of(primitive.source.info)
     marks = source._replace(offset=_MARGIN, stride=(source.width // _MARGIN + 3) * _MARGIN)
     recording.call(
         "canny",
-        [*step.values, recording.schedule.temporary(DataType.U8, (marks.height, marks.stride))],
+        [*primitive.values, recording.schedule.temporary(DataType.U8, (marks.height, marks.stride))],
         source=source,
         marks=marks,
-        area=step.area,
-        outside=outside_code(step.outside),
-        euclidean=step.euclidean,
-        lower=float(step.lower),
-        upper=float(step.upper),
-        **sobel_filters(step.size),
+        area=primitive.area,
+        outside=outside_code(primitive.outside),
+        euclidean=primitive.euclidean,
+        lower=float(primitive.lower),
+        upper=float(primitive.upper),
+        **sobel_filters(primitive.size),
     )
 
 

@@ -5,48 +5,48 @@ from engine.primitives import Preprocess, Resize, Sampling, Value, Warp
 
 
 @record.register
-def record_resize(step: Resize, recording: Recording) -> None:
-    arguments = _resizing("source", step.source, step.sampling, step.constant)
-    recording.call("resize", step.values, target=step.into, planes=step.count, **arguments)
+def record_resize(primitive: Resize, recording: Recording) -> None:
+    arguments = _resizing("source", primitive.source, primitive.sampling, primitive.constant)
+    recording.call("resize", primitive.values, target=primitive.into, planes=primitive.count, **arguments)
 
 
 @record.register
-def record_preprocess(step: Preprocess, recording: Recording) -> None:
-    arguments = writing(step.stored_as)
-    for index, sampling in enumerate(step.samplings):
-        arguments |= _resizing(f"source{index}", step.source, sampling)
+def record_preprocess(primitive: Preprocess, recording: Recording) -> None:
+    arguments = writing(primitive.stored_as)
+    for index, sampling in enumerate(primitive.samplings):
+        arguments |= _resizing(f"source{index}", primitive.source, sampling)
     recording.call(
         "preprocess",
-        step.values,
-        sources=len(step.samplings),
-        matrix=step.matrix.ravel().tolist(),
-        means=step.means.tolist(),
-        factors=step.factors.tolist(),
-        pad=float(step.pad),
-        height=step.size[0],
-        width=step.size[1],
-        top=step.corner[0],
-        left=step.corner[1],
-        rows=len(step.samplings[0].rows),
-        columns=len(step.samplings[0].columns),
-        channels_last=step.channels_last,
-        output_itemsize=step.target.info.itemsize,
+        primitive.values,
+        sources=len(primitive.samplings),
+        matrix=primitive.matrix.ravel().tolist(),
+        means=primitive.means.tolist(),
+        factors=primitive.factors.tolist(),
+        pad=float(primitive.pad),
+        height=primitive.size[0],
+        width=primitive.size[1],
+        top=primitive.corner[0],
+        left=primitive.corner[1],
+        rows=len(primitive.samplings[0].rows),
+        columns=len(primitive.samplings[0].columns),
+        channels_last=primitive.channels_last,
+        output_itemsize=primitive.target.info.itemsize,
         **arguments,
     )
 
 
 @record.register
-def record_warp(step: Warp, recording: Recording) -> None:
+def record_warp(primitive: Warp, recording: Recording) -> None:
     recording.call(
         "warp",
-        step.values,
-        source=Plane.of(step.source.info),
-        target=Plane.of(step.target.info),
-        bilinear=step.bilinear,
-        outside=step.outside or 0,
-        replicate=step.outside is None,
-        nowhere=step.nowhere,
-        **({"matrix": step.matrix} if step.matrix else {}),
+        primitive.values,
+        source=Plane.of(primitive.source.info),
+        target=Plane.of(primitive.target.info),
+        bilinear=primitive.bilinear,
+        outside=primitive.outside or 0,
+        replicate=primitive.outside is None,
+        nowhere=primitive.nowhere,
+        **({"matrix": primitive.matrix} if primitive.matrix else {}),
     )
 
 

@@ -4,15 +4,15 @@ from engine.primitives import Normalize
 
 
 @record.register
-def record_normalize(step: Normalize, recording: Recording) -> None:
+def record_normalize(primitive: Normalize, recording: Recording) -> None:
     recording.call(
-        "instance_norm_nhwc" if step.channels_last else "instance_norm_nchw",
-        step.values,
-        dtype=dtype_of(step.source),
-        items=step.items,
-        channels=step.channels,
-        pixels=step.pixels,
-        gamma_step=step.gamma.info.size > 1,
-        beta_step=step.beta.info.size > 1,
-        epsilon=step.epsilon,
+        "instance_norm_nhwc" if primitive.channels_last else "instance_norm_nchw",
+        primitive.values,
+        dtype=dtype_of(primitive.source),
+        items=primitive.items,
+        channels=primitive.channels,
+        pixels=primitive.pixels,
+        gamma_step=primitive.gamma.info.size > 1,
+        beta_step=primitive.beta.info.size > 1,
+        epsilon=primitive.epsilon,
     )

@@ -6,46 +6,46 @@ from schemas.data_type import QUANTIZED
 
 
 @record.register
-def record_pointwise(step: Pointwise, recording: Recording) -> None:
-    arguments = _loops(step.broadcast) | writing(step.target.info)
-    for index, operand in enumerate(step.operands):
+def record_pointwise(primitive: Pointwise, recording: Recording) -> None:
+    arguments = _loops(primitive.broadcast) | writing(primitive.target.info)
+    for index, operand in enumerate(primitive.operands):
         arguments |= reading(f"input{index}", operand.info)
-    for index, stage in enumerate(step.stages):
+    for index, stage in enumerate(primitive.stages):
         arguments |= {f"stage{index}": str(stage)} if isinstance(stage, str) else activating(f"stage{index}", stage)
-    recording.call("add_bytes" if _adds_bytes(step) else "pointwise", step.values, **arguments)
+    recording.call("add_bytes" if _adds_bytes(primitive) else "pointwise", primitive.values, **arguments)
 
 
-def _adds_bytes(step: Pointwise) -> bool:
-    y = step.target.info
+def _adds_bytes(primitive: Pointwise) -> bool:
+    y = primitive.target.info
     alike = all(
         x.info.data_type is y.data_type and x.info.size == y.size and x.info.quantization_axis is None
-        for x in step.values
+        for x in primitive.values
     )
-    is_flat = len(step.broadcast.counts) == 1
+    is_flat = len(primitive.broadcast.counts) == 1
     return (
         alike
         and is_flat
         and y.data_type in QUANTIZED
         and y.itemsize == 1
-        and step.stages == (ElementwiseOperation.ADD,)
+        and primitive.stages == (ElementwiseOperation.ADD,)
     )
 
 
 @record.register
-def record_integer_pointwise(step: IntegerPointwise, recording: Recording) -> None:
+def record_integer_pointwise(primitive: IntegerPointwise, recording: Recording) -> None:
     recording.call(
         "integer_pointwise",
-        step.values,
-        dtype=dtype_of(step.a),
-        operation=step.operation.value,
-        wrap=step.wrap,
-        **_loops(step.broadcast),
+        primitive.values,
+        dtype=dtype_of(primitive.a),
+        operation=primitive.operation.value,
+        wrap=primitive.wrap,
+        **_loops(primitive.broadcast),
     )
 
 
 @record.register
-def record_lookup(step: Lookup, recording: Recording) -> None:
-    recording.call("lookup", step.values, size=step.target.info.size)
+def record_lookup(primitive: Lookup, recording: Recording) -> None:
+    recording.call("lookup", primitive.values, size=primitive.target.info.size)
 
 
 def _loops(broadcast: Broadcast) -> Arguments:

@@ -4,22 +4,22 @@ from engine.primitives import Pool, PoolRegions
 
 
 @record.register
-def record_pool(step: Pool, recording: Recording) -> None:
+def record_pool(primitive: Pool, recording: Recording) -> None:
     recording.call(
         "pool",
-        step.values,
-        dtype=dtype_of(step.source),
-        items=step.items,
-        rows=step.rows,
-        columns=step.columns,
-        channels=step.channels,
-        operation=step.operation.value,
-        mean=step.mean,
-        exclude_padding=step.exclude_padding,
+        primitive.values,
+        dtype=dtype_of(primitive.source),
+        items=primitive.items,
+        rows=primitive.rows,
+        columns=primitive.columns,
+        channels=primitive.channels,
+        operation=primitive.operation.value,
+        mean=primitive.mean,
+        exclude_padding=primitive.exclude_padding,
     )
 
 
 @record.register
-def record_pool_regions(step: PoolRegions, recording: Recording) -> None:
-    source, target = step.source.info.shape, step.target.info.shape
-    recording.call("pool_regions", step.values, source_shape=source, target_shape=target, scale=step.scale)
+def record_pool_regions(primitive: PoolRegions, recording: Recording) -> None:
+    source, target = primitive.source.info.shape, primitive.target.info.shape
+    recording.call("pool_regions", primitive.values, source_shape=source, target_shape=target, scale=primitive.scale)

@@ -5,13 +5,17 @@ from schemas import DataType
 
 
 @record.register
-def record_reduce(step: Reduce, recording: Recording) -> None:
-    kernel = "reduce_floats" if step.source.info.data_type is DataType.F32 else "reduce_integers"
+def record_reduce(primitive: Reduce, recording: Recording) -> None:
+    kernel = "reduce_floats" if primitive.source.info.data_type is DataType.F32 else "reduce_integers"
     recording.call(
-        kernel, step.values, dtype=dtype_of(step.source), operation=step.operation.value, **step.along._asdict()
+        kernel,
+        primitive.values,
+        dtype=dtype_of(primitive.source),
+        operation=primitive.operation.value,
+        **primitive.along._asdict(),
     )
 
 
 @record.register
-def record_softmax(step: Softmax, recording: Recording) -> None:
-    recording.call("softmax", step.values, beta=step.beta, **step.along._asdict())
+def record_softmax(primitive: Softmax, recording: Recording) -> None:
+    recording.call("softmax", primitive.values, beta=primitive.beta, **primitive.along._asdict())

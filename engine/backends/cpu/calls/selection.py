@@ -4,25 +4,34 @@ from engine.primitives import Gather, Suppress, TopK
 
 
 @record.register
-def record_top_k(step: TopK, recording: Recording) -> None:
-    recording.call("top_k", step.values, dtype=dtype_of(step.source), rows=step.rows, length=step.length, k=step.k)
-
-
-@record.register
-def record_suppress(step: Suppress, recording: Recording) -> None:
+def record_top_k(primitive: TopK, recording: Recording) -> None:
     recording.call(
-        "suppress",
-        step.values,
-        count=step.scores.info.size,
-        most=step.indices.info.size,
-        has_classes=step.classes is not None,
-        iou_threshold=step.iou_threshold,
-        score_threshold=step.score_threshold,
+        "top_k",
+        primitive.values,
+        dtype=dtype_of(primitive.source),
+        rows=primitive.rows,
+        length=primitive.length,
+        k=primitive.k,
     )
 
 
 @record.register
-def record_gather(step: Gather, recording: Recording) -> None:
-    outer, length, run = step.along
-    count = step.indices.info.size
-    recording.call("gather", step.values, outer=outer, length=length, run=run, count=count, filler=step.filler)
+def record_suppress(primitive: Suppress, recording: Recording) -> None:
+    recording.call(
+        "suppress",
+        primitive.values,
+        count=primitive.scores.info.size,
+        most=primitive.indices.info.size,
+        has_classes=primitive.classes is not None,
+        iou_threshold=primitive.iou_threshold,
+        score_threshold=primitive.score_threshold,
+    )
+
+
+@record.register
+def record_gather(primitive: Gather, recording: Recording) -> None:
+    outer, length, run = primitive.along
+    count = primitive.indices.info.size
+    recording.call(
+        "gather", primitive.values, outer=outer, length=length, run=run, count=count, filler=primitive.filler
+    )

@@ -10,15 +10,15 @@ _LONGEST_RUN = 64 << 10
 
 
 @record.register
-def record_copy(step: Copy, recording: Recording) -> None:
-    for move in _with_short_runs(step.move):
+def record_copy(primitive: Copy, recording: Recording) -> None:
+    for move in _with_short_runs(primitive.move):
         # The kernel needs two loops, rows of columns, and threads share out the rows.
         once = Stride(1, 0, 0)
         loops = (*move.loops, once) if len(move.loops) == 1 and move.run > 8 else move.with_transposition_inside().loops
         counts, sources, targets = zip(*(once,) * (2 - len(loops)), *loops, strict=True)
         recording.call(
             "strided_copy",
-            step.values,
+            primitive.values,
             (move.source, move.target),
             run=move.run,
             counts=counts,

@@ -85,14 +85,14 @@ NB_MODULE(_native, module) {
       .def(nb::init<const std::string&, const std::string&>())
       .def("result_bytes", [](const KernelLibrary& library, const std::string& kernel,
                               std::map<std::string, Arguments::Value> arguments) {
-        return library.make_step(kernel, Arguments(std::move(arguments)))->result_bytes();
+        return library.make_launch(kernel, Arguments(std::move(arguments)))->result_bytes();
       });
   nb::class_<Plan>(module, "Plan")
       .def(nb::init<>())
       .def("append",
-           [](Plan& plan, const KernelLibrary& library, const std::string& kernel, std::vector<Plan::Place> places,
+           [](Plan& plan, const KernelLibrary& library, const std::string& kernel, std::vector<Plan::Address> addresses,
               std::map<std::string, Arguments::Value> arguments) {
-             plan.append(library.make_step(kernel, Arguments(std::move(arguments))), std::move(places));
+             plan.append(library.make_launch(kernel, Arguments(std::move(arguments))), std::move(addresses));
            })
       .def("run", run);
 }

@@ -83,9 +83,9 @@ Flags instruction_sets() {
 KernelLibrary::KernelLibrary(const std::string& folder, const std::string& isa) {
   if (!contains(instruction_sets(), {isa, true})) throw std::invalid_argument("this CPU cannot run " + isa);
   void* library = dlopen((folder + "/libkernels-" + isa + ".so").c_str(), RTLD_NOW | RTLD_LOCAL);
-  void* symbol = library ? dlsym(library, "opserve_make_step") : nullptr;
+  void* symbol = library ? dlsym(library, "opserve_make_launch") : nullptr;
   if (!symbol) throw std::runtime_error(dlerror());
-  make_step_ = reinterpret_cast<decltype(make_step_)>(symbol);
+  make_launch_ = reinterpret_cast<decltype(make_launch_)>(symbol);
 }
 
 }  // namespace opserve

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "step.hpp"
+#include "launch.hpp"
 
 namespace opserve {
 
@@ -17,15 +17,15 @@ std::vector<std::pair<std::string, bool>> instruction_sets();
 
 class KernelLibrary {
  public:
-  // Throws unless the CPU has `isa`. The library stays loaded, since its steps may outlive this object.
+  // Throws unless the CPU has `isa`. The library stays loaded, since its launches may outlive this object.
   KernelLibrary(const std::string& folder, const std::string& isa);
 
-  std::unique_ptr<Step> make_step(const std::string& kernel, const Arguments& arguments) const {
-    return std::unique_ptr<Step>(make_step_(kernel.c_str(), arguments));
+  std::unique_ptr<Launch> make_launch(const std::string& kernel, const Arguments& arguments) const {
+    return std::unique_ptr<Launch>(make_launch_(kernel.c_str(), arguments));
   }
 
  private:
-  decltype(&opserve_make_step) make_step_;
+  decltype(&opserve_make_launch) make_launch_;
 };
 
 }  // namespace opserve

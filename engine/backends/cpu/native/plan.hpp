@@ -1,4 +1,4 @@
-// A list of prepared steps. One operator and a whole network are the same thing at different lengths.
+// A list of prepared launches. One operator and a whole network are the same thing at different lengths.
 #pragma once
 
 #include <array>
@@ -6,41 +6,41 @@
 #include <utility>
 #include <vector>
 
-#include "step.hpp"
+#include "launch.hpp"
 
 namespace opserve {
 
 class Plan {
  public:
-  // Where a step finds a buffer: which of the run's memories, and how many bytes into it.
-  using Place = std::pair<size_t, size_t>;
+  // Where a launch finds a buffer: which of the run's memories, and how many bytes into it.
+  using Address = std::pair<size_t, size_t>;
 
   Plan() = default;
   Plan(const Plan&) = delete;
 
-  void append(std::unique_ptr<Step> step, std::vector<Place> places) {
-    if (places.size() > kMostBuffers) throw std::invalid_argument("too many buffers for one step");
-    steps_.push_back({std::move(step), std::move(places)});
+  void append(std::unique_ptr<Launch> launch, std::vector<Address> addresses) {
+    if (addresses.size() > kMostBuffers) throw std::invalid_argument("too many buffers for one launch");
+    launches_.push_back({std::move(launch), std::move(addresses)});
   }
 
   void run(void* const* memories, Workers& workers) const {
     std::array<void*, kMostBuffers> buffers;
-    for (const auto& [step, places] : steps_) {
-      for (size_t i = 0; i < places.size(); ++i) {
-        buffers[i] = static_cast<char*>(memories[places[i].first]) + places[i].second;
+    for (const auto& [launch, addresses] : launches_) {
+      for (size_t i = 0; i < addresses.size(); ++i) {
+        buffers[i] = static_cast<char*>(memories[addresses[i].first]) + addresses[i].second;
       }
-      step->run(buffers.data(), workers);
+      launch->run(buffers.data(), workers);
     }
   }
 
  private:
   static constexpr size_t kMostBuffers = 8;
 
-  struct PlacedStep {
-    std::unique_ptr<Step> step;
-    std::vector<Place> places;
+  struct PlacedLaunch {
+    std::unique_ptr<Launch> launch;
+    std::vector<Address> addresses;
   };
-  std::vector<PlacedStep> steps_;
+  std::vector<PlacedLaunch> launches_;
 };
 
 }  // namespace opserve

@@ -10,7 +10,7 @@
 namespace opserve {
 namespace {
 
-// Long enough to bridge the gap between two steps of a plan, short enough to leave an idle server idle.
+// Long enough to bridge the gap between two launches of a plan, short enough to leave an idle server idle.
 constexpr auto kSpinTime = std::chrono::microseconds(50);
 
 void relax() {

@@ -12,7 +12,7 @@
 #include <thread>
 #include <vector>
 
-#include "step.hpp"
+#include "launch.hpp"
 
 namespace opserve {
 

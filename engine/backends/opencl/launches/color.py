@@ -8,9 +8,9 @@ from schemas.image import YUV
 
 
 @record.register
-def record_recolor(step: Recolor, recording: Recording) -> None:
-    (source, target), (height, width) = step.formats, step.source.info.image_size
-    per_row, sides = divide_up(width, 8), [_planes(image.info) for image in step.values]
+def record_recolor(primitive: Recolor, recording: Recording) -> None:
+    (source, target), (height, width) = primitive.formats, primitive.source.info.image_size
+    per_row, sides = divide_up(width, 8), [_planes(image.info) for image in primitive.values]
     macros: dict[str, object] = {"FROM_YUV": int(source in YUV), "TO_YUV": int(target in YUV)}
     if width % 8 == 0 and all(_is_aligned(plane, width) for planes in sides for plane in planes):
         layouts = (",".join(map(str, (y.step, u.step, *_halvings(y, u)))) for y, u, _ in sides)
@@ -18,30 +18,30 @@ def record_recolor(step: Recolor, recording: Recording) -> None:
     recording.spread(
         recording.kernel("recolor", "recolor", **macros),
         divide_up(height, 2) * per_row,
-        *step.values,
+        *primitive.values,
         *((*y, *u, *v, *_halvings(y, u)) for y, u, v in sides),
-        (*fixed_matrix(source, target, step.colors), 0, 0, 0, 0),
-        *(Format.BGR888 in step.formats, divisor(per_row)),
+        (*fixed_matrix(source, target, primitive.colors), 0, 0, 0, 0),
+        *(Format.BGR888 in primitive.formats, divisor(per_row)),
     )
 
 
 @record.register
-def record_extract(step: Extract, recording: Recording) -> None:
-    plane, channel, per_row = step.plane, step.channel, divide_up(step.plane.width, 8)
+def record_extract(primitive: Extract, recording: Recording) -> None:
+    plane, channel, per_row = primitive.plane, primitive.channel, divide_up(primitive.plane.width, 8)
     recording.spread(
         recording.kernel("channels", "extract_channel"),
         plane.height * per_row,
-        *(step.source, step.target, plane._replace(offset=plane.offset - channel), channel, divisor(per_row)),
+        *(primitive.source, primitive.target, plane._replace(offset=plane.offset - channel), channel, divisor(per_row)),
     )
 
 
 @record.register
-def record_interleave(step: Interleave, recording: Recording) -> None:
-    size = step.sources[0].info.size
+def record_interleave(primitive: Interleave, recording: Recording) -> None:
+    size = primitive.sources[0].info.size
     recording.spread(
         recording.kernel("channels", "combine_channels"),
         divide_up(size, 8),
-        *(step.target, step.offset, len(step.sources), size, *(*step.sources, None, None)[:4]),
+        *(primitive.target, primitive.offset, len(primitive.sources), size, *(*primitive.sources, None, None)[:4]),
     )
 
 

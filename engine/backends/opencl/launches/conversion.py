@@ -18,31 +18,33 @@ _MOST_PARTS = 1024
 
 
 @record.register
-def record_convert(step: Convert, recording: Recording) -> None:
-    source, target = step.source.info, step.target.info
+def record_convert(primitive: Convert, recording: Recording) -> None:
+    source, target = primitive.source.info, primitive.target.info
     recording.spread(
         recording.kernel(
             "convert", "convert", EACH=VECTORS_PER_ITEM, **form("SOURCE", source), **form("TARGET", target)
         ),
         divide_up(target.size, 4 * VECTORS_PER_ITEM),
-        *(step.source, *parameters(source, recording, step.ranges)),
-        *(step.target, *parameters(target, recording, step.ranges)),
-        list(RoundingPolicy).index(step.rounding),
+        *(primitive.source, *parameters(source, recording, primitive.ranges)),
+        *(primitive.target, *parameters(target, recording, primitive.ranges)),
+        list(RoundingPolicy).index(primitive.rounding),
         target.size,
     )
 
 
 @record.register
-def record_find_ranges(step: FindRanges, recording: Recording) -> None:
-    source = step.source.info
+def record_find_ranges(primitive: FindRanges, recording: Recording) -> None:
+    source = primitive.source.info
     items, size = source.shape[0], source.size // source.shape[0]
     find, merge = (
         recording.kernel("ranges", name, **form("SOURCE", source)) for name in ("find_ranges", "merge_ranges")
     )
     parts = min(divide_up(size, 16 * find.group), divide_up(_MOST_PARTS, items))
     partials = recording.scratch(8 * items * parts)
-    recording.launch(find, items * parts, step.source, *parameters(source, recording), items, size, parts, partials)
-    recording.launch(merge, items, partials, items, parts, step.ranges)
+    recording.launch(
+        find, items * parts, primitive.source, *parameters(source, recording), items, size, parts, partials
+    )
+    recording.launch(merge, items, partials, items, parts, primitive.ranges)
 
 
 def form(side: str, info: TensorInfo) -> dict[str, str]:
@@ -61,8 +63,15 @@ def parameters(info: TensorInfo, recording: Recording, ranges: Value | None = No
 
 
 @record.register
-def record_cast(step: Cast, recording: Recording) -> None:
-    source, target, size = step.source, step.target, step.target.info.size
+def record_cast(primitive: Cast, recording: Recording) -> None:
+    source, target, size = primitive.source, primitive.target, primitive.target.info.size
     recording.spread(
-        recording.kernel("cast", "cast"), size, source, type_code(source), target, type_code(target), step.wrap, size
+        recording.kernel("cast", "cast"),
+        size,
+        source,
+        type_code(source),
+        target,
+        type_code(target),
+        primitive.wrap,
+        size,
     )

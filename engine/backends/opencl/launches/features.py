@@ -8,63 +8,94 @@ from engine.primitives import Fast, Harris, HogBlocks, HogCells, HogScores, Trac
 
 
 @record.register
-def record_harris(step: Harris, recording: Recording) -> None:
-    size = step.source.info.size
-    scores, found = recording.scratch(4 * size), gradients(step.source, step.size, step.outside, recording)
+def record_harris(primitive: Harris, recording: Recording) -> None:
+    size = primitive.source.info.size
+    scores, found = (
+        recording.scratch(4 * size),
+        gradients(primitive.source, primitive.size, primitive.outside, recording),
+    )
     recording.spread(
         recording.kernel("corners", "score_harris"),
         size,
-        *(*found, step.block // 2, step.outside is None, step.sensitivity, step.factor, scores, step.count),
+        *(
+            *found,
+            primitive.block // 2,
+            primitive.outside is None,
+            primitive.sensitivity,
+            primitive.factor,
+            scores,
+            primitive.count,
+        ),
     )
-    _list_corners(step, scores, int(np.float32(abs(step.threshold)).view(np.int32)), True, recording)
+    _list_corners(primitive, scores, int(np.float32(abs(primitive.threshold)).view(np.int32)), True, recording)
 
 
 @record.register
-def record_fast(step: Fast, recording: Recording) -> None:
-    plane, size = Plane.of(step.source.info), step.source.info.size
+def record_fast(primitive: Fast, recording: Recording) -> None:
+    plane, size = Plane.of(primitive.source.info), primitive.source.info.size
     scores = recording.scratch(4 * size)
     kernel = recording.kernel("corners", "score_fast")
-    recording.spread(kernel, size, step.source, plane, divisor(plane.width), scores, step.count)
-    _list_corners(step, scores, step.threshold, step.only_peaks, recording)
+    recording.spread(kernel, size, primitive.source, plane, divisor(plane.width), scores, primitive.count)
+    _list_corners(primitive, scores, primitive.threshold, primitive.only_peaks, recording)
 
 
 @record.register
-def record_track(step: Track, recording: Recording) -> None:
-    count = step.points.info.shape[0]
+def record_track(primitive: Track, recording: Recording) -> None:
+    count = primitive.points.info.shape[0]
     recording.launch(
         recording.kernel("track", "track"),
         count,
-        *(step.old, Plane.of(step.old.info), step.new, Plane.of(step.new.info), step.points, step.guesses, step.target),
-        *(count, step.scale, step.gain, step.side, step.iterations, step.epsilon, outside_code(step.outside)),
+        *(
+            primitive.old,
+            Plane.of(primitive.old.info),
+            primitive.new,
+            Plane.of(primitive.new.info),
+            primitive.points,
+            primitive.guesses,
+            primitive.target,
+        ),
+        *(
+            count,
+            primitive.scale,
+            primitive.gain,
+            primitive.side,
+            primitive.iterations,
+            primitive.epsilon,
+            outside_code(primitive.outside),
+        ),
     )
 
 
 @record.register
-def record_hog_cells(step: HogCells, recording: Recording) -> None:
-    rows, columns, bins = step.target.info.shape
+def record_hog_cells(primitive: HogCells, recording: Recording) -> None:
+    rows, columns, bins = primitive.target.info.shape
     recording.spread(
         recording.kernel("hog", "hog_cells"),
         rows * columns,
-        *step.values,
-        *(step.tiling, Plane.of(step.source.info), bins, step.folded, outside_code(step.outside)),
+        *primitive.values,
+        *(primitive.tiling, Plane.of(primitive.source.info), bins, primitive.folded, outside_code(primitive.outside)),
     )
 
 
 @record.register
-def record_hog_blocks(step: HogBlocks, recording: Recording) -> None:
-    kernel, blocks = recording.kernel("hog", "hog_blocks"), step.tiling.rows * step.tiling.columns
-    recording.spread(kernel, blocks, *step.values, step.tiling, step.euclidean, step.cap)
+def record_hog_blocks(primitive: HogBlocks, recording: Recording) -> None:
+    kernel, blocks = recording.kernel("hog", "hog_blocks"), primitive.tiling.rows * primitive.tiling.columns
+    recording.spread(kernel, blocks, *primitive.values, primitive.tiling, primitive.euclidean, primitive.cap)
 
 
 @record.register
-def record_hog_scores(step: HogScores, recording: Recording) -> None:
-    recording.launch(recording.kernel("hog", "hog_scores"), step.target.info.size, *step.values, step.tiling)
+def record_hog_scores(primitive: HogScores, recording: Recording) -> None:
+    recording.launch(
+        recording.kernel("hog", "hog_scores"), primitive.target.info.size, *primitive.values, primitive.tiling
+    )
 
 
-def _list_corners(step: Harris | Fast, scores: Value, threshold: int, only_peaks: bool, recording: Recording) -> None:
-    height, width = step.source.info.shape
+def _list_corners(
+    primitive: Harris | Fast, scores: Value, threshold: int, only_peaks: bool, recording: Recording
+) -> None:
+    height, width = primitive.source.info.shape
     recording.spread(
         recording.kernel("corners", "list_corners"),
         height * width,
-        *(scores, divisor(width), height, step.area, threshold, only_peaks, step.entries, step.count),
+        *(scores, divisor(width), height, primitive.area, threshold, only_peaks, primitive.entries, primitive.count),
     )

@@ -14,46 +14,53 @@ from schemas import DataType
 
 
 @record.register
-def record_resize(step: Resize, recording: Recording) -> None:
-    into, (table, (how,)) = step.into, _tabulate(step.source, [step.sampling], recording)
+def record_resize(primitive: Resize, recording: Recording) -> None:
+    into, (table, (how,)) = primitive.into, _tabulate(primitive.source, [primitive.sampling], recording)
     recording.spread(
-        _resizing_kernel("resize", step.target, recording),
-        step.count * into.height * into.length,
-        *(step.source, step.target, type_code(step.source), table, how, into, step.constant),
+        _resizing_kernel("resize", primitive.target, recording),
+        primitive.count * into.height * into.length,
+        *(primitive.source, primitive.target, type_code(primitive.source), table, how, into, primitive.constant),
         *map(divisor, (into.length, into.channels, into.height)),
-        *(step.count, (step.source.info.nbytes // step.count, step.target.info.nbytes // step.count)),
+        *(
+            primitive.count,
+            (primitive.source.info.nbytes // primitive.count, primitive.target.info.nbytes // primitive.count),
+        ),
     )
 
 
 @record.register
-def record_preprocess(step: Preprocess, recording: Recording) -> None:
-    (height, width), (top, left), first = step.size, step.corner, step.samplings[0]
-    table, hows = _tabulate(step.source, step.samplings, recording)
-    channels, affine = len(step.matrix), Affine.of(step.stored_as)
+def record_preprocess(primitive: Preprocess, recording: Recording) -> None:
+    (height, width), (top, left), first = primitive.size, primitive.corner, primitive.samplings[0]
+    table, hows = _tabulate(primitive.source, primitive.samplings, recording)
+    channels, affine = len(primitive.matrix), Affine.of(primitive.stored_as)
     recording.spread(
-        _resizing_kernel("preprocess", step.target, recording),
+        _resizing_kernel("preprocess", primitive.target, recording),
         height * width,
-        *(step.source, step.target, type_code(step.target), table),
+        *(primitive.source, primitive.target, type_code(primitive.target), table),
         *(3 * hows)[:3],
         len(hows),
-        *(recording.constant(np.column_stack([step.matrix, step.means, step.factors])), channels, float(step.pad)),
+        *(
+            recording.constant(np.column_stack([primitive.matrix, primitive.means, primitive.factors])),
+            channels,
+            float(primitive.pad),
+        ),
         *(Area(top, top + len(first.rows), left, left + len(first.columns)), divisor(width), height),
-        (channels, 1) if step.channels_last else (1, height * width),
+        (channels, 1) if primitive.channels_last else (1, height * width),
         np.array([affine.scales.item(), affine.offsets.item()], np.float32),
     )
 
 
 @record.register
-def record_warp(step: Warp, recording: Recording) -> None:
-    height, width = step.target.info.shape[:2]
-    map_x, map_y = step.maps or (None, None)
+def record_warp(primitive: Warp, recording: Recording) -> None:
+    height, width = primitive.target.info.shape[:2]
+    map_x, map_y = primitive.maps or (None, None)
     matrix = np.eye(4, dtype=np.float32)
-    matrix[: len(step.matrix) // 3, :3] = np.reshape(step.matrix, (-1, 3))
+    matrix[: len(primitive.matrix) // 3, :3] = np.reshape(primitive.matrix, (-1, 3))
     recording.spread(
         recording.kernel("warp", "warp"),
         height * width,
-        *(step.source, step.target, Plane.of(step.source.info), map_x, map_y, matrix),
-        *(step.bilinear, outside_code(step.outside), step.nowhere, divisor(width), height),
+        *(primitive.source, primitive.target, Plane.of(primitive.source.info), map_x, map_y, matrix),
+        *(primitive.bilinear, outside_code(primitive.outside), primitive.nowhere, divisor(width), height),
     )
 
 

@@ -9,17 +9,17 @@ _MOST_COLUMNS = 64
 
 
 @record.register
-def record_normalize(step: Normalize, recording: Recording) -> None:
+def record_normalize(primitive: Normalize, recording: Recording) -> None:
     measure, settle, apply = (
-        recording.kernel("normalize", name, EACH=VECTORS_PER_ITEM, BATCH=BATCH, **form("SOURCE", step.source.info))
+        recording.kernel("normalize", name, EACH=VECTORS_PER_ITEM, BATCH=BATCH, **form("SOURCE", primitive.source.info))
         for name in ("measure_parts", "find_terms", "apply_terms")
     )
     # An item is a matrix with a row per pixel. With channels first, each plane is an item of one column.
-    width = step.channels if step.channels_last else 1
-    columns = step.items * step.channels
-    matrix = (step.source, columns, width, step.pixels)
+    width = primitive.channels if primitive.channels_last else 1
+    columns = primitive.items * primitive.channels
+    matrix = (primitive.source, columns, width, primitive.pixels)
 
-    batches = divide_up(step.pixels, BATCH)
+    batches = divide_up(primitive.pixels, BATCH)
     abreast, lanes = _team(measure, width, batches)
     strips = divide_up(columns, abreast)
     parts = parts_for(recording, divide_up(batches, lanes), strips)
@@ -34,13 +34,21 @@ def record_normalize(step: Normalize, recording: Recording) -> None:
 
     padded = 4 * divide_up(columns, 4)
     terms = recording.scratch(3 * 4 * padded)
-    operands = (step.gamma, int(step.gamma.info.size > 1), step.beta, int(step.beta.info.size > 1), step.channels)
-    recording.launch(settle, divide_up(columns, abreast), *matrix, *measured, *operands, step.epsilon, terms, padded)
+    operands = (
+        primitive.gamma,
+        int(primitive.gamma.info.size > 1),
+        primitive.beta,
+        int(primitive.beta.info.size > 1),
+        primitive.channels,
+    )
+    recording.launch(
+        settle, divide_up(columns, abreast), *matrix, *measured, *operands, primitive.epsilon, terms, padded
+    )
 
-    size = step.source.info.size
-    places = divisor(width * step.pixels), divisor(width)
+    size = primitive.source.info.size
+    places = divisor(width * primitive.pixels), divisor(width)
     recording.spread(
-        apply, divide_up(size, 4 * VECTORS_PER_ITEM), step.source, step.target, size, *places, terms, padded
+        apply, divide_up(size, 4 * VECTORS_PER_ITEM), primitive.source, primitive.target, size, *places, terms, padded
     )
 
 

@@ -6,24 +6,24 @@ from schemas import ReductionOperation
 
 
 @record.register
-def record_pool(step: Pool, recording: Recording) -> None:
-    size = step.target.info.size
+def record_pool(primitive: Pool, recording: Recording) -> None:
+    size = primitive.target.info.size
     recording.spread(
         recording.kernel("pool", "pool"),
         size,
-        *step.values,
-        type_code(step.source),
-        *(slide(step.rows), slide(step.columns)),
-        *(list(ReductionOperation).index(step.operation), step.mean, step.exclude_padding),
-        *extents([step.rows.outputs, step.columns.outputs, step.channels]),
+        *primitive.values,
+        type_code(primitive.source),
+        *(slide(primitive.rows), slide(primitive.columns)),
+        *(list(ReductionOperation).index(primitive.operation), primitive.mean, primitive.exclude_padding),
+        *extents([primitive.rows.outputs, primitive.columns.outputs, primitive.channels]),
         size,
     )
 
 
 @record.register
-def record_pool_regions(step: PoolRegions, recording: Recording) -> None:
-    source, target = step.source.info, step.target.info
+def record_pool_regions(primitive: PoolRegions, recording: Recording) -> None:
+    source, target = primitive.source.info, primitive.target.info
     kernel = recording.kernel("pool", "pool_regions")
     recording.spread(
-        kernel, target.size, *step.values, *source.shape[:3], step.scale, *extents(target.shape), target.size
+        kernel, target.size, *primitive.values, *source.shape[:3], primitive.scale, *extents(target.shape), target.size
     )

@@ -10,19 +10,19 @@ _ENOUGH_LINES = 4096
 
 
 @record.register
-def record_reduce(step: Reduce, recording: Recording) -> None:
-    exact = step.target.info.data_type is not DataType.F32
+def record_reduce(primitive: Reduce, recording: Recording) -> None:
+    exact = primitive.target.info.data_type is not DataType.F32
     kernel = recording.kernel("reductions", "reduce_exactly" if exact else "reduce_floats")
-    items, along = _lines(step.along, kernel)
-    operation = list(ReductionOperation).index(step.operation)
-    recording.spread(kernel, items, *step.values, operation, *along, *[type_code(step.source)] * exact)
+    items, along = _lines(primitive.along, kernel)
+    operation = list(ReductionOperation).index(primitive.operation)
+    recording.spread(kernel, items, *primitive.values, operation, *along, *[type_code(primitive.source)] * exact)
 
 
 @record.register
-def record_softmax(step: Softmax, recording: Recording) -> None:
+def record_softmax(primitive: Softmax, recording: Recording) -> None:
     kernel = recording.kernel("reductions", "softmax")
-    items, along = _lines(step.along, kernel)
-    recording.spread(kernel, items, *step.values, step.beta, *along)
+    items, along = _lines(primitive.along, kernel)
+    recording.spread(kernel, items, *primitive.values, primitive.beta, *along)
 
 
 def _lines(along: Along, kernel: Kernel) -> tuple[int, list[Argument]]:

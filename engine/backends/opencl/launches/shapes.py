@@ -12,8 +12,8 @@ _UNITS_PER_ITEM = 8
 
 
 @record.register
-def record_copy(step: Copy, recording: Recording) -> None:
-    move = step.move
+def record_copy(primitive: Copy, recording: Recording) -> None:
+    move = primitive.move
     unit = math.gcd(16, move.run, move.source, move.target, *(stride for loop in move.loops for stride in loop[1:]))
     loops = [*move.loops, Stride(move.run // unit, unit, unit)] if move.run > unit or not move.loops else move.loops
     # An outer loop that leaves few items idle is best, since inner ones keep neighbours in memory together.
@@ -25,7 +25,7 @@ def record_copy(step: Copy, recording: Recording) -> None:
     recording.spread(
         recording.kernel("copy", f"copy_{unit}", EACH=_UNITS_PER_ITEM),
         math.prod(turns),
-        *(step.source, step.target, np.array([move.source // unit, move.target // unit, 0, 0], np.uint32)),
+        *(primitive.source, primitive.target, np.array([move.source // unit, move.target // unit, 0, 0], np.uint32)),
         *(recording.constant(table, DataType.U32), len(loops), math.prod(turns)),
         *((strides[cut] * turns[cut]).astype(np.uint32), loops[cut].turns),
     )

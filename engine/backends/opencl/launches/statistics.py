@@ -16,8 +16,8 @@ _MOST_PIECES_PER_ITEM = 4096
 
 
 @record.register
-def record_statistics(step: Statistics, recording: Recording) -> None:
-    info, window = step.source.info, step.window
+def record_statistics(primitive: Statistics, recording: Recording) -> None:
+    info, window = primitive.source.info, primitive.window
     macros, batch, scale = form("SOURCE", info), BATCH, 1.0
     if info.quantization_axis is not None:
         batch = _SMALL_BATCH
@@ -29,32 +29,32 @@ def record_statistics(step: Statistics, recording: Recording) -> None:
         recording.kernel("statistics", name, BATCH=batch, **macros) for name in ("measure_window", "settle_window")
     )
     first, rows, width, stride = astuple(window)
-    source = (step.source, *parameters(info, recording), first, divisor(width), stride, rows * width)
+    source = (primitive.source, *parameters(info, recording), first, divisor(width), stride, rows * width)
     parts = parts_for(recording, divide_up(rows * width, batch * measure.group), 1)
     partials = recording.scratch(MOMENTS_BYTES * parts)
     recording.launch(measure, parts, *source, parts, partials)
-    recording.launch(settle, 1, *source, parts, partials, scale, step.mean, step.stddev)
+    recording.launch(settle, 1, *source, parts, partials, scale, primitive.mean, primitive.stddev)
 
 
 @record.register
-def record_byte_statistics(step: ByteStatistics, recording: Recording) -> None:
-    info, channels = step.source.info, step.channels
+def record_byte_statistics(primitive: ByteStatistics, recording: Recording) -> None:
+    info, channels = primitive.source.info, primitive.channels
     flip = 128 * (info.data_type.dtype.kind == "i")
     add, settle = (
         recording.kernel("byte_statistics", name, CHANNELS=channels, FLIP=flip) for name in ("sum_bytes", "settle_sums")
     )
-    first, rows, width, stride = astuple(step.window)
+    first, rows, width, stride = astuple(primitive.window)
     per_row = divide_up(width, 48 if channels == 3 else 16)
     rounds = divide_up(rows * per_row, add.group)
     to_fill = recording.device.compute_units * _GROUPS_PER_UNIT
     parts = min(divide_up(rounds, 4), max(to_fill, divide_up(rounds, _MOST_PIECES_PER_ITEM)))
     partials = recording.scratch(16 * channels * parts)
-    recording.launch(add, parts, step.source, first, rows, width, stride, divisor(per_row), parts, partials)
+    recording.launch(add, parts, primitive.source, first, rows, width, stride, divisor(per_row), parts, partials)
     affine = Affine.of(info)
     recording.launch(
         settle,
-        len(step.wanted),
-        *(partials, parts, step.wanted[0], rows * width // channels),
+        len(primitive.wanted),
+        *(partials, parts, primitive.wanted[0], rows * width // channels),
         *(affine.scales.item(), affine.offsets.item() + flip),
-        *(step.mean, step.stddev, step.sum, step.sum_squared),
+        *(primitive.mean, primitive.stddev, primitive.sum, primitive.sum_squared),
     )

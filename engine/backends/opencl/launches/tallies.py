@@ -11,46 +11,46 @@ _MOST_PIECES = 4096
 
 
 @record.register
-def record_count_values(step: CountValues, recording: Recording) -> None:
-    plane, count = Plane.of(step.source.info), recording.kernel("tallies", "count_values")
+def record_count_values(primitive: CountValues, recording: Recording) -> None:
+    plane, count = Plane.of(primitive.source.info), recording.kernel("tallies", "count_values")
     per_row = divide_up(plane.width, 8)
     groups = min(divide_up(plane.height * per_row, 4 * count.group), recording.device.compute_units * _GROUPS_PER_UNIT)
-    recording.spread(recording.kernel("tallies", "clear_counts"), 256, step.counts)
-    recording.launch(count, groups, *step.values, plane, divisor(per_row))
+    recording.spread(recording.kernel("tallies", "clear_counts"), 256, primitive.counts)
+    recording.launch(count, groups, *primitive.values, plane, divisor(per_row))
 
 
 @record.register
-def record_rebin(step: Rebin, recording: Recording) -> None:
-    bins, firsts = len(step.firsts) - 1, recording.constant(step.firsts, DataType.S32)
-    recording.spread(recording.kernel("tallies", "rebin"), bins, *step.values, firsts, bins)
+def record_rebin(primitive: Rebin, recording: Recording) -> None:
+    bins, firsts = len(primitive.firsts) - 1, recording.constant(primitive.firsts, DataType.S32)
+    recording.spread(recording.kernel("tallies", "rebin"), bins, *primitive.values, firsts, bins)
 
 
 @record.register
-def record_equalize(step: Equalize, recording: Recording) -> None:
-    recording.spread(recording.kernel("tallies", "equalize"), 256, *step.values)
+def record_equalize(primitive: Equalize, recording: Recording) -> None:
+    recording.spread(recording.kernel("tallies", "equalize"), 256, *primitive.values)
 
 
 @record.register
-def record_integrate(step: Integrate, recording: Recording) -> None:
-    plane = Plane.of(step.source.info)
+def record_integrate(primitive: Integrate, recording: Recording) -> None:
+    plane = Plane.of(primitive.source.info)
     band = max(8, divide_up(plane.height, _MOST_BANDS))
     items = divide_up(plane.height, band) * plane.width
-    bands = step.source, plane, divisor(plane.width), band, recording.scratch(4 * items)
+    bands = primitive.source, plane, divisor(plane.width), band, recording.scratch(4 * items)
     recording.spread(recording.kernel("tallies", "sum_bands"), items, *bands)
-    recording.spread(recording.kernel("tallies", "integrate_columns"), items, *bands, step.target)
+    recording.spread(recording.kernel("tallies", "integrate_columns"), items, *bands, primitive.target)
     recording.launch(
-        recording.kernel("tallies", "integrate_rows"), plane.height, step.target, plane.width, plane.height
+        recording.kernel("tallies", "integrate_rows"), plane.height, primitive.target, plane.width, plane.height
     )
 
 
 @record.register
-def record_extremes(step: Extremes, recording: Recording) -> None:
-    info = step.source.info
+def record_extremes(primitive: Extremes, recording: Recording) -> None:
+    info = primitive.source.info
     piece = max(1024, divide_up(info.size, _MOST_PIECES))
     pieces = divide_up(info.size, piece)
-    shared = step.source, type_code(step.source), info.size, piece, recording.scratch(16 * pieces)
+    shared = primitive.source, type_code(primitive.source), info.size, piece, recording.scratch(16 * pieces)
     recording.launch(recording.kernel("extremes", "sweep_pieces"), pieces, *shared)
-    for side, (value, count, locations) in enumerate([step.least, step.greatest]):
+    for side, (value, count, locations) in enumerate([primitive.least, primitive.greatest]):
         recording.spread(
             recording.kernel("extremes", "list_extremes"),
             pieces,

@@ -58,7 +58,7 @@ class InstanceNormalization(Operator[Descriptor]):
             schedule.as_f32(inputs[name]) if name in inputs else schedule.constant([value], DataType.F32)
             for name, value in (("gamma", descriptor.gamma), ("beta", descriptor.beta))
         )
-        step = Normalize(
+        primitive = Normalize(
             schedule.packed(inputs["input"]),
             gamma,
             beta,
@@ -69,4 +69,4 @@ class InstanceNormalization(Operator[Descriptor]):
             channels_last=x.layout is DataLayout.NHWC and channels > 1,
             epsilon=descriptor.epsilon,
         )
-        schedule.add(step)
+        schedule.add(primitive)

@@ -27,7 +27,7 @@ from schemas.data_type import REAL
 class Normalization(Operator[NormalizationDescriptor]):
     """x / (kappa + c·Σx²)^beta over a centred window, on rank 4: local response normalization.
 
-    c is `alpha`, divided by the cells of a whole window if `is_scaled`.
+    c is `alpha`, divided by the elements of a whole window if `is_scaled`.
     """
 
     name = "normalization"
@@ -71,8 +71,8 @@ class Normalization(Operator[NormalizationDescriptor]):
         schedule.pointwise(outputs["output"], [sums, schedule.constant(-descriptor.beta, DataType.F32), x], *stages)
 
     def work(self, inputs: Infos, descriptor: NormalizationDescriptor, outputs: Infos) -> int:
-        cells = math.prod(slide.taps for slide in _neighbourhood(inputs["input"], descriptor).values())
-        return inputs["input"].size * (8 + cells)
+        elements = math.prod(slide.taps for slide in _neighbourhood(inputs["input"], descriptor).values())
+        return inputs["input"].size * (8 + elements)
 
     def reference_cost(self, inputs: Infos, descriptor: NormalizationDescriptor, outputs: Infos) -> ReferenceCost:
         return ReferenceCost(turns=sum(slide.taps for slide in _neighbourhood(inputs["input"], descriptor).values()))
@@ -88,5 +88,5 @@ def _neighbourhood(x: TensorInfo, descriptor: NormalizationDescriptor) -> dict[i
 
 
 def _coefficient(descriptor: NormalizationDescriptor) -> float:
-    cells = descriptor.norm_size ** (2 if descriptor.type is NormType.IN_MAP_2D else 1)
-    return float(descriptor.alpha / (cells if descriptor.is_scaled else 1))
+    elements = descriptor.norm_size ** (2 if descriptor.type is NormType.IN_MAP_2D else 1)
+    return float(descriptor.alpha / (elements if descriptor.is_scaled else 1))

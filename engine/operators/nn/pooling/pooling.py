@@ -35,7 +35,7 @@ _OPERATIONS = {
 class Pooling(Operator[PoolingDescriptor]):
     """The maximum, Σx / d or √(Σx² / d) of each window, on rank 4.
 
-    d counts the window's cells inside the padded input, or with `exclude_padding` inside the input. MAX ignores
+    d counts the window's elements inside the padded input, or with `exclude_padding` inside the input. MAX ignores
     padding, which must be smaller than the window. A last window that would start past the input is dropped. Plain U8
     and S8 take MAX only.
     """

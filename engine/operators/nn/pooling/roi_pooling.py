@@ -75,8 +75,8 @@ class RoiPooling(Operator[RoiPoolingDescriptor]):
             rows = top + np.arange(bins.shape[0] + 1) * max(height, 1) // bins.shape[0]
             columns = left + np.arange(bins.shape[1] + 1) * max(width, 1) // bins.shape[1]
             for i, j in itertools.product(*map(range, bins.shape[:2])):
-                if (cells := x[item, rows[i] : rows[i + 1], columns[j] : columns[j + 1]]).size:
-                    bins[i, j] = cells.max((0, 1))
+                if (elements := x[item, rows[i] : rows[i + 1], columns[j] : columns[j + 1]]).size:
+                    bins[i, j] = elements.max((0, 1))
         return {"output": stored(y, outputs["output"])}
 
     def lower(self, schedule: Schedule, inputs: Values, descriptor: RoiPoolingDescriptor, outputs: Values) -> None:

@@ -15,9 +15,9 @@ from engine.operators.nn.products.operands import (
     check_factors,
     factors_of,
     finished,
-    places,
     product_into,
     product_result,
+    strides_of,
 )
 from engine.primitives import Slide
 from engine.primitives.schedule import Schedule
@@ -40,7 +40,7 @@ from schemas.data_type import FLOATS, REAL
 from schemas.values import Array
 
 _MOST_UPSAMPLING = 32
-"""A deconvolution takes a step for each pair of phases."""
+"""A deconvolution takes a primitive for each pair of phases."""
 
 _EXAMPLE_INPUTS = {
     "input": {"data_type": "F32", "shape": [1, 1, 2, 3], "data": [1, 2, 3, 4, 5, 6]},
@@ -68,12 +68,12 @@ class Convolution(Operator[ConvolutionDescriptor]):
 
     def infer(self, inputs: Infos, descriptor: ConvolutionDescriptor) -> Infos:
         x, w = inputs["input"], inputs["weights"]
-        kernels, *taps, _ = _check_kernels(inputs, descriptor.groups, descriptor.weights_info)
+        output_channels, *taps, _ = _check_kernels(inputs, descriptor.groups, descriptor.weights_info)
         rows, columns = _windows(x, taps, descriptor)
         if _method(descriptor) is ConvolutionMethod.WINOGRAD:
             _check_winograd(x, rows, columns, descriptor)
         layout = _output_layout(x, descriptor)
-        shape = from_nhwc([x.shape[0], rows.outputs, columns.outputs, kernels], layout)
+        shape = from_nhwc([x.shape[0], rows.outputs, columns.outputs, output_channels], layout)
         return {"output": product_result(x, w, descriptor, shape, layout=layout)}
 
     def reference(
@@ -88,27 +88,27 @@ class Convolution(Operator[ConvolutionDescriptor]):
 
     def lower(self, schedule: Schedule, inputs: Values, descriptor: ConvolutionDescriptor, outputs: Values) -> None:
         x, y, info = inputs["input"], outputs["output"], descriptor.weights_info
-        kernels, *taps, channels = shape = _kernel_shape(x.info, inputs["weights"].info, info)
+        output_channels, *taps, channels = shape = _kernel_shape(x.info, inputs["weights"].info, info)
         rows, columns = _windows(x.info, taps, descriptor)
         tile = descriptor.winograd_info and descriptor.winograd_info.output_tile_size
         with product_into(y, schedule, x, inputs["weights"], inputs.get("bias"), descriptor.activation) as operands:
             weights = View.of(operands.weights)
             if info.are_reshaped:
                 weights = weights.permuted([1, 0]).split(1, *from_nhwc(shape, x.info.layout)[1:])
-            step = operands.convolve(
+            primitive = operands.convolve(
                 items=x.info.shape[0],
                 rows=rows,
                 columns=columns,
                 groups=descriptor.groups,
                 channels=channels,
-                kernels=kernels // descriptor.groups,
-                source_places=places(View.of(operands.source).permuted(nhwc_order(x.info.layout))),
-                weight_places=places(weights.permuted(nhwc_order(x.info.layout))),
-                target_places=places(View.of(operands.target).permuted(nhwc_order(y.info.layout))),
+                output_channels=output_channels // descriptor.groups,
+                source_strides=strides_of(View.of(operands.source).permuted(nhwc_order(x.info.layout))),
+                weight_strides=strides_of(weights.permuted(nhwc_order(x.info.layout))),
+                target_strides=strides_of(View.of(operands.target).permuted(nhwc_order(y.info.layout))),
                 method=_method(descriptor),
                 winograd_tile=tile.width if tile else 0,
             )
-            schedule.add(step)
+            schedule.add(primitive)
 
     def work(self, inputs: Infos, descriptor: ConvolutionDescriptor, outputs: Infos) -> int:
         depth = math.prod(_kernel_shape(inputs["input"], inputs["weights"], descriptor.weights_info)[1:])
@@ -124,7 +124,7 @@ class Convolution(Operator[ConvolutionDescriptor]):
 
 
 class Deconvolution(Operator[DeconvolutionDescriptor]):
-    """The transposed convolution, on rank 4: each input cell adds its kernel at `stride` times its own position.
+    """The transposed convolution, on rank 4: each input element adds its kernel at `stride` times its own position.
 
     The weights are as for `convolution`, with O the output channels. An axis grows to (size − 1)·stride + kernel −
     padding. The stride is at most 32.
@@ -143,7 +143,7 @@ class Deconvolution(Operator[DeconvolutionDescriptor]):
 
     def infer(self, inputs: Infos, descriptor: DeconvolutionDescriptor) -> Infos:
         x, info, field = inputs["input"], descriptor.pad_stride_info, "descriptor.pad_stride_info"
-        kernels, *taps, _ = _check_kernels(inputs, descriptor.groups, WeightsInfo())
+        output_channels, *taps, _ = _check_kernels(inputs, descriptor.groups, WeightsInfo())
         if max(info.strides) > _MOST_UPSAMPLING:
             raise UnsupportedError(f"expected a stride of at most {_MOST_UPSAMPLING}, got {max(info.strides)}", field)
         if info.round is not DimensionRoundingType.FLOOR:
@@ -151,7 +151,7 @@ class Deconvolution(Operator[DeconvolutionDescriptor]):
         sizes = list(map(_grown, to_nhwc(x.shape, x.layout)[1:3], taps, info.strides, info.padding))
         if min(sizes) < 1:
             raise InvalidRequestError("the padding cuts away the whole output", field)
-        shape = from_nhwc([x.shape[0], *sizes, kernels], x.layout)
+        shape = from_nhwc([x.shape[0], *sizes, output_channels], x.layout)
         return {"output": product_result(x, inputs["weights"], descriptor, shape, layout=x.layout)}
 
     def reference(
@@ -162,9 +162,9 @@ class Deconvolution(Operator[DeconvolutionDescriptor]):
         for taps in np.ndindex(w.shape[1:3]):
             sources, targets = [], []
             for axis, tap, stride, (before, _) in zip((1, 2), taps, info.strides, info.padding, strict=True):
-                cells = np.arange(x.shape[axis]) * stride + tap - before
-                sources.append(np.flatnonzero((cells >= 0) & (cells < sums.shape[axis])))
-                targets.append(cells[sources[-1]])
+                elements = np.arange(x.shape[axis]) * stride + tap - before
+                sources.append(np.flatnonzero((elements >= 0) & (elements < sums.shape[axis])))
+                targets.append(elements[sources[-1]])
             used = x.take(sources[0], 1).take(sources[1], 2)
             sums[:, targets[0][:, None], targets[1]] += _mixed(used, w[:, taps[0], taps[1]], descriptor.groups)
         return _finished(sums, inputs, descriptor, y)
@@ -180,23 +180,23 @@ class Deconvolution(Operator[DeconvolutionDescriptor]):
                 _phases(source.shape[axis], weights.shape[axis], target.shape[axis], stride, before)
                 for axis, stride, (before, _) in zip((1, 2), info.strides, info.padding, strict=True)
             )
-            for (rows, row_taps, row_cells), (columns, column_taps, column_cells) in product(*axes):
-                step = operands.convolve(
+            for (rows, row_taps, row_elements), (columns, column_taps, column_elements) in product(*axes):
+                primitive = operands.convolve(
                     items=source.shape[0],
                     rows=rows,
                     columns=columns,
                     groups=descriptor.groups,
                     channels=weights.shape[3],
-                    kernels=weights.shape[0] // descriptor.groups,
-                    source_places=places(source),
-                    weight_places=places(weights.sliced(1, row_taps).sliced(2, column_taps)),
-                    target_places=places(target.sliced(1, row_cells).sliced(2, column_cells)),
+                    output_channels=weights.shape[0] // descriptor.groups,
+                    source_strides=strides_of(source),
+                    weight_strides=strides_of(weights.sliced(1, row_taps).sliced(2, column_taps)),
+                    target_strides=strides_of(target.sliced(1, row_elements).sliced(2, column_elements)),
                 )
-                schedule.add(step)
+                schedule.add(primitive)
 
     def work(self, inputs: Infos, descriptor: DeconvolutionDescriptor, outputs: Infos) -> int:
-        cells = math.prod(to_nhwc(inputs["input"].shape, inputs["input"].layout)[:3])
-        return super().work(inputs, descriptor, outputs) + cells * inputs["weights"].size // 4
+        elements = math.prod(to_nhwc(inputs["input"].shape, inputs["input"].layout)[:3])
+        return super().work(inputs, descriptor, outputs) + elements * inputs["weights"].size // 4
 
     def reference_cost(self, inputs: Infos, descriptor: DeconvolutionDescriptor, outputs: Infos) -> ReferenceCost:
         _, *taps, _ = _kernel_shape(inputs["input"], inputs["weights"], WeightsInfo())
@@ -204,7 +204,7 @@ class Deconvolution(Operator[DeconvolutionDescriptor]):
 
 
 def _kernel_shape(x: TensorInfo, w: TensorInfo, info: WeightsInfo) -> list[int]:
-    """The kernels, their height and width, and their channels."""
+    """The output channels, their height and width, and their channels."""
     if not info.are_reshaped:
         return to_nhwc(w.shape, x.layout)
     height, width = info.kernel_height or 1, info.kernel_width or 1
@@ -215,30 +215,32 @@ def _check_kernels(inputs: Infos, groups: int, info: WeightsInfo) -> list[int]:
     x, w = inputs["input"], inputs["weights"]
     require_rank("input", x, [4])
     require_rank("weights", w, [2 if info.are_reshaped else 4])
-    check_factors(inputs, "input", "weights", kernel_axis=int(info.are_reshaped))
+    check_factors(inputs, "input", "weights", channel_axis=int(info.are_reshaped))
     if not all(x.shape[1:]):
-        raise InvalidRequestError(f"expected at least one cell, got {list(x.shape)}", "inputs.input.shape")
+        raise InvalidRequestError(f"expected at least one element, got {list(x.shape)}", "inputs.input.shape")
     if w.layout is not DataLayout.UNKNOWN and nhwc_order(w.layout) != nhwc_order(x.layout):
         raise InvalidRequestError(f"expected the input's layout, got {w.layout}", "inputs.weights.layout")
-    kernels, height, width, _ = shape = _kernel_shape(x, w, info)
-    for name, size in ("num_kernels", kernels), ("kernel_height", height), ("kernel_width", width):
+    output_channels, height, width, _ = shape = _kernel_shape(x, w, info)
+    for name, size in ("num_kernels", output_channels), ("kernel_height", height), ("kernel_width", width):
         if getattr(info, name) not in (None, size):
             raise InvalidRequestError(
                 f"expected {size}, as the weights have, got {getattr(info, name)}", f"descriptor.weights_info.{name}"
             )
     channels = to_nhwc(x.shape, x.layout)[3]
-    if channels % groups or kernels % groups:
+    if channels % groups or output_channels % groups:
         raise InvalidRequestError(
-            f"expected a divisor of the {channels} channels and the {kernels} kernels, got {groups}",
+            f"expected a divisor of the {channels} channels and the {output_channels} kernels, got {groups}",
             "descriptor.groups",
         )
     depth = channels // groups
-    if w.size != kernels * height * width * depth:
-        expected = [height * width * depth, kernels] if info.are_reshaped else from_nhwc([*shape[:3], depth], x.layout)
+    if w.size != output_channels * height * width * depth:
+        expected = (
+            [height * width * depth, output_channels] if info.are_reshaped else from_nhwc([*shape[:3], depth], x.layout)
+        )
         raise InvalidRequestError(
             f"expected {expected} for {depth} channels in a group, got {list(w.shape)}", "inputs.weights.shape"
         )
-    check_bias(inputs, kernels)
+    check_bias(inputs, output_channels)
     return shape
 
 
@@ -282,14 +284,14 @@ def _grown(size: int, taps: int, stride: int, padding: tuple[int, int]) -> int:
 
 
 def _phases(size: int, taps: int, outputs: int, stride: int, before: int) -> Iterator[tuple[Slide, range, range]]:
-    """Output cells a stride apart use the same taps, so each such set is a plain convolution with those, reversed."""
+    """Outputs a stride apart use the same taps, so each such set is a plain convolution with those, reversed."""
     for first in range(min(stride, outputs)):
         last_source, first_tap = divmod(first + before, stride)
-        cells, used = range(first, outputs, stride), range(first_tap, taps, stride)[::-1]
+        elements, used = range(first, outputs, stride), range(first_tap, taps, stride)[::-1]
         if used:
-            yield Slide(size, len(cells), len(used), before=len(used) - 1 - last_source), used, cells
+            yield Slide(size, len(elements), len(used), before=len(used) - 1 - last_source), used, elements
         else:  # A window past the source leaves the bias alone.
-            yield Slide(size, len(cells), before=-size), range(1), cells
+            yield Slide(size, len(elements), before=-size), range(1), elements
 
 
 def _factors(inputs: Mapping[str, Tensor], info: WeightsInfo) -> tuple[Array, Array]:
@@ -302,9 +304,9 @@ def _factors(inputs: Mapping[str, Tensor], info: WeightsInfo) -> tuple[Array, Ar
 
 
 def _mixed(x: Array, w: Array, groups: int) -> Array:
-    """One tap, from [..., channels] and [kernels, channels of a group] to [..., kernels]."""
-    cells, depth = math.prod(x.shape[:-1]), w.shape[1]
-    sums = x.reshape(cells, groups, depth).swapaxes(0, 1) @ w.reshape(groups, -1, depth).swapaxes(1, 2)
+    """One tap, from [..., channels] and [output channels, channels of a group] to [..., output channels]."""
+    elements, depth = math.prod(x.shape[:-1]), w.shape[1]
+    sums = x.reshape(elements, groups, depth).swapaxes(0, 1) @ w.reshape(groups, -1, depth).swapaxes(1, 2)
     return np.asarray(sums.swapaxes(0, 1).reshape(*x.shape[:-1], len(w)))
 
 

@@ -22,7 +22,7 @@ from engine.operators.nn.products.operands import (
     product_result,
     sum_scales,
 )
-from engine.primitives import Places, Slide, Value
+from engine.primitives import Slide, Strides, Value
 from engine.primitives.schedule import Schedule
 from engine.primitives.views import View
 from engine.program.operator import Infos, Operator, Values
@@ -68,7 +68,7 @@ class FullyConnected(Operator[FullyConnectedDescriptor]):
         x, w = inputs["input"], inputs["weights"]
         require_rank("input", x, _RANKS)
         require_rank("weights", w, [2])
-        check_factors(inputs, "input", "weights", kernel_axis=0)
+        check_factors(inputs, "input", "weights", channel_axis=0)
         if w.shape[1] != (depth := math.prod(x.shape[1:])):
             raise InvalidRequestError(
                 f"expected {depth} columns, one per value of an input item, got {list(w.shape)}", "inputs.weights.shape"
@@ -147,7 +147,7 @@ class GEMM(Operator[GEMMDescriptor]):
         for name in self.inputs:
             require_rank(name, inputs[name], _RANKS)
         x, w, (a, b) = inputs["a"], inputs["b"], _operands(inputs["a"], inputs["b"], descriptor)
-        check_factors(inputs, "a", "b", kernel_axis=-1 if b.interleaved else w.rank - 2 + b.lines_last)
+        check_factors(inputs, "a", "b", channel_axis=-1 if b.interleaved else w.rank - 2 + b.lines_last)
         if a.depth != b.depth:
             raise InvalidRequestError(
                 f"expected a depth of {a.depth}, as a has, got {b.depth} in {list(w.shape)}", "inputs.b.shape"
@@ -201,7 +201,7 @@ class GEMM(Operator[GEMMDescriptor]):
         schedule.pointwise(scaled, [adds, unit], ElementwiseOperation.MUL, linear(descriptor.beta))
         schedule.pointwise(y, [target, scaled], linear(descriptor.alpha), ElementwiseOperation.ADD)
 
-    def steady_inputs(self, descriptor: GEMMDescriptor) -> tuple[str, ...]:
+    def unchanging_inputs(self, descriptor: GEMMDescriptor) -> tuple[str, ...]:
         return ("b",) if descriptor.gemm_info.reshape_b_only_on_first_run else ()
 
     def work(self, inputs: Infos, descriptor: GEMMDescriptor, outputs: Infos) -> int:
@@ -212,10 +212,10 @@ class GEMM(Operator[GEMMDescriptor]):
 def _multiply(schedule: Schedule, operands: Product, a: View, b: View) -> None:
     """Both are [items, lines, depth], and either may have one item for all."""
     items, (_, m, k), n = max(a.shape[0], b.shape[0]), a.shape, b.shape[1]
-    (a_item, a_line, a_cell), (b_item, b_line, b_cell) = (
+    (a_item, a_line, a_element), (b_item, b_line, b_element) = (
         [stride // view.value.info.itemsize for stride in view.broadcast(view.shape).strides] for view in (a, b)
     )
-    step = operands.convolve(
+    primitive = operands.convolve(
         source=a.value,
         weights=b.value,
         items=items,
@@ -223,13 +223,13 @@ def _multiply(schedule: Schedule, operands: Product, a: View, b: View) -> None:
         columns=Slide.still(m),
         groups=1,
         channels=k,
-        kernels=n,
-        source_places=Places(0, a_item, 0, a_line, a_cell),
-        weight_places=Places(0, b_line, 0, 0, b_cell),
-        target_places=Places(0, m * n, 0, n, 1),
+        output_channels=n,
+        source_strides=Strides(0, a_item, 0, a_line, a_element),
+        weight_strides=Strides(0, b_line, 0, 0, b_element),
+        target_strides=Strides(0, m * n, 0, n, 1),
         weights_per_item=b_item,
     )
-    schedule.add(step)
+    schedule.add(primitive)
 
 
 def _operands(a: TensorInfo, b: TensorInfo, descriptor: GEMMDescriptor) -> tuple[_Operand, _Operand]:

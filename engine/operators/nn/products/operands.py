@@ -11,7 +11,7 @@ from engine.numerics.affine import Affine
 from engine.operators.common.checks import require_data_type, require_elements, require_one_scale, require_operand
 from engine.operators.common.results import exact_values, plain_result, result, stored
 from engine.operators.nn.pointwise.activation import IDENTITY, activated
-from engine.primitives import Convolve, Places, Scaling, Value
+from engine.primitives import Convolve, Scaling, Strides, Value
 from engine.primitives.schedule import Schedule
 from engine.primitives.views import View
 from engine.program.operator import Infos
@@ -29,21 +29,23 @@ from schemas.descriptors.shared import OutputDescriptor
 from schemas.values import Array
 
 
-def check_factors(inputs: Infos, first: str, second: str, kernel_axis: int) -> None:
+def check_factors(inputs: Infos, first: str, second: str, channel_axis: int) -> None:
     x, w = inputs[first], inputs[second]
     require_data_type(second, w, REAL if x.data_type in FLOATS else QUANTIZED)
     require_elements(second, w)
     require_one_scale(first, x)
-    require_one_scale(second, w, but_along=[kernel_axis])
+    require_one_scale(second, w, but_along=[channel_axis])
 
 
 def bias_types(x: TensorInfo) -> tuple[DataType, ...]:
     return FLOATS if x.data_type in FLOATS else (DataType.S32,)
 
 
-def check_bias(inputs: Infos, kernels: int) -> None:
+def check_bias(inputs: Infos, output_channels: int) -> None:
     if "bias" in inputs:
-        require_operand("bias", inputs["bias"], bias_types(inputs["input"]), (kernels,), "one per output channel")
+        require_operand(
+            "bias", inputs["bias"], bias_types(inputs["input"]), (output_channels,), "one per output channel"
+        )
 
 
 def product_result(
@@ -84,7 +86,7 @@ def finished(
     y: TensorInfo,
     order: Sequence[int] | None = None,
 ) -> Array:
-    """The reference's result, from sums with the kernels on their last axis. `order` gives the result's axes."""
+    """The reference's result, from sums whose last axis is the output channel. `order` gives the result's axes."""
     if bias is not None:
         sums = sums + bias.array * (1 if x.data_type in FLOATS or are_bytes(x, w) else sum_scales(x, w))
     arranged = partial(np.transpose, axes=order or range(sums.ndim))
@@ -140,7 +142,7 @@ class Product:
 def product_into(
     y: Value, schedule: Schedule, x: Value, w: Value, bias: Value | None, activation: ActivationLayerInfo | None
 ) -> Iterator[Product]:
-    """The caller adds the steps that fill the product's target, and this stores it in `y`."""
+    """The caller adds the primitives that fill the product's target, and this stores it in `y`."""
     if y.info.data_type not in QUANTIZED or (are_bytes(x.info, w.info) and _is_byte_target(y.info)):
         yield Product(schedule, x, w, bias, activation, y)
     else:
@@ -148,9 +150,9 @@ def product_into(
             yield Product(schedule, x, w, bias, activation, real)
 
 
-def places(view: View) -> Places:
+def strides_of(view: View) -> Strides:
     """Of a view whose axes are the item, the row, the column and the channel."""
-    return Places(*(count // view.value.info.itemsize for count in (view.offset, *view.strides)))
+    return Strides(*(count // view.value.info.itemsize for count in (view.offset, *view.strides)))
 
 
 def _is_byte_target(y: TensorInfo) -> bool:

@@ -52,10 +52,10 @@ class BatchToSpaceNd(Operator[BatchToSpaceNdDescriptor]):
         x = inputs["input"]
         blocks = _Blocks.of(x, descriptor, "crops")
         shape = list(x.shape)
-        shape[0], remainder = divmod(x.shape[0], blocks.cells)
+        shape[0], remainder = divmod(x.shape[0], blocks.elements)
         if remainder:
             raise InvalidRequestError(
-                f"expected a batch that {blocks.cells}, the block's size, divides; got {x.shape[0]}", _BLOCK_FIELD
+                f"expected a batch that {blocks.elements}, the block's size, divides; got {x.shape[0]}", _BLOCK_FIELD
             )
         for axis, block, margin in blocks.spatial:
             shape[axis] = x.shape[axis] * block - sum(margin)
@@ -71,8 +71,8 @@ class BatchToSpaceNd(Operator[BatchToSpaceNdDescriptor]):
         batch = inputs["input"]
         blocks = _Blocks.of(batch.info, descriptor, "crops")
         space = np.empty(blocks.full_shape(outputs["output"]), batch.array.dtype)
-        cells = blocks.cells_first(space)
-        cells[...] = batch.array.reshape(cells.shape)
+        elements = blocks.elements_first(space)
+        elements[...] = batch.array.reshape(elements.shape)
         return {"output": space[blocks.inner_slice(outputs["output"])]}
 
     def lower(self, schedule: Schedule, inputs: Values, descriptor: BatchToSpaceNdDescriptor, outputs: Values) -> None:
@@ -101,7 +101,7 @@ class SpaceToBatchNd(Operator[SpaceToBatchNdDescriptor]):
         x = inputs["input"]
         blocks = _Blocks.of(x, descriptor, "pad_list")
         shape = blocks.full_shape(x)
-        shape[0] *= blocks.cells
+        shape[0] *= blocks.elements
         for axis, block, _ in blocks.spatial:
             if shape[axis] % block:
                 raise InvalidRequestError(
@@ -117,7 +117,7 @@ class SpaceToBatchNd(Operator[SpaceToBatchNdDescriptor]):
         blocks = _Blocks.of(x.info, descriptor, "pad_list")
         space = np.full(blocks.full_shape(x.info), Affine.of(outputs["output"]).broadcastable()[1], x.array.dtype)
         space[blocks.inner_slice(x.info)] = x.array
-        return {"output": blocks.cells_first(space)}
+        return {"output": blocks.elements_first(space)}
 
     def lower(self, schedule: Schedule, inputs: Values, descriptor: SpaceToBatchNdDescriptor, outputs: Values) -> None:
         space, batch = schedule.strided(inputs["input"]), outputs["output"]
@@ -159,7 +159,7 @@ class _Blocks:
         return cls(layout, list(zip(axes, *fields.values(), strict=False)))  # The defaults have two entries.
 
     @property
-    def cells(self) -> int:
+    def elements(self) -> int:
         return math.prod(block for _, block, _ in self.spatial)
 
     @property
@@ -197,36 +197,36 @@ class _Blocks:
         spans = (slice(span.start, span.stop) for span in self.inner_box(space))
         return (slice(None),) * self.spatial[0][0] + tuple(spans)
 
-    def cells_first(self, space: Array) -> Array:
-        """The full space viewed in the batch's order: each spatial axis is split, and its cells go first."""
+    def elements_first(self, space: Array) -> Array:
+        """The full space viewed in the batch's order: each spatial axis is split, and its elements go first."""
         shape = list(space.shape)
         for axis, block, _ in reversed(self.spatial):
             shape[axis : axis + 1] = shape[axis] // block, block
-        cell_axes = [axis + 1 + i for i, (axis, _, _) in enumerate(self.spatial)]
-        return np.moveaxis(space.reshape(shape), cell_axes, range(len(cell_axes)))
+        element_axes = [axis + 1 + i for i, (axis, _, _) in enumerate(self.spatial)]
+        return np.moveaxis(space.reshape(shape), element_axes, range(len(element_axes)))
 
     def moves(self, batch: TensorInfo, space_strides: list[int], box: Box) -> Iterator[Move]:
         """The copies from `batch` that fill `box`, whose corner is the start of the space tensor."""
-        batch_strides, items = byte_strides(batch), batch.shape[0] // self.cells
+        batch_strides, items = byte_strides(batch), batch.shape[0] // self.elements
         whole_axes = {0: items, self.channel_axis: batch.shape[self.channel_axis]}
         pieces = [_block_aligned(span, block) for span, (_, block, _) in zip(box, self.spatial, strict=True)]
         for piece in itertools.product(*pieces):
             loops = {axis: [Stride(n, batch_strides[axis], space_strides[axis])] for axis, n in whole_axes.items()}
             source = target = 0
-            cell_stride = batch.shape[0] * batch_strides[0]
-            for (axis, block, _), (blocks, cells), span in zip(self.spatial, piece, box, strict=True):
-                cell_stride //= block
-                source += blocks.start * batch_strides[axis] + cells.start * cell_stride
-                target += (blocks.start * block + cells.start - span.start) * space_strides[axis]
+            element_stride = batch.shape[0] * batch_strides[0]
+            for (axis, block, _), (blocks, elements), span in zip(self.spatial, piece, box, strict=True):
+                element_stride //= block
+                source += blocks.start * batch_strides[axis] + elements.start * element_stride
+                target += (blocks.start * block + elements.start - span.start) * space_strides[axis]
                 loops[axis] = [
                     Stride(len(blocks), batch_strides[axis], block * space_strides[axis]),
-                    Stride(len(cells), cell_stride, space_strides[axis]),
+                    Stride(len(elements), element_stride, space_strides[axis]),
                 ]
             yield Move.of(source, target, (loop for axis in sorted(loops) for loop in loops[axis]), batch.itemsize)
 
 
 def _block_aligned(span: range, block: int) -> list[tuple[range, range]]:
-    """Cuts `span` into the end of a block, whole blocks, and the start of one: (blocks, cells in each)."""
+    """Cuts `span` into the end of a block, whole blocks, and the start of one: (blocks, elements in each)."""
     (first, head), (last, tail) = divmod(span.start, block), divmod(span.stop, block)
     if first == last:
         return [(range(first, first + 1), range(head, tail))]

@@ -49,8 +49,8 @@ class DepthToSpace(Operator[DepthToSpaceDescriptor]):
     ) -> dict[str, ArrayLike]:
         y, block = outputs["output"], descriptor.block_size
         x = inputs["input"].array.transpose(nhwc_order(y.layout))
-        cells = x.reshape(*x.shape[:3], block, block, x.shape[3] // block**2).swapaxes(2, 3)
-        return {"output": cells.reshape(to_nhwc(y.shape, y.layout)).transpose(from_nhwc(range(4), y.layout))}
+        elements = x.reshape(*x.shape[:3], block, block, x.shape[3] // block**2).swapaxes(2, 3)
+        return {"output": elements.reshape(to_nhwc(y.shape, y.layout)).transpose(from_nhwc(range(4), y.layout))}
 
     def lower(self, schedule: Schedule, inputs: Values, descriptor: DepthToSpaceDescriptor, outputs: Values) -> None:
         y = outputs["output"]
@@ -82,8 +82,8 @@ class SpaceToDepth(Operator[SpaceToDepthDescriptor]):
     ) -> dict[str, ArrayLike]:
         y, block = outputs["output"], descriptor.block_size
         x, shape = inputs["input"].array.transpose(nhwc_order(y.layout)), to_nhwc(y.shape, y.layout)
-        cells = x.reshape(shape[0], shape[1], block, shape[2], block, x.shape[3]).swapaxes(2, 3)
-        return {"output": np.reshape(cells, shape).transpose(from_nhwc(range(4), y.layout))}
+        elements = x.reshape(shape[0], shape[1], block, shape[2], block, x.shape[3]).swapaxes(2, 3)
+        return {"output": np.reshape(elements, shape).transpose(from_nhwc(range(4), y.layout))}
 
     def lower(self, schedule: Schedule, inputs: Values, descriptor: SpaceToDepthDescriptor, outputs: Values) -> None:
         y = outputs["output"]

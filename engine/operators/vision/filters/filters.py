@@ -139,29 +139,29 @@ class NonLinearFilter(Operator[NonLinearFilterDescriptor]):
     def reference(
         self, inputs: Mapping[str, Tensor], descriptor: NonLinearFilterDescriptor, outputs: Infos
     ) -> dict[str, ArrayLike]:
-        x, side, cells = inputs["input"].array, descriptor.mask_size, np.array(descriptor.cells)
+        x, side, elements = inputs["input"].array, descriptor.mask_size, np.array(descriptor.elements)
         windows = np.lib.stride_tricks.sliding_window_view(
             bordered(x, 2 * [side // 2], descriptor.outside), (side, side), (0, 1)
         )
-        rank = {"MIN": 0, "MEDIAN": len(cells) // 2, "MAX": -1}[descriptor.function]
+        rank = {"MIN": 0, "MEDIAN": len(elements) // 2, "MAX": -1}[descriptor.function]
         result = np.empty_like(x)
         for target, row in zip(result, windows, strict=True):
-            target[...] = np.sort(row[..., cells[:, 0], cells[:, 1]], kind="stable")[..., rank]
+            target[...] = np.sort(row[..., elements[:, 0], elements[:, 1]], kind="stable")[..., rank]
         return {"output": with_rim(result, outputs["output"])}
 
     def lower(self, schedule: Schedule, inputs: Values, descriptor: NonLinearFilterDescriptor, outputs: Values) -> None:
         x, y = in_rows(schedule, inputs["input"]), outputs["output"]
-        schedule.add(Rank(x, y, descriptor.function, descriptor.mask_size, descriptor.cells, descriptor.outside))
+        schedule.add(Rank(x, y, descriptor.function, descriptor.mask_size, descriptor.elements, descriptor.outside))
         clear_rims(schedule, y)
 
     def work(self, inputs: Infos, descriptor: NonLinearFilterDescriptor, outputs: Infos) -> int:
-        return inputs["input"].size * len(descriptor.cells) * (4 if descriptor.function == "MEDIAN" else 1)
+        return inputs["input"].size * len(descriptor.elements) * (4 if descriptor.function == "MEDIAN" else 1)
 
     def reference_cost(self, inputs: Infos, descriptor: NonLinearFilterDescriptor, outputs: Infos) -> ReferenceCost:
         """It sorts the windows of one row at a time, as bytes, in an image with a border."""
         x, side = inputs["input"], descriptor.mask_size
         row = x.size // x.shape[0]
-        return ReferenceCost(row * (len(descriptor.cells) + side) // 8, x.shape[0])
+        return ReferenceCost(row * (len(descriptor.elements) + side) // 8, x.shape[0])
 
 
 class GaussianPyramid(Operator[GaussianPyramidDescriptor]):

@@ -12,8 +12,8 @@ typedef int8 Slide;
 
 int start_of(Slide slide, int output) { return output * slide.STRIDE - slide.BEFORE; }
 
-// An output cell's number, as (item, row, column).
-int3 cell_of(uint index, Divisor height, Divisor width) {
+// An output element's number, as (item, row, column).
+int3 element_of(uint index, Divisor height, Divisor width) {
   const uint line = quotient(index, width), item = quotient(line, height);
   return (int3)(item, line - item * height.x, index - line * width.x);
 }
@@ -23,5 +23,5 @@ int3 cell_of(uint index, Divisor height, Divisor width) {
 #define UNRAVEL(index) unravel(index, extent_y, extent_x, extent_z)
 uint4 unravel(uint index, EXTENTS) {
   const uint pixel = quotient(index, extent_z);
-  return (uint4)(as_uint3(cell_of(pixel, extent_y, extent_x)), index - pixel * extent_z.x);
+  return (uint4)(as_uint3(element_of(pixel, extent_y, extent_x)), index - pixel * extent_z.x);
 }

@@ -11,13 +11,13 @@ typedef struct {
 } Loop;
 
 uint8 locate(__constant Loop* loops, uint rank, uint index) {
-  uint8 places = 0;
+  uint8 offsets = 0;
   for (uint depth = 0; depth < rank; ++depth) {
     const uint outer = quotient(index, loops[depth].turns);
-    places += (index - outer * loops[depth].turns.x) * vload8(0, loops[depth].strides);
+    offsets += (index - outer * loops[depth].turns.x) * vload8(0, loops[depth].strides);
     index = outer;
   }
-  return places;
+  return offsets;
 }
 
 float combine(float a, float b, int operation) {

@@ -5,7 +5,7 @@
 #define SIDE (TILE + 2)
 
 #if TILE == 2
-__constant float OF_CELLS[4][4] = {{-1, 0, 1, 0}, {0, 1, 1, 0}, {0, -1, 1, 0}, {0, -1, 0, 1}};
+__constant float OF_ELEMENTS[4][4] = {{-1, 0, 1, 0}, {0, 1, 1, 0}, {0, -1, 1, 0}, {0, -1, 0, 1}};
 __constant float OF_WEIGHTS[4][3] = {{-1, 0, 0}, {.5f, .5f, .5f}, {.5f, -.5f, .5f}, {0, 0, 1}};
 __constant float OF_PRODUCTS[2][4] = {{1, 1, 1, 0}, {0, 1, -1, 1}};
 #else
@@ -14,13 +14,13 @@ __constant float OF_PRODUCTS[2][4] = {{1, 1, 1, 0}, {0, 1, -1, 1}};
 #define AA (A * A)
 #define BB (B * B)
 // The rows for the point p, where q is of the other pair.
-#define CELLS_AT(p, qq) \
+#define ELEMENTS_AT(p, qq) \
   { 0, -(p)*qq, -qq, p, 1, 0 }
 #define OVER(p, qq) (2 * (p) * (p) * ((p) * (p)-qq))
 #define WEIGHTS_AT(p, qq) \
   { 1 / OVER(p, qq), (p) / OVER(p, qq), (p) * (p) / OVER(p, qq) }
-__constant float OF_CELLS[6][6] = {
-    {AA * BB, 0, -AA - BB, 0, 1, 0}, CELLS_AT(A, BB), CELLS_AT(-A, BB), CELLS_AT(B, AA), CELLS_AT(-B, AA),
+__constant float OF_ELEMENTS[6][6] = {
+    {AA * BB, 0, -AA - BB, 0, 1, 0}, ELEMENTS_AT(A, BB), ELEMENTS_AT(-A, BB), ELEMENTS_AT(B, AA), ELEMENTS_AT(-B, AA),
     {0, AA* BB, 0, -AA - BB, 0, 1}};
 __constant float OF_WEIGHTS[6][3] = {{1 / (AA * BB), 0, 0}, WEIGHTS_AT(A, BB),  WEIGHTS_AT(-A, BB),
                                      WEIGHTS_AT(B, AA),     WEIGHTS_AT(-B, AA), {0, 0, 1}};
@@ -50,30 +50,30 @@ __kernel void transform_weights(__global const float* taps, __global float* poin
 }
 
 // To [point, tile, channel].
-__kernel void transform_cells(WINDOWS, __global float* points, uint count, Divisor tiles_down, Divisor tiles_across) {
+__kernel void transform_elements(WINDOWS, __global float* points, uint count, Divisor tiles_down, Divisor tiles_across) {
   if (item_index() >= count) return;
   const uint4 at = unravel(item_index(), tiles_down, tiles_across, channels);
   float in[SIDE][SIDE], halfway[SIDE][SIDE], out[SIDE][SIDE];
   UNROLLED for (int i = 0; i < SIDE * SIDE; ++i) {
     const int y = start_of(rows, at.y * TILE) + i / SIDE, x = start_of(columns, at.z * TILE) + i % SIDE;
-    in[i / SIDE][i % SIDE] = is_inside(y, x, rows, columns) ? CELL(place_of(from, at.x, y, x, at.w)) : 0;
+    in[i / SIDE][i % SIDE] = is_inside(y, x, rows, columns) ? ELEMENT(place_of(from, at.x, y, x, at.w)) : 0;
   }
-  APPLY(OF_CELLS, in, halfway, SIDE, SIDE, SIDE)
-  APPLY(OF_CELLS, halfway, out, SIDE, SIDE, SIDE)
+  APPLY(OF_ELEMENTS, in, halfway, SIDE, SIDE, SIDE)
+  APPLY(OF_ELEMENTS, halfway, out, SIDE, SIDE, SIDE)
   UNROLLED for (int i = 0; i < SIDE * SIDE; ++i) points[i * count + item_index()] = out[i / SIDE][i % SIDE];
 }
 
-// From [point, tile, kernel].
+// From [point, tile, output channel].
 __kernel void transform_products(__global const float* points, uint count, RESULTS, int height, int width,
-                                 Divisor tiles_down, Divisor tiles_across, Divisor kernels) {
+                                 Divisor tiles_down, Divisor tiles_across, Divisor output_channels) {
   if (item_index() >= count) return;
-  const uint4 at = unravel(item_index(), tiles_down, tiles_across, kernels);
+  const uint4 at = unravel(item_index(), tiles_down, tiles_across, output_channels);
   float in[SIDE][SIDE], halfway[TILE][SIDE], out[TILE][TILE];
   UNROLLED for (int i = 0; i < SIDE * SIDE; ++i) in[i / SIDE][i % SIDE] = points[i * count + item_index()];
   APPLY(OF_PRODUCTS, in, halfway, TILE, SIDE, SIDE)
   APPLY(OF_PRODUCTS, halfway, out, TILE, TILE, SIDE)
   UNROLLED for (int i = 0; i < TILE * TILE; ++i) {
-    const int3 cell = (int3)(at.x, at.y * TILE + i / TILE, at.z * TILE + i % TILE);
-    if (cell.y < height && cell.z < width) finish_one(out[i / TILE][i % TILE], cell, at.w, GIVEN_RESULTS);
+    const int3 element = (int3)(at.x, at.y * TILE + i / TILE, at.z * TILE + i % TILE);
+    if (element.y < height && element.z < width) finish_one(out[i / TILE][i % TILE], element, at.w, GIVEN_RESULTS);
   }
 }

@@ -6,7 +6,7 @@ namespace opserve {
 namespace {
 
 template <size_t K, size_t kChannel>
-class Extract final : public Step {
+class Extract final : public Launch {
  public:
   explicit Extract(const Arguments& arguments) : source_(arguments, "source") {}
 
@@ -26,7 +26,7 @@ class Extract final : public Step {
 };
 
 template <size_t K>
-class Combine final : public Step {
+class Combine final : public Launch {
  public:
   explicit Combine(const Arguments& arguments) : size_(arguments.size("size")) {}
 
@@ -45,14 +45,14 @@ const Kernel kExtract("extract_channel", [](const Arguments& arguments) {
   return with_constant<2, 3, 4>(Plane(arguments, "source").step, [&](auto channels) {
     return with_constant<0, 1, 2, 3>(arguments.integer("channel"), [&](auto channel) {
       constexpr size_t kChannels = decltype(channels)::value;
-      return make_step<Extract<kChannels, channel() % kChannels>>(arguments);
+      return make_launch<Extract<kChannels, channel() % kChannels>>(arguments);
     });
   });
 });
 
 const Kernel kCombine("combine_channels", [](const Arguments& arguments) {
   return with_constant<2, 3, 4>(arguments.integer("channels"),
-                                [&](auto channels) { return make_step<Combine<channels()>>(arguments); });
+                                [&](auto channels) { return make_launch<Combine<channels()>>(arguments); });
 });
 
 }  // namespace

@@ -1,5 +1,5 @@
-// Changes an image's format. engine/numerics/colors.py gives the arithmetic. K is the bytes of an RGB pixel, or 1 for grey.
-// Buffers: source, target.
+// Changes an image's format. engine/numerics/colors.py gives the arithmetic. K is the bytes of an RGB pixel, or 1 for
+// grey. Buffers: source, target.
 #include "kernels/color/yuv.hpp"
 
 namespace opserve {
@@ -59,7 +59,7 @@ OPSERVE_INLINE void swap_red_and_blue(const uint8_t* from, uint8_t* to) {
 }
 
 template <size_t kIn, size_t kOut, bool kSwap>
-class Reorder final : public Step {
+class Reorder final : public Launch {
  public:
   explicit Reorder(const Arguments& arguments) : source_(arguments, "source"), target_(arguments, "target") {}
 
@@ -82,7 +82,7 @@ class Reorder final : public Step {
 };
 
 template <size_t K>
-class RgbToGrey final : public Step {
+class RgbToGrey final : public Launch {
  public:
   explicit RgbToGrey(const Arguments& arguments)
       : source_(arguments, "source"),
@@ -103,7 +103,7 @@ class RgbToGrey final : public Step {
 };
 
 template <size_t K>
-class RgbToYuv final : public Step {
+class RgbToYuv final : public Launch {
  public:
   explicit RgbToYuv(const Arguments& arguments)
       : source_(arguments, "source"),
@@ -147,7 +147,7 @@ class RgbToYuv final : public Step {
 
 // For BGR, the caller exchanges U and V.
 template <size_t K, bool kHalfWidth>
-class YuvToRgb final : public Step {
+class YuvToRgb final : public Launch {
  public:
   explicit YuvToRgb(const Arguments& arguments)
       : source_(arguments, "source"),
@@ -193,7 +193,7 @@ class YuvToRgb final : public Step {
   std::array<Weights, 3> matrix_;
 };
 
-class YuvToYuv final : public Step {
+class YuvToYuv final : public Launch {
  public:
   explicit YuvToYuv(const Arguments& arguments) : source_(arguments, "source"), target_(arguments, "target") {}
 
@@ -232,7 +232,7 @@ class YuvToYuv final : public Step {
 };
 
 template <class Make>
-StepPointer with_pixel_bytes(const Arguments& arguments, const char* plane, const Make& make) {
+LaunchPointer with_pixel_bytes(const Arguments& arguments, const char* plane, const Make& make) {
   return with_constant<1, 3, 4>(Plane(arguments, plane).channels, make);
 }
 
@@ -241,28 +241,28 @@ const Kernel kRgbToRgb("rgb_to_rgb", [](const Arguments& arguments) {
     return with_pixel_bytes(arguments, "target", [&](auto out) {
       constexpr size_t kIn = decltype(in)::value, kOut = decltype(out)::value;
       if constexpr (kOut == 1) {
-        return make_step<RgbToGrey<kIn>>(arguments);
+        return make_launch<RgbToGrey<kIn>>(arguments);
       } else {
         // Grey has no order, and a format is never converted to itself.
-        return arguments.integer("swap") ? make_step<Reorder<kIn, kOut, (kIn > 1)>>(arguments)
-                                         : make_step<Reorder<kIn, kOut, kIn == kOut>>(arguments);
+        return arguments.integer("swap") ? make_launch<Reorder<kIn, kOut, (kIn > 1)>>(arguments)
+                                         : make_launch<Reorder<kIn, kOut, kIn == kOut>>(arguments);
       }
     });
   });
 });
 
 const Kernel kRgbToYuv("rgb_to_yuv", [](const Arguments& arguments) {
-  return with_pixel_bytes(arguments, "source", [&](auto bytes) { return make_step<RgbToYuv<bytes()>>(arguments); });
+  return with_pixel_bytes(arguments, "source", [&](auto bytes) { return make_launch<RgbToYuv<bytes()>>(arguments); });
 });
 
 const Kernel kYuvToRgb("yuv_to_rgb", [](const Arguments& arguments) {
   return with_pixel_bytes(arguments, "target", [&](auto bytes) {
-    return YuvFormat(arguments, "source").half_width() ? make_step<YuvToRgb<bytes(), true>>(arguments)
-                                                       : make_step<YuvToRgb<bytes(), false>>(arguments);
+    return YuvFormat(arguments, "source").half_width() ? make_launch<YuvToRgb<bytes(), true>>(arguments)
+                                                       : make_launch<YuvToRgb<bytes(), false>>(arguments);
   });
 });
 
-const Kernel kYuvToYuv("yuv_to_yuv", make_step<YuvToYuv>);
+const Kernel kYuvToYuv("yuv_to_yuv", make_launch<YuvToYuv>);
 
 }  // namespace
 }  // namespace opserve

@@ -12,7 +12,7 @@ std::map<std::string, Kernel::Factory>& factories() {
 
 Kernel::Kernel(const char* name, Factory factory) { factories()[name] = factory; }
 
-Step* opserve_make_step(const char* kernel, const Arguments& arguments) {
+Launch* opserve_make_launch(const char* kernel, const Arguments& arguments) {
   const auto found = factories().find(kernel);
   if (found == factories().end()) throw std::invalid_argument(std::string("no kernel is named ") + kernel);
   return found->second(arguments).release();

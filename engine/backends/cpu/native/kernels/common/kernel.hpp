@@ -4,18 +4,18 @@
 #include <memory>
 #include <string>
 
+#include "launch.hpp"
 #include "simd/simd.hpp"
-#include "step.hpp"
 
 namespace opserve {
 
 using namespace simd;
 
-using StepPointer = std::unique_ptr<Step>;
+using LaunchPointer = std::unique_ptr<Launch>;
 
 // Defining one of these at namespace scope makes the kernel known to engine/backends/cpu.
 struct Kernel {
-  using Factory = StepPointer (*)(const Arguments&);
+  using Factory = LaunchPointer (*)(const Arguments&);
   Kernel(const char* name, Factory factory);
 };
 
@@ -43,7 +43,7 @@ auto with_constant(decltype(kValue) value, const Make& make) {
 }
 
 template <class T>
-StepPointer make_step(const Arguments& arguments) {
+LaunchPointer make_launch(const Arguments& arguments) {
   return std::make_unique<T>(arguments);
 }
 

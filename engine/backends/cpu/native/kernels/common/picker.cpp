@@ -2,12 +2,12 @@
 
 namespace opserve {
 
-Picker::Picker(const std::vector<size_t>& places)
-    : count_(places.size()), reach_(*std::max_element(places.begin(), places.end()) + 1) {
-  // Calls f(block, window, start) for the fewest windows that cover each block's places and end within the row.
+Picker::Picker(const std::vector<size_t>& offsets)
+    : count_(offsets.size()), reach_(*std::max_element(offsets.begin(), offsets.end()) + 1) {
+  // Calls f(block, window, start) for the fewest windows that cover each block's offsets and end within the row.
   const auto for_each_window = [&](const auto& f) {
     for (size_t first = 0; first < count_; first += kBlockBytes) {
-      const auto begin = places.begin() + first, end = places.begin() + std::min(count_, first + kBlockBytes);
+      const auto begin = offsets.begin() + first, end = offsets.begin() + std::min(count_, first + kBlockBytes);
       for (size_t window = 0, covered = 0;; ++window) {
         size_t least = reach_;
         for (auto place = begin; place != end; ++place) least = *place < covered ? least : std::min(least, *place);
@@ -24,15 +24,15 @@ Picker::Picker(const std::vector<size_t>& places)
     const size_t slot = (block / kBlocks * windows_ + window) * kBlocks + block % kBlocks;
     starts_[slot] = start;
     for (size_t lane = 0, at = block * kBlockBytes; lane < kBlockBytes && at < count_; ++lane, ++at) {
-      if (places[at] - start < kBlockBytes) lanes_[slot * kBlockBytes + lane] = places[at] - start;
+      if (offsets[at] - start < kBlockBytes) lanes_[slot * kBlockBytes + lane] = offsets[at] - start;
     }
   });
 }
 
 Picker Picker::of_pixels(const std::vector<int64_t>& pixels, size_t step, size_t bytes) {
-  std::vector<size_t> places(pixels.size() * bytes);
-  for (size_t i = 0; i < places.size(); ++i) places[i] = pixels[i / bytes] * step + i % bytes;
-  return Picker(places);
+  std::vector<size_t> offsets(pixels.size() * bytes);
+  for (size_t i = 0; i < offsets.size(); ++i) offsets[i] = pixels[i / bytes] * step + i % bytes;
+  return Picker(offsets);
 }
 
 void Picker::copy(const uint8_t* row, ptrdiff_t ahead, uint8_t* out) const {

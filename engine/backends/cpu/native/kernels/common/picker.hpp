@@ -1,4 +1,4 @@
-// Gathers bytes from the same places of every row. Each 16 results come from a few windows of 16 bytes, by shuffles.
+// Gathers bytes from the same offsets of every row. Each 16 results come from a few windows of 16 bytes, by shuffles.
 #pragma once
 
 #include "kernels/common/rows.hpp"
@@ -7,8 +7,8 @@ namespace opserve {
 
 class Picker {
  public:
-  // `places` are offsets into a row.
-  explicit Picker(const std::vector<size_t>& places);
+  // `offsets` are offsets into a row.
+  explicit Picker(const std::vector<size_t>& offsets);
 
   // The same for `bytes` bytes from each of some pixels.
   static Picker of_pixels(const std::vector<int64_t>& pixels, size_t step, size_t bytes);

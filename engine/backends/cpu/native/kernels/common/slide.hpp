@@ -22,8 +22,8 @@ struct Inside {
   ptrdiff_t begin, end;
 
   Inside(ptrdiff_t first, ptrdiff_t step, ptrdiff_t count, ptrdiff_t size) {
-    const auto reaching = [&](ptrdiff_t cell) {
-      return std::min(count, cell <= first ? 0 : step == 1 ? cell - first : (cell - first + step - 1) / step);
+    const auto reaching = [&](ptrdiff_t element) {
+      return std::min(count, element <= first ? 0 : step == 1 ? element - first : (element - first + step - 1) / step);
     };
     begin = reaching(0), end = std::max(begin, reaching(size));
   }

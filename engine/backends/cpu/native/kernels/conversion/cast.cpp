@@ -77,7 +77,7 @@ auto with_any_type(const std::string& dtype, const Make& make) {
                                                                                                                   make);
 }
 
-class Cast final : public Step {
+class Cast final : public Launch {
  public:
   explicit Cast(const Arguments& arguments) : size_(arguments.size("size")), wrap_(arguments.size("wrap")) {
     with_any_type(arguments.text("input_dtype"), [&](auto from) {
@@ -103,7 +103,7 @@ class Cast final : public Step {
   void (*cast_)(const void*, void*, size_t, bool);
 };
 
-const Kernel kCast("cast", make_step<Cast>);
+const Kernel kCast("cast", make_launch<Cast>);
 
 }  // namespace
 }  // namespace opserve

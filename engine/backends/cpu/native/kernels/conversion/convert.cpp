@@ -5,7 +5,7 @@
 namespace opserve {
 namespace {
 
-class Convert final : public Step {
+class Convert final : public Launch {
  public:
   explicit Convert(const Arguments& arguments)
       : size_(arguments.size("size")),
@@ -32,7 +32,7 @@ class Convert final : public Step {
   std::unique_ptr<Writer> writer_;
 };
 
-const Kernel kConvert("convert", make_step<Convert>);
+const Kernel kConvert("convert", make_launch<Convert>);
 
 }  // namespace
 }  // namespace opserve

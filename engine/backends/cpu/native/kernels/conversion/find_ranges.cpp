@@ -37,7 +37,7 @@ Extremes extremes_of(const float* values, size_t count) {
   return found;
 }
 
-class FindRanges final : public Step {
+class FindRanges final : public Launch {
  public:
   explicit FindRanges(const Arguments& arguments)
       : items_(arguments.size("items")), item_size_(arguments.size("item_size")), reader_(make_reader(arguments)) {}
@@ -66,7 +66,7 @@ class FindRanges final : public Step {
   std::unique_ptr<Reader> reader_;
 };
 
-const Kernel kFindRanges("find_ranges", make_step<FindRanges>);
+const Kernel kFindRanges("find_ranges", make_launch<FindRanges>);
 
 }  // namespace
 }  // namespace opserve

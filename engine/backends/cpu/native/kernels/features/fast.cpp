@@ -44,7 +44,7 @@ void score_row(const std::array<const uint8_t*, 7> rows, size_t width, uint8_t t
   }
 }
 
-class Fast final : public Step {
+class Fast final : public Launch {
  public:
   explicit Fast(const Arguments& arguments)
       : source_(arguments, "source"),
@@ -75,7 +75,7 @@ class Fast final : public Step {
   bool only_peaks_;
 };
 
-const Kernel kFast("fast", make_step<Fast>);
+const Kernel kFast("fast", make_launch<Fast>);
 
 }  // namespace
 }  // namespace opserve

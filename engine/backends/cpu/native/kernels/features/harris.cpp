@@ -16,7 +16,7 @@ OPSERVE_INLINE F32 sum_around(const F& term) {
 }
 
 template <class G, int kReach>
-class Harris final : public Step {
+class Harris final : public Launch {
  public:
   explicit Harris(const Arguments& arguments)
       : source_(arguments, "source"),
@@ -108,8 +108,8 @@ class Harris final : public Step {
 
 const Kernel kHarris("harris", [](const Arguments& arguments) {
   return with_constant<1, 2, 3>(arguments.integer("block") / 2, [&](auto reach) {
-    return arguments.size("width") < 7 ? make_step<Harris<int16_t, reach()>>(arguments)
-                                       : make_step<Harris<int32_t, reach()>>(arguments);
+    return arguments.size("width") < 7 ? make_launch<Harris<int16_t, reach()>>(arguments)
+                                       : make_launch<Harris<int32_t, reach()>>(arguments);
   });
 });
 

@@ -30,7 +30,7 @@ struct Tiling {
 };
 
 template <bool kFolded>
-class Cells final : public Step {
+class Cells final : public Launch {
  public:
   explicit Cells(const Arguments& arguments)
       : source_(arguments, "source"),
@@ -48,15 +48,15 @@ class Cells final : public Step {
       // Slot k of a cell takes the shares of bins k − 1 and k together, so a pixel is one addition.
       auto* const sums = scratch.take<Shares>(slots);
       auto* const shares = scratch.take<Shares>(width);
-      auto* const places = scratch.take<int32_t>(width);
+      auto* const offsets = scratch.take<int32_t>(width);
       for (size_t row = begin; row < end; ++row) {
         std::fill_n(sums, slots, Shares{});
         for (size_t y = row * cells_.height; y < (row + 1) * cells_.height; ++y) {
-          share_out({rows[y - 1], rows[y], rows[y + 1]}, shares, places);
+          share_out({rows[y - 1], rows[y], rows[y + 1]}, shares, offsets);
           // Neighbours often share a slot, and would wait for each other.
           for (size_t first = 0; first < 4; ++first) {
 #pragma GCC unroll 4
-            for (size_t x = first; x < width; x += 4) sums[places[x]] += shares[x];
+            for (size_t x = first; x < width; x += 4) sums[offsets[x]] += shares[x];
           }
         }
         float* out = static_cast<float*>(buffers[1]) + row * cells_.columns * bins_;
@@ -71,7 +71,7 @@ class Cells final : public Step {
  private:
   using Shares = Vec<float, 2>;
 
-  void share_out(const std::array<const int16_t*, 3> rows, Shares* shares, int32_t* places) const {
+  void share_out(const std::array<const int16_t*, 3> rows, Shares* shares, int32_t* offsets) const {
     constexpr I32 kZip = make_lanes<I32>([](size_t i) { return i / 2 + i % 2 * kLanes; });
     const F32 bins_per_turn = splat<float>(bins_ * (kFolded ? 2 : 1));
     const int32_t* starts = starts_.data();
@@ -82,7 +82,7 @@ class Cells final : public Step {
                 position = turns<kFineArctangent, kFolded>(x, y) * bins_per_turn + 0.5f;
       const I32 slot = round_down(position);
       const F32 upper = (position - to_f32(slot)) * size, lower = size - upper;
-      store(places + at, slot + load<I32>(starts + at));
+      store(offsets + at, slot + load<I32>(starts + at));
       store(shares + at, shuffle(lower, upper, kZip));
       store(shares + at + kLanes / 2, shuffle(lower, upper, kZip + int(kLanes / 2)));
     }
@@ -95,7 +95,7 @@ class Cells final : public Step {
   std::vector<int32_t> starts_;
 };
 
-class Blocks final : public Step {
+class Blocks final : public Launch {
  public:
   explicit Blocks(const Arguments& arguments)
       : blocks_(arguments), euclidean_(arguments.integer("euclidean")), cap_(arguments.real("cap")) {}
@@ -134,7 +134,7 @@ class Blocks final : public Step {
   float cap_;
 };
 
-class Scores final : public Step {
+class Scores final : public Launch {
  public:
   explicit Scores(const Arguments& arguments) : windows_(arguments) {}
 
@@ -174,10 +174,10 @@ class Scores final : public Step {
 };
 
 const Kernel kHogCells("hog_cells", [](const Arguments& arguments) {
-  return arguments.integer("folded") ? make_step<Cells<true>>(arguments) : make_step<Cells<false>>(arguments);
+  return arguments.integer("folded") ? make_launch<Cells<true>>(arguments) : make_launch<Cells<false>>(arguments);
 });
-const Kernel kHogBlocks("hog_blocks", make_step<Blocks>);
-const Kernel kHogScores("hog_scores", make_step<Scores>);
+const Kernel kHogBlocks("hog_blocks", make_launch<Blocks>);
+const Kernel kHogScores("hog_scores", make_launch<Scores>);
 
 }  // namespace
 }  // namespace opserve

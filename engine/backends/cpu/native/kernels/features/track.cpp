@@ -72,7 +72,7 @@ class Windows {
   uint8_t* spare_;
 };
 
-class Track final : public Step {
+class Track final : public Launch {
  public:
   explicit Track(const Arguments& arguments)
       : old_(arguments, "old"),
@@ -164,7 +164,7 @@ class Track final : public Step {
   float scale_, gain_, epsilon_;
 };
 
-const Kernel kTrack("track", make_step<Track>);
+const Kernel kTrack("track", make_launch<Track>);
 
 }  // namespace
 }  // namespace opserve

@@ -8,7 +8,7 @@ namespace {
 
 // Gradients are stored as G, and magnitudes, which are squared if kEuclidean, as M: a type that holds them exactly.
 template <class G, class M, bool kEuclidean>
-class Canny final : public Step {
+class Canny final : public Launch {
  public:
   explicit Canny(const Arguments& arguments)
       : source_(arguments, "source"),
@@ -121,12 +121,12 @@ class Canny final : public Step {
 const Kernel kCanny("canny", [](const Arguments& arguments) {
   const size_t size = arguments.size("width");
   if (arguments.integer("euclidean")) {
-    return size < 7 ? make_step<Canny<int16_t, int32_t, true>>(arguments)
-                    : make_step<Canny<int32_t, double, true>>(arguments);
+    return size < 7 ? make_launch<Canny<int16_t, int32_t, true>>(arguments)
+                    : make_launch<Canny<int32_t, double, true>>(arguments);
   }
-  if (size == 3) return make_step<Canny<int16_t, int16_t, false>>(arguments);
-  return size < 7 ? make_step<Canny<int16_t, int32_t, false>>(arguments)
-                  : make_step<Canny<int32_t, double, false>>(arguments);
+  if (size == 3) return make_launch<Canny<int16_t, int16_t, false>>(arguments);
+  return size < 7 ? make_launch<Canny<int16_t, int32_t, false>>(arguments)
+                  : make_launch<Canny<int32_t, double, false>>(arguments);
 });
 
 }  // namespace

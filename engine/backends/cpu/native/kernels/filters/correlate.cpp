@@ -2,13 +2,13 @@
 // Buffers: source, and a target per matrix.
 #include <optional>
 
-#include "kernels/filters/correlator.hpp"
 #include "kernels/common/picker.hpp"
+#include "kernels/filters/correlator.hpp"
 
 namespace opserve {
 namespace {
 
-class Correlate final : public Step {
+class Correlate final : public Launch {
  public:
   explicit Correlate(const Arguments& arguments)
       : source_(arguments, "source"), target_(arguments, "target"), outside_(arguments.integer("outside")) {
@@ -46,7 +46,7 @@ class Correlate final : public Step {
   std::optional<Picker> picker_;
 };
 
-const Kernel kCorrelate("correlate", make_step<Correlate>);
+const Kernel kCorrelate("correlate", make_launch<Correlate>);
 
 }  // namespace
 }  // namespace opserve

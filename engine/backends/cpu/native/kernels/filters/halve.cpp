@@ -8,7 +8,7 @@ namespace {
 // 1 4 6 4 1. Twice over, it takes bytes to just under 2^16.
 OPSERVE_INLINE UWords smoothed(const std::array<UWords, 5>& x) { return x[0] + x[4] + (x[1] + x[3]) * 4 + x[2] * 6; }
 
-class Halve final : public Step {
+class Halve final : public Launch {
  public:
   explicit Halve(const Arguments& arguments)
       : source_(arguments, "source"),
@@ -49,7 +49,7 @@ class Halve final : public Step {
   int first_, outside_;
 };
 
-const Kernel kHalve("halve", make_step<Halve>);
+const Kernel kHalve("halve", make_launch<Halve>);
 
 }  // namespace
 }  // namespace opserve

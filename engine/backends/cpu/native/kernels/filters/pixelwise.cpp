@@ -19,7 +19,7 @@ void for_pixels(void* const* buffers, Workers& workers, size_t size, const Body&
   });
 }
 
-class Threshold final : public Step {
+class Threshold final : public Launch {
  public:
   explicit Threshold(const Arguments& arguments)
       : size_(arguments.size("size")), bytes_(converted<uint8_t>(arguments.integers("low_high_inside_outside"))) {}
@@ -40,7 +40,7 @@ class Threshold final : public Step {
 };
 
 template <class T, bool kEuclidean>
-class Magnitude final : public Step {
+class Magnitude final : public Launch {
  public:
   explicit Magnitude(const Arguments& arguments) : size_(arguments.size("size")) {}
 
@@ -83,7 +83,7 @@ class Magnitude final : public Step {
 };
 
 template <class T, bool kFolded>
-class Phase final : public Step {
+class Phase final : public Launch {
  public:
   explicit Phase(const Arguments& arguments) : size_(arguments.size("size")) {}
 
@@ -104,14 +104,15 @@ class Phase final : public Step {
 };
 
 template <template <class, bool> class Kind>
-StepPointer of_gradients(const Arguments& arguments) {
+LaunchPointer of_gradients(const Arguments& arguments) {
   return with_type<int16_t, int32_t>(arguments.text("dtype"), [&](auto stored) {
     using T = decltype(stored);
-    return arguments.integer("variant") ? make_step<Kind<T, true>>(arguments) : make_step<Kind<T, false>>(arguments);
+    return arguments.integer("variant") ? make_launch<Kind<T, true>>(arguments)
+                                        : make_launch<Kind<T, false>>(arguments);
   });
 }
 
-const Kernel kThreshold("threshold", make_step<Threshold>);
+const Kernel kThreshold("threshold", make_launch<Threshold>);
 const Kernel kMagnitude("magnitude", of_gradients<Magnitude>);
 const Kernel kPhase("phase", of_gradients<Phase>);
 

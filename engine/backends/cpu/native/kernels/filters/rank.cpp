@@ -6,20 +6,20 @@
 namespace opserve {
 namespace {
 
-using Cells = const uint8_t* const*;
+using Elements = const uint8_t* const*;
 constexpr size_t kMostSide = BorderedRows<uint8_t>::kMostRows;
 
 template <size_t N>
-auto loader(Cells cells) {
-  return [rows = array_of<N>([&](size_t k) { return cells[k]; })](ptrdiff_t at)
+auto loader(Elements elements) {
+  return [rows = array_of<N>([&](size_t k) { return elements[k]; })](ptrdiff_t at)
              OPSERVE_LAMBDA { return array_of<N>([&](size_t k) OPSERVE_LAMBDA { return load<Bytes>(rows[k] + at); }); };
 }
 
 template <bool kGreatest>
-void extreme(Cells cells, size_t count, size_t length, uint8_t* out) {
+void extreme(Elements elements, size_t count, size_t length, uint8_t* out) {
   const auto merge = [](Bytes a, Bytes b) OPSERVE_LAMBDA { return kGreatest ? greater(a, b) : lesser(a, b); };
   if (count == 3) {
-    return fill_row(out, length, [=, three = loader<3>(cells)](size_t at) OPSERVE_LAMBDA {
+    return fill_row(out, length, [=, three = loader<3>(elements)](size_t at) OPSERVE_LAMBDA {
       return quad([&](int i) OPSERVE_LAMBDA {
         const auto [a, b, c] = three(at + i * kVectorBytes);
         return merge(merge(a, b), c);
@@ -27,30 +27,31 @@ void extreme(Cells cells, size_t count, size_t length, uint8_t* out) {
     });
   }
   fill_row(out, length, [=](size_t at) OPSERVE_LAMBDA {
-    auto best = quad([&](int i) { return load<Bytes>(cells[0] + at + i * kVectorBytes); });
+    auto best = quad([&](int i) { return load<Bytes>(elements[0] + at + i * kVectorBytes); });
     for (size_t k = 1; k < count; ++k) {
-      best = quad([&](int i) { return merge(best[i], load<Bytes>(cells[k] + at + i * kVectorBytes)); });
+      best = quad([&](int i) { return merge(best[i], load<Bytes>(elements[k] + at + i * kVectorBytes)); });
     }
     return best;
   });
 }
 
 template <size_t N>
-void median_by_sorting(Cells cells, size_t, size_t length, uint8_t* out) {
-  fill_row(out, length, [all = loader<N>(cells)](size_t at) OPSERVE_LAMBDA { return sorted(all(at))[N / 2]; });
+void median_by_sorting(Elements elements, size_t, size_t length, uint8_t* out) {
+  fill_row(out, length, [all = loader<N>(elements)](size_t at) OPSERVE_LAMBDA { return sorted(all(at))[N / 2]; });
 }
 
-// The median is the greatest value that at most count / 2 cells lie below, and is found from its top bit down.
-// Cells are counted in bytes, so there may be at most 255.
-void median_by_bits(Cells cells, size_t count, size_t length, uint8_t* out) {
+// The median is the greatest value that at most count / 2 elements lie below, and is found from its top bit down.
+// Elements are counted in bytes, so there may be at most 255.
+void median_by_bits(Elements elements, size_t count, size_t length, uint8_t* out) {
   fill_row(out, length, [=](size_t at) OPSERVE_LAMBDA {
     Quad<Bytes> found{};
     for (uint8_t bit = 128; bit; bit /= 2) {
       const auto tried = quad([&](int i) { return found[i] | bit; });
       Quad<Bytes> below{};
       for (size_t k = 0; k < count; ++k) {
-        below = quad(
-            [&](int i) { return load<Bytes>(cells[k] + at + i * kVectorBytes) < tried[i] ? below[i] + 1 : below[i]; });
+        below = quad([&](int i) {
+          return load<Bytes>(elements[k] + at + i * kVectorBytes) < tried[i] ? below[i] + 1 : below[i];
+        });
       }
       found = quad([&](int i) { return below[i] <= uint8_t(count / 2) ? tried[i] : found[i]; });
     }
@@ -72,7 +73,7 @@ OPSERVE_INLINE Bytes median_of_square(const std::array<Pixels<N>, N>& square) {
 }
 
 // Neighbouring boxes share their sorted columns.
-void median_of_5x5(Cells rows, uint8_t* const* spares, size_t channels, size_t length, uint8_t* out) {
+void median_of_5x5(Elements rows, uint8_t* const* spares, size_t channels, size_t length, uint8_t* out) {
   constexpr size_t N = 5;
   const size_t margin = N / 2 * channels;
   const auto ranks = array_of<N>([&](size_t k) { return spares[k]; });
@@ -93,10 +94,10 @@ void median_of_5x5(Cells rows, uint8_t* const* spares, size_t channels, size_t l
 // Takes row `y`, and gives the results for the row above it, which are right from the third call on.
 void median_of_3x3(const uint8_t* row, ptrdiff_t y, const std::array<RowRing<uint8_t, 2>, 3>& ranks, size_t channels,
                    size_t length, uint8_t* out) {
-  const uint8_t* const cells[] = {row - channels, row, row + channels};
+  const uint8_t* const elements[] = {row - channels, row, row + channels};
   const auto older = array_of<3>([&](size_t k) { return ranks[k][y]; }),
              newer = array_of<3>([&](size_t k) { return ranks[k][y + 1]; });
-  fill_row(out, length, [=, three = loader<3>(cells)](size_t at) OPSERVE_LAMBDA {
+  fill_row(out, length, [=, three = loader<3>(elements)](size_t at) OPSERVE_LAMBDA {
     const Pixels<3> latest = sorted(three(at));
     const Bytes median = median_of_square<3>(array_of<3>([&](size_t k) OPSERVE_LAMBDA {
       return sorted<3>({load<Bytes>(older[k] + at), load<Bytes>(newer[k] + at), latest[k]});
@@ -106,16 +107,16 @@ void median_of_3x3(const uint8_t* row, ptrdiff_t y, const std::array<RowRing<uin
   });
 }
 
-class Rank final : public Step {
+class Rank final : public Launch {
  public:
   explicit Rank(const Arguments& arguments)
       : source_(arguments, "source"),
         side_(arguments.size("side")),
-        cells_(arguments.integers("cells")),
+        elements_(arguments.integers("elements")),
         outside_(arguments.integer("outside")),
         median_(arguments.text("function") == "MEDIAN"),
-        box_(cells_.size() == side_ * side_),
-        taken_(cells_.size()),
+        box_(elements_.size() == side_ * side_),
+        taken_(elements_.size()),
         select_(median_                               ? median_by_bits
                 : arguments.text("function") == "MAX" ? extreme<true>
                                                       : extreme<false>) {
@@ -130,10 +131,10 @@ class Rank final : public Step {
     for_bands(workers, source_.height, length, 4 * side_, [&](Scratch& scratch, size_t begin, size_t end) {
       BorderedRows<uint8_t> bordered(source_, buffers[0], side_, reach, outside_, scratch);
       const auto spares = array_of<5>([&](size_t k) { return scratch.take<uint8_t>(length, margin, k ? 0 : 255); });
-      const uint8_t *rows[kMostSide], *cells[kMostSide * kMostSide];
+      const uint8_t *rows[kMostSide], *elements[kMostSide * kMostSide];
       // A network's spare inputs get 0 or 255, so that the median stays in its middle.
-      for (size_t k = cells_.size(); k < taken_; ++k)
-        cells[k] = spares[k - cells_.size() < taken_ / 2 - cells_.size() / 2];
+      for (size_t k = elements_.size(); k < taken_; ++k)
+        elements[k] = spares[k - elements_.size() < taken_ / 2 - elements_.size() / 2];
 
       for (size_t y = begin; y < end; ++y) {
         uint8_t* out = static_cast<uint8_t*>(buffers[1]) + y * length;
@@ -142,13 +143,13 @@ class Rank final : public Step {
           median_of_5x5(rows, spares.data(), channels, length, out);
         } else if (box_ && !median_) {
           const size_t before = round_up(margin, kCacheLine);
-          for (size_t i = 0; i < side_; ++i) rows[i] -= before, cells[i] = spares[0] - margin + i * channels;
+          for (size_t i = 0; i < side_; ++i) rows[i] -= before, elements[i] = spares[0] - margin + i * channels;
           select_(rows, side_, round_up(before + length + margin, 4 * kVectorBytes), spares[0] - before);
-          select_(cells, side_, length, out);
+          select_(elements, side_, length, out);
         } else {
-          for (size_t k = 0; k < cells_.size(); ++k)
-            cells[k] = rows[cells_[k] >> 8] - margin + (cells_[k] & 0xFF) * channels;
-          select_(cells, taken_, length, out);
+          for (size_t k = 0; k < elements_.size(); ++k)
+            elements[k] = rows[elements_[k] >> 8] - margin + (elements_[k] & 0xFF) * channels;
+          select_(elements, taken_, length, out);
         }
       }
     });
@@ -172,14 +173,14 @@ class Rank final : public Step {
 
   Plane source_;
   size_t side_;
-  std::vector<int64_t> cells_;  // row · 256 + column
+  std::vector<int64_t> elements_;  // row · 256 + column
   int outside_;
   bool median_, box_;
   size_t taken_;
   decltype(&median_by_bits) select_;
 };
 
-const Kernel kRank("rank", make_step<Rank>);
+const Kernel kRank("rank", make_launch<Rank>);
 
 }  // namespace
 }  // namespace opserve

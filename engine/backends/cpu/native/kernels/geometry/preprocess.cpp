@@ -1,7 +1,7 @@
 // A frame to a network's input, a row at a time: resize each channel, mix the colours, standardize and store.
 // Buffers: source, target.
-#include "kernels/common/real_values.hpp"
 #include "kernels/color/channels.hpp"
+#include "kernels/common/real_values.hpp"
 #include "kernels/geometry/resizer.hpp"
 
 namespace opserve {
@@ -53,7 +53,7 @@ void interleave(const std::array<const uint8_t*, 3>& planes, uint8_t* __restrict
   }
 }
 
-class Preprocess final : public Step {
+class Preprocess final : public Launch {
  public:
   explicit Preprocess(const Arguments& arguments)
       : height_(arguments.size("height")),
@@ -116,7 +116,7 @@ class Preprocess final : public Step {
   decltype(&interleave<uint8_t>) interleave_ = nullptr;
 };
 
-const Kernel kPreprocess("preprocess", make_step<Preprocess>);
+const Kernel kPreprocess("preprocess", make_launch<Preprocess>);
 
 }  // namespace
 }  // namespace opserve

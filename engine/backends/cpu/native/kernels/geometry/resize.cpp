@@ -5,7 +5,7 @@
 namespace opserve {
 namespace {
 
-class Resize final : public Step {
+class Resize final : public Launch {
  public:
   explicit Resize(const Arguments& arguments)
       : source_(arguments, "source"),
@@ -30,7 +30,7 @@ class Resize final : public Step {
   std::unique_ptr<Resizer> resizer_;
 };
 
-const Kernel kResize("resize", make_step<Resize>);
+const Kernel kResize("resize", make_launch<Resize>);
 
 }  // namespace
 }  // namespace opserve

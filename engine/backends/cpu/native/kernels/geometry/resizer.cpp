@@ -124,13 +124,13 @@ class Linear final : public PlaneResizer {
   };
 
   std::vector<size_t> neighbours() const {
-    std::vector<size_t> places;
+    std::vector<size_t> offsets;
     for (size_t i = 0; i < length_; ++i) {
       const size_t x = i / plane_.channels, channel = i % plane_.channels;
-      places.insert(places.end(),
-                    {columns_.first(x) * plane_.step + channel, columns_.last(x) * plane_.step + channel});
+      offsets.insert(offsets.end(),
+                     {columns_.first(x) * plane_.step + channel, columns_.last(x) * plane_.step + channel});
     }
-    return places;
+    return offsets;
   }
 
   Blended blended(void* image, size_t y, Cache& cache) const {

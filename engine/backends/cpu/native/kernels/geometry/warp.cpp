@@ -152,7 +152,7 @@ class Sampler {
 };
 
 template <size_t K, bool kBilinear>
-class Warp final : public Step {
+class Warp final : public Launch {
  public:
   explicit Warp(const Arguments& arguments)
       : source_(arguments, "source"),
@@ -236,8 +236,8 @@ class Warp final : public Step {
 
 const Kernel kWarp("warp", [](const Arguments& arguments) {
   return with_constant<1, 3, 4>(Plane(arguments, "source").channels, [&](auto bytes) {
-    return arguments.integer("bilinear") ? make_step<Warp<bytes(), true>>(arguments)
-                                         : make_step<Warp<bytes(), false>>(arguments);
+    return arguments.integer("bilinear") ? make_launch<Warp<bytes(), true>>(arguments)
+                                         : make_launch<Warp<bytes(), false>>(arguments);
   });
 });
 

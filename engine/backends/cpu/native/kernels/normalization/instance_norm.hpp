@@ -12,7 +12,7 @@ struct Normalization {
   float center, scale, shift;
 };
 
-class InstanceNorm : public Step {
+class InstanceNorm : public Launch {
  protected:
   explicit InstanceNorm(const Arguments& arguments)
       : items_(arguments.size("items")),
@@ -45,9 +45,9 @@ class InstanceNorm : public Step {
 };
 
 template <template <class> class Layout>
-StepPointer make_instance_norm(const Arguments& arguments) {
+LaunchPointer make_instance_norm(const Arguments& arguments) {
   return with_type<float, Half>(arguments.text("dtype"),
-                                [&](auto element) { return make_step<Layout<decltype(element)>>(arguments); });
+                                [&](auto element) { return make_launch<Layout<decltype(element)>>(arguments); });
 }
 
 }  // namespace opserve

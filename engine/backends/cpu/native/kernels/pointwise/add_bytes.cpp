@@ -15,7 +15,7 @@ struct Affine {
 };
 
 template <class T, bool kReciprocal>
-class AddBytes final : public Step {
+class AddBytes final : public Launch {
  public:
   explicit AddBytes(const Arguments& arguments)
       : size_(arguments.integers("counts").at(0)),
@@ -62,8 +62,8 @@ class AddBytes final : public Step {
 const Kernel kAddBytes("add_bytes", [](const Arguments& arguments) {
   return with_type<uint8_t, int8_t>(arguments.text("output_dtype"), [&](auto stored) {
     using T = decltype(stored);
-    return arguments.has("output_reciprocals_high") ? make_step<AddBytes<T, kFusedMultiplyAdd>>(arguments)
-                                                    : make_step<AddBytes<T, false>>(arguments);
+    return arguments.has("output_reciprocals_high") ? make_launch<AddBytes<T, kFusedMultiplyAdd>>(arguments)
+                                                    : make_launch<AddBytes<T, false>>(arguments);
   });
 });
 

@@ -40,7 +40,7 @@ void combine(const T* __restrict a, const T* __restrict b, T* __restrict out, si
 }
 
 template <class T>
-class IntegerPointwise final : public Step {
+class IntegerPointwise final : public Launch {
  public:
   explicit IntegerPointwise(const Arguments& arguments)
       : tiling_(arguments),
@@ -80,8 +80,9 @@ class IntegerPointwise final : public Step {
 };
 
 const Kernel kIntegerPointwise("integer_pointwise", [](const Arguments& arguments) {
-  return with_type<uint8_t, int8_t, uint16_t, int16_t, uint32_t, int32_t>(
-      arguments.text("dtype"), [&](auto element) { return make_step<IntegerPointwise<decltype(element)>>(arguments); });
+  return with_type<uint8_t, int8_t, uint16_t, int16_t, uint32_t, int32_t>(arguments.text("dtype"), [&](auto element) {
+    return make_launch<IntegerPointwise<decltype(element)>>(arguments);
+  });
 });
 
 }  // namespace

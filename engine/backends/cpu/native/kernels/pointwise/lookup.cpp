@@ -5,7 +5,7 @@
 namespace opserve {
 namespace {
 
-class Lookup final : public Step {
+class Lookup final : public Launch {
  public:
   explicit Lookup(const Arguments& arguments) : size_(arguments.size("size")) {}
 
@@ -22,7 +22,7 @@ class Lookup final : public Step {
   size_t size_;
 };
 
-const Kernel kLookup("lookup", make_step<Lookup>);
+const Kernel kLookup("lookup", make_launch<Lookup>);
 
 }  // namespace
 }  // namespace opserve

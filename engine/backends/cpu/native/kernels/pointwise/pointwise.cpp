@@ -2,10 +2,10 @@
 // Buffers: target, and the operands.
 #include <optional>
 
-#include "kernels/pointwise/activation.hpp"
-#include "kernels/pointwise/broadcast.hpp"
 #include "kernels/common/functions.hpp"
 #include "kernels/common/real_values.hpp"
+#include "kernels/pointwise/activation.hpp"
+#include "kernels/pointwise/broadcast.hpp"
 
 namespace opserve {
 namespace {
@@ -61,7 +61,7 @@ Reading reading_of(const Arguments& arguments) {
   return !still ? Reading::kRuns : still + 1 == inputs ? Reading::kUniform : Reading::kStaged;
 }
 
-class Pointwise final : public Step {
+class Pointwise final : public Launch {
  public:
   explicit Pointwise(const Arguments& arguments)
       : reading_(reading_of(arguments)),
@@ -139,7 +139,7 @@ class Pointwise final : public Step {
   std::unique_ptr<Writer> writer_;
 };
 
-const Kernel kPointwise("pointwise", make_step<Pointwise>);
+const Kernel kPointwise("pointwise", make_launch<Pointwise>);
 
 }  // namespace
 }  // namespace opserve

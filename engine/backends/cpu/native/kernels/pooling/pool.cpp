@@ -68,7 +68,7 @@ OPSERVE_INLINE void merge_taps(const T* in, ptrdiff_t step, ptrdiff_t taps, T* o
 
 // Buffers: source, target.
 template <class How, class T>
-class Pool final : public Step {
+class Pool final : public Launch {
  public:
   explicit Pool(const Arguments& arguments)
       : rows_(Slide::of(arguments, "rows")),
@@ -113,11 +113,11 @@ class Pool final : public Step {
 
     const auto pool_columns = [&](ptrdiff_t begin, ptrdiff_t end) {
       for (ptrdiff_t x = begin; x < end; ++x) {
-        const Inside cells(columns_.start(x), 1, taps, columns_.size);
-        const T* from = scratch + (columns_.start(x) + cells.begin) * channels;
+        const Inside elements(columns_.start(x), 1, taps, columns_.size);
+        const T* from = scratch + (columns_.start(x) + elements.begin) * channels;
         const float factor = share(columns_, x);
         for (ptrdiff_t y = 0; y < lines; ++y) {
-          merge_taps<Next>(from + y * width, channels, cells.end - cells.begin, out + y * pitch + x * channels,
+          merge_taps<Next>(from + y * width, channels, elements.end - elements.begin, out + y * pitch + x * channels,
                            channels, factor);
         }
       }
@@ -174,14 +174,14 @@ class Pool final : public Step {
 };
 
 const Kernel kPool("pool", [](const Arguments& arguments) {
-  if (arguments.text("operation") == "SUM") return make_step<Pool<Sum<false>, float>>(arguments);
-  if (arguments.text("operation") == "SUM_SQUARE") return make_step<Pool<Sum<true>, float>>(arguments);
+  if (arguments.text("operation") == "SUM") return make_launch<Pool<Sum<false>, float>>(arguments);
+  if (arguments.text("operation") == "SUM_SQUARE") return make_launch<Pool<Sum<true>, float>>(arguments);
   return with_type<float, uint8_t, int8_t>(
-      arguments.text("dtype"), [&](auto element) { return make_step<Pool<Greatest, decltype(element)>>(arguments); });
+      arguments.text("dtype"), [&](auto element) { return make_launch<Pool<Greatest, decltype(element)>>(arguments); });
 });
 
 // Buffers: source, regions, target.
-class PoolRegions final : public Step {
+class PoolRegions final : public Launch {
  public:
   explicit PoolRegions(const Arguments& arguments)
       : source_(arguments.integers("source_shape")),
@@ -204,8 +204,8 @@ class PoolRegions final : public Step {
                 *out = static_cast<float*>(buffers[2]) + task * bin_columns * channels;
           if (rows) merge_taps<Greatest>(in, width * channels, rows, line, (column(bin_columns) - left) * channels, 1);
           for (ptrdiff_t bin = 0; bin < bin_columns; ++bin, out += channels) {
-            if (const ptrdiff_t first = column(bin), cells = column(bin + 1) - first; rows && cells) {
-              merge_taps<Greatest>(line + (first - left) * channels, channels, cells, out, channels, 1);
+            if (const ptrdiff_t first = column(bin), elements = column(bin + 1) - first; rows && elements) {
+              merge_taps<Greatest>(line + (first - left) * channels, channels, elements, out, channels, 1);
             } else {
               std::memset(static_cast<void*>(out), 0, channels * sizeof(float));
             }
@@ -224,7 +224,7 @@ class PoolRegions final : public Step {
   float scale_;
 };
 
-const Kernel kPoolRegions("pool_regions", make_step<PoolRegions>);
+const Kernel kPoolRegions("pool_regions", make_launch<PoolRegions>);
 
 }  // namespace
 }  // namespace opserve

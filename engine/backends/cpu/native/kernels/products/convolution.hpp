@@ -7,15 +7,15 @@
 
 namespace opserve {
 
-// How many kernels' sums are finished together: enough to fill a vector with 8-bit results.
+// How many output channels' accumulators are finished together: enough to fill a vector with 8-bit results.
 constexpr ptrdiff_t kStrip = 64;
-constexpr ptrdiff_t kStripBytes = 4 * kStrip;  // Of their 32-bit sums.
+constexpr ptrdiff_t kStripBytes = 4 * kStrip;  // Of their 32-bit accumulators.
 
 // In bytes.
-struct Places {
+struct Strides {
   ptrdiff_t start, item, row, column, channel;
 
-  static Places of(const Arguments& arguments, const std::string& name) {
+  static Strides of(const Arguments& arguments, const std::string& name) {
     const auto& n = arguments.integers(name);
     return {n.at(0), n.at(1), n.at(2), n.at(3), n.at(4)};
   }
@@ -25,33 +25,33 @@ struct Places {
   }
 };
 
-// A step's buffers are the source, the packed weights, the target, and the bias if there is one.
+// A launch's buffers are the source, the packed weights, the target, and the bias if there is one.
 struct Convolution {
   explicit Convolution(const Arguments& arguments)
       : items(arguments.integer("items")),
         groups(arguments.integer("groups")),
         channels(arguments.integer("channels")),
-        kernels(arguments.integer("kernels")),
+        output_channels(arguments.integer("output_channels")),
         rows(Slide::of(arguments, "rows")),
         columns(Slide::of(arguments, "columns")),
-        source(Places::of(arguments, "source")),
-        weights(Places::of(arguments, "weights")),
-        target(Places::of(arguments, "target")),
+        source(Strides::of(arguments, "source")),
+        weights(Strides::of(arguments, "weights")),
+        target(Strides::of(arguments, "target")),
         weights_per_item(arguments.integer("weights_per_item")),
         has_bias(arguments.integer("has_bias")) {}
 
   ptrdiff_t taps() const { return rows.taps * columns.taps; }
 
-  // Copies the bias of `count` kernels to a strip, and clears the rest of it.
-  template <class Sum>
-  void read_bias(void* const* buffers, ptrdiff_t kernel, ptrdiff_t count, Sum* strip) const {
-    std::fill_n(strip, kStrip, Sum{});
-    if (has_bias) std::memcpy(strip, static_cast<const char*>(buffers[3]) + 4 * kernel, 4 * count);
+  // Copies the bias of `count` output channels to a strip, and clears the rest of it.
+  template <class Accumulator>
+  void read_bias(void* const* buffers, ptrdiff_t output_channel, ptrdiff_t count, Accumulator* strip) const {
+    std::fill_n(strip, kStrip, Accumulator{});
+    if (has_bias) std::memcpy(strip, static_cast<const char*>(buffers[3]) + 4 * output_channel, 4 * count);
   }
 
-  ptrdiff_t items, groups, channels, kernels;
+  ptrdiff_t items, groups, channels, output_channels;
   Slide rows, columns;
-  Places source, weights, target;
+  Strides source, weights, target;
   ptrdiff_t weights_per_item;
   bool has_bias;
 };
@@ -79,7 +79,7 @@ struct Cut {
 };
 
 // Hands out aligned pieces of a thread's scratch memory, as offsets.
-struct Room {
+struct ScratchLayout {
   size_t bytes = 0;
 
   // The offset of a new piece. Vectors may run four cache lines past its end.

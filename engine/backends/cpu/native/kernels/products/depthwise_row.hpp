@@ -8,46 +8,49 @@ namespace opserve {
 
 constexpr ptrdiff_t kAtOnce = 7;  // Windows. The maps of most networks are multiples of it.
 
-// Steps count bytes.
+// MatrixStrides count bytes.
 struct DepthwiseRow {
-  const char *cells, *weights, *first_sums;  // The first two are at the top row of taps that is not padding.
-  char* sums;
+  const char *elements, *weights, *first_accumulators;  // The first two are at the top row of taps that is not padding.
+  char* accumulators;
   ptrdiff_t channels, tap_rows;
   Slide across;
-  ptrdiff_t row_step, cell_step, weight_step, sum_step;
-  int offset;  // Of 8-bit cells.
+  ptrdiff_t row_step, element_step, weight_step, sum_step;
+  int offset;  // Of 8-bit elements.
   bool clamps;
   float low, high;
 };
 
-// With kTaps and kStride known, neighbouring windows share the cells that they load.
+// With kTaps and kStride known, neighbouring windows share the elements that they load.
 template <class M, ptrdiff_t kWindows, ptrdiff_t kTaps, ptrdiff_t kStride, bool kMeetsPadding>
 OPSERVE_INLINE void convolve_windows(const DepthwiseRow& row, ptrdiff_t first, ptrdiff_t channel) {
-  using Sums = typename M::Sums;
-  Sums sums[kWindows];
-  unrolled<kWindows>([&](auto i) OPSERVE_LAMBDA { sums[i] = M::load_sums(row.first_sums + 4 * channel); });
+  using Accumulators = typename M::Accumulators;
+  Accumulators accumulators[kWindows];
+  unrolled<kWindows>(
+      [&](auto i) OPSERVE_LAMBDA { accumulators[i] = M::load_accumulators(row.first_accumulators + 4 * channel); });
   const Slide& across = row.across;
   const ptrdiff_t start = across.start(first);
-  const auto is_there = [&](ptrdiff_t cell) { return !kMeetsPadding || size_t(start + cell) < size_t(across.size); };
-  const char* cells = row.cells + start * row.cell_step + channel * sizeof(typename M::Cell);
+  const auto is_there = [&](ptrdiff_t element) {
+    return !kMeetsPadding || size_t(start + element) < size_t(across.size);
+  };
+  const char* elements = row.elements + start * row.element_step + channel * sizeof(typename M::Element);
   const char* weights = row.weights + channel * sizeof(typename M::Weight);
   const auto next_weights = [&]() OPSERVE_LAMBDA {
     return M::load_weights(std::exchange(weights, weights + row.weight_step));
   };
 #pragma GCC unroll 1
-  for (ptrdiff_t y = 0; y < row.tap_rows; ++y, cells += row.row_step) {
+  for (ptrdiff_t y = 0; y < row.tap_rows; ++y, elements += row.row_step) {
     if constexpr (kTaps > 0) {
       decltype(next_weights()) taps[kTaps];
       unrolled<kTaps>([&](auto x) OPSERVE_LAMBDA { taps[x] = next_weights(); });
-      const char* next = cells;
-      unrolled<(kWindows - 1) * kStride + kTaps>([&](auto cell) OPSERVE_LAMBDA {
-        const char* const at = std::exchange(next, next + row.cell_step);
-        if (!is_there(cell)) return;
-        const auto value = M::load_cells(at, row.offset);
+      const char* next = elements;
+      unrolled<(kWindows - 1) * kStride + kTaps>([&](auto element) OPSERVE_LAMBDA {
+        const char* const at = std::exchange(next, next + row.element_step);
+        if (!is_there(element)) return;
+        const auto value = M::load_elements(at, row.offset);
         unrolled<kTaps>([&](auto x) OPSERVE_LAMBDA {
-          constexpr ptrdiff_t kStart = ptrdiff_t{decltype(cell)::value} - ptrdiff_t{decltype(x)::value};
+          constexpr ptrdiff_t kStart = ptrdiff_t{decltype(element)::value} - ptrdiff_t{decltype(x)::value};
           if constexpr (kStart >= 0 && kStart % kStride == 0 && kStart / kStride < kWindows) {
-            M::add(sums[kStart / kStride], value, taps[x]);
+            M::add(accumulators[kStart / kStride], value, taps[x]);
           }
         });
       });
@@ -55,18 +58,20 @@ OPSERVE_INLINE void convolve_windows(const DepthwiseRow& row, ptrdiff_t first, p
       for (ptrdiff_t x = 0; x < across.taps; ++x) {
         const auto tap = next_weights();
         unrolled<kWindows>([&](ptrdiff_t i) OPSERVE_LAMBDA {
-          const ptrdiff_t cell = x * across.dilation + i * across.stride;
-          if (is_there(cell)) M::add(sums[i], M::load_cells(cells + cell * row.cell_step, row.offset), tap);
+          const ptrdiff_t element = x * across.dilation + i * across.stride;
+          if (is_there(element))
+            M::add(accumulators[i], M::load_elements(elements + element * row.element_step, row.offset), tap);
         });
       }
     }
   }
-  if constexpr (std::is_same_v<typename M::Cell, float>) {
+  if constexpr (std::is_same_v<typename M::Element, float>) {
     if (row.clamps)
-      unrolled<kWindows>([&](auto i) OPSERVE_LAMBDA { M::bound(sums[i], splat(row.low), splat(row.high)); });
+      unrolled<kWindows>([&](auto i) OPSERVE_LAMBDA { M::bound(accumulators[i], splat(row.low), splat(row.high)); });
   }
-  char* to = row.sums + first * row.sum_step + 4 * channel;
-  unrolled<kWindows>([&](auto i) OPSERVE_LAMBDA { M::store_sums(std::exchange(to, to + row.sum_step), sums[i]); });
+  char* to = row.accumulators + first * row.sum_step + 4 * channel;
+  unrolled<kWindows>(
+      [&](auto i) OPSERVE_LAMBDA { M::store_accumulators(std::exchange(to, to + row.sum_step), accumulators[i]); });
 }
 
 template <class M, ptrdiff_t kWindows, ptrdiff_t kTaps, ptrdiff_t kStride, bool kMeetsPadding>

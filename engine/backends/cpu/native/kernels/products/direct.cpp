@@ -1,4 +1,4 @@
-// Convolution with a column in each lane. It suits planes with too few kernels to fill a vector.
+// Convolution with a column in each lane. It suits planes with too few output channels to fill a vector.
 #include "kernels/products/band.hpp"
 #include "kernels/products/panels.hpp"
 #include "kernels/products/results.hpp"
@@ -7,9 +7,10 @@ namespace opserve {
 namespace {
 
 constexpr ptrdiff_t kMostWindows = 8192, kBandBytes = 128 << 10;
-constexpr ptrdiff_t kKernels = 4;  // At once.
+constexpr ptrdiff_t kDirectNr = 4;  // At once.
 
-// Windows in neighbouring lanes need neighbouring cells. So with a stride, each tap of a row gets a plane of its own.
+// Windows in neighbouring lanes need neighbouring elements. So with a stride, each tap of a row gets a plane of its
+// own.
 ptrdiff_t phases_of(const Slide& across) { return across.stride == 1 && across.span() <= 256 ? 1 : across.taps; }
 
 Slide phase_of(Slide across, ptrdiff_t phase) {
@@ -18,45 +19,47 @@ Slide phase_of(Slide across, ptrdiff_t phase) {
 }
 
 template <class M>
-class Direct : public Step {
+class Direct : public Launch {
  public:
   explicit Direct(const Arguments& arguments)
       : shape_(arguments),
-        panels_(shape_, arguments, kKernels, 1),
-        reader_(CellReader::of<typename M::Cell>(arguments)),
+        panels_(shape_, arguments, kDirectNr, 1),
+        reader_(ElementReader::of<typename M::Element>(arguments)),
         results_(arguments),
         phases_(phases_of(shape_.columns)),
         blocks_(shape_, 4 * shape_.channels * phases_, kMostWindows, kBandBytes, kLanes),
         plane_(plane_of(0)),
-        sums_pitch_(4 * (round_up(blocks_.columns.size, kStrip) + kStrip)),
-        sums_at_(room_.take(kKernels * sums_pitch_)),
-        spare_at_(room_.take(plane_.spare_bytes())),
-        planes_at_(room_.take(shape_.channels * phases_ * plane_.bytes())) {}
+        accumulators_pitch_(4 * (round_up(blocks_.columns.size, kStrip) + kStrip)),
+        accumulators_at_(layout_.take(kDirectNr * accumulators_pitch_)),
+        spare_at_(layout_.take(plane_.spare_bytes())),
+        planes_at_(layout_.take(shape_.channels * phases_ * plane_.bytes())) {}
 
   size_t packed_bytes() const { return panels_.bytes(); }
   void pack(const char* weights, char* packed, Workers& workers) const { panels_.pack(weights, packed, 0, workers); }
 
   void run(void* const* buffers, Workers& workers) const override {
     const size_t tasks = shape_.items * shape_.groups * blocks_.count();
-    workers.for_each_with_scratch(tasks, room_.bytes, [&](size_t task, char* scratch) {
+    workers.for_each_with_scratch(tasks, layout_.bytes, [&](size_t task, char* scratch) {
       const Span across = blocks_.columns.take(task), down = blocks_.rows.take(task);
       const ptrdiff_t group = task % shape_.groups, item = task / shape_.groups;
       const char* source = static_cast<const char*>(buffers[0]) + shape_.source.at(item, 0, 0, group * shape_.channels);
       fill_planes(source, down, across, scratch);
-      for (ptrdiff_t own = 0; own < shape_.kernels; own += kKernels) {
-        const Span kernels{group * shape_.kernels + own, std::min(kKernels, shape_.kernels - own)};
+      for (ptrdiff_t own = 0; own < shape_.output_channels; own += kDirectNr) {
+        const Span output_channels{group * shape_.output_channels + own,
+                                   std::min(kDirectNr, shape_.output_channels - own)};
         const char* weights = static_cast<const char*>(buffers[1]) + panels_.panel_at(panels_.set_of(item, group), own);
         Scalar bias[kStrip];
-        shape_.read_bias(buffers, kernels.first, kernels.count, bias);
+        shape_.read_bias(buffers, output_channels.first, output_channels.count, bias);
         for (ptrdiff_t y = 0; y < down.count; ++y) {
-          const char* cells = scratch + planes_at_ + y * plane_.rows.stride * plane_.pitch;
-          unrolled<kKernels>([&](auto k) {
-            if (kernels.count == k + 1) convolve_row<k + 1>(cells, weights, bias, across.count, scratch + sums_at_);
+          const char* elements = scratch + planes_at_ + y * plane_.rows.stride * plane_.pitch;
+          unrolled<kDirectNr>([&](auto k) {
+            if (output_channels.count == k + 1)
+              convolve_row<k + 1>(elements, weights, bias, across.count, scratch + accumulators_at_);
           });
-          for (ptrdiff_t k = 0; k < kernels.count; ++k) {
-            const ptrdiff_t place = shape_.target.at(item, down.first + y, across.first, kernels.first + k);
-            results_.store_row(scratch + sums_at_ + k * sums_pitch_, across.count, kernels.first + k,
-                               static_cast<char*>(buffers[2]) + place);
+          for (ptrdiff_t k = 0; k < output_channels.count; ++k) {
+            const ptrdiff_t place = shape_.target.at(item, down.first + y, across.first, output_channels.first + k);
+            results_.store_row(scratch + accumulators_at_ + k * accumulators_pitch_, across.count,
+                               output_channels.first + k, static_cast<char*>(buffers[2]) + place);
           }
         }
       }
@@ -65,7 +68,7 @@ class Direct : public Step {
 
  private:
   using Scalar = typename M::Scalar;
-  using V = typename M::Sums;
+  using V = typename M::Accumulators;
 
   Band plane_of(ptrdiff_t phase) const {
     Slide across = phase_of(shape_.columns, phase);
@@ -84,7 +87,7 @@ class Direct : public Step {
   }
 
   template <size_t kCount>
-  void convolve_row(const char* cells, const char* panel, const Scalar* bias, ptrdiff_t windows, char* to) const {
+  void convolve_row(const char* elements, const char* panel, const Scalar* bias, ptrdiff_t windows, char* to) const {
     constexpr size_t kVectors = kCount > 2 ? 2 : 4;
     const ptrdiff_t channel_step = plane_.bytes(), row_step = plane_.rows.dilation * plane_.pitch;
     const ptrdiff_t column_step = phases_ > 1 ? shape_.channels * channel_step : 4 * shape_.columns.dilation;
@@ -92,38 +95,38 @@ class Direct : public Step {
       unrolled<kCount * kVectors>([&](auto i) OPSERVE_LAMBDA { f(i / kVectors, i % kVectors); });
     };
     for (ptrdiff_t first = 0; first < windows; first += kVectors * kLanes) {
-      V sums[kCount][kVectors];
-      for_all([&](size_t k, size_t v) OPSERVE_LAMBDA { sums[k][v] = splat(bias[k]); });
+      V accumulators[kCount][kVectors];
+      for_all([&](size_t k, size_t v) OPSERVE_LAMBDA { accumulators[k][v] = splat(bias[k]); });
       const char* weights = panel;
       for (ptrdiff_t y = 0; y < shape_.rows.taps; ++y) {
         for (ptrdiff_t x = 0; x < shape_.columns.taps; ++x) {
-          const char* at = cells + 4 * first + y * row_step + x * column_step;
+          const char* at = elements + 4 * first + y * row_step + x * column_step;
           for (ptrdiff_t channel = 0; channel < shape_.channels; ++channel, at += channel_step, weights += 4 * kCount) {
             for_all([&](size_t k, size_t v) OPSERVE_LAMBDA {
-              sums[k][v] =
-                  multiply_add(load<V>(at + v * kVectorBytes), splat(load<Scalar>(weights + 4 * k)), sums[k][v]);
+              accumulators[k][v] = multiply_add(load<V>(at + v * kVectorBytes), splat(load<Scalar>(weights + 4 * k)),
+                                                accumulators[k][v]);
             });
           }
         }
       }
       const F32 low = splat(results_.low()), high = splat(results_.high());
       for_all([&](size_t k, size_t v) OPSERVE_LAMBDA {
-        if constexpr (std::is_same_v<V, F32>) sums[k][v] = clamp(sums[k][v], low, high);
-        store(to + k * sums_pitch_ + 4 * first + v * kVectorBytes, sums[k][v]);
+        if constexpr (std::is_same_v<V, F32>) accumulators[k][v] = clamp(accumulators[k][v], low, high);
+        store(to + k * accumulators_pitch_ + 4 * first + v * kVectorBytes, accumulators[k][v]);
       });
     }
   }
 
   Convolution shape_;
   Panels<M> panels_;
-  CellReader reader_;
+  ElementReader reader_;
   Results results_;
   ptrdiff_t phases_;
   Blocks blocks_;
   Band plane_;
-  ptrdiff_t sums_pitch_;
-  Room room_;
-  size_t sums_at_, spare_at_, planes_at_;
+  ptrdiff_t accumulators_pitch_;
+  ScratchLayout layout_;
+  size_t accumulators_at_, spare_at_, planes_at_;
 };
 
 const Kernel kernel("convolve_direct", make_typed_method<Direct, WideMultiplier>);

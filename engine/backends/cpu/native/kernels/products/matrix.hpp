@@ -6,12 +6,12 @@
 namespace opserve {
 
 // In bytes.
-struct Steps {
+struct MatrixStrides {
   ptrdiff_t row, column;
 };
 
 template <class T>
-void copy_matrix(const char* from, Steps in, char* to, Steps out, ptrdiff_t rows, ptrdiff_t columns) {
+void copy_matrix(const char* from, MatrixStrides in, char* to, MatrixStrides out, ptrdiff_t rows, ptrdiff_t columns) {
   constexpr ptrdiff_t kOne = sizeof(T), kMany = kLanesOf<T>;
   if (columns == 1 || (rows > 1 && in.row == kOne && out.row == kOne)) {
     std::swap(rows, columns), std::swap(in.row, in.column), std::swap(out.row, out.column);

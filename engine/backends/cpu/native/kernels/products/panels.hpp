@@ -7,11 +7,11 @@
 
 namespace opserve {
 
-// A set is one group's kernels, cut into panels of `width` side by side. A panel has a word of each kernel for each
-// step of the sum. The steps come in runs, which are the cells that lie side by side in a band too.
+// A set is one group's output channels, cut into panels of `width` side by side. A panel has a word of each output
+// channel for each step of the sum. The steps come in runs, which are the elements that lie side by side in a band too.
 //
-// 8-bit cells and weights keep their offsets, so such a set ends with what corrects for those: a term for each kernel,
-// and a panel of ones that sums a window's cells.
+// 8-bit elements and weights keep their offsets, so such a set ends with what corrects for those: a term for each
+// output channel, and a panel of ones that accumulators a window's elements.
 template <class M>
 class Panels {
  public:
@@ -26,7 +26,7 @@ class Panels {
         run_words(divide_up(run_taps * shape.channels, M::kDepth)),
         shape_(shape),
         unit_(unit),
-        kernel_bytes_(runs * run_words * M::kDepth * sizeof(Weight)) {
+        filter_bytes_(runs * run_words * M::kDepth * sizeof(Weight)) {
     if constexpr (!std::is_same_v<Weight, float>) {
       is_signed_ = arguments.text("weights_dtype") == "int8";
       offsets_ = arguments.integers("weight_offsets");
@@ -42,25 +42,29 @@ class Panels {
   size_t bytes() const { return panel_at(sets(), 0); }
 
   // Offsets in bytes.
-  size_t panel_at(ptrdiff_t set, ptrdiff_t kernel) const {
-    const size_t set_bytes = (padded() + has_offsets * kLanes) * kernel_bytes_ + kKeepsOffsets * 4 * padded();
-    return set * set_bytes + kernel * kernel_bytes_;
+  size_t panel_at(ptrdiff_t set, ptrdiff_t output_channel) const {
+    const size_t set_bytes = (padded() + has_offsets * kLanes) * filter_bytes_ + kKeepsOffsets * 4 * padded();
+    return set * set_bytes + output_channel * filter_bytes_;
   }
-  size_t terms_at(ptrdiff_t set, ptrdiff_t kernel) const { return panel_at(set, padded()) + 4 * kernel; }
+  size_t terms_at(ptrdiff_t set, ptrdiff_t output_channel) const {
+    return panel_at(set, padded()) + 4 * output_channel;
+  }
   size_t ones_at(ptrdiff_t set) const { return terms_at(set, padded()); }
 
   // What a packed weight's zero is.
-  int32_t zero_of(ptrdiff_t kernel) const { return offsets_[offsets_.size() > 1 ? kernel : 0] + shift(); }
+  int32_t zero_of(ptrdiff_t output_channel) const {
+    return offsets_[offsets_.size() > 1 ? output_channel : 0] + shift();
+  }
 
-  void pack(const char* weights, char* packed, int cell_zero, Workers& workers) const {
-    const Cut cut(shape_.kernels, width, width);
-    const size_t grain = kTaskBytes / (width * kernel_bytes_);
+  void pack(const char* weights, char* packed, int element_zero, Workers& workers) const {
+    const Cut cut(shape_.output_channels, width, width);
+    const size_t grain = kTaskBytes / (width * filter_bytes_);
     workers.for_ranges(sets() * cut.parts, grain, [&](size_t begin, size_t end) {
       for (size_t panel = begin; panel < end; ++panel) {
         size_t set = panel;
-        const Span kernels = cut.take(set);
-        pack_panel(weights, packed, set, kernels, cell_zero);
-        if (has_offsets && !kernels.first) pack_ones(reinterpret_cast<Weight*>(packed + ones_at(set)));
+        const Span output_channels = cut.take(set);
+        pack_panel(weights, packed, set, output_channels, element_zero);
+        if (has_offsets && !output_channels.first) pack_ones(reinterpret_cast<Weight*>(packed + ones_at(set)));
       }
     });
   }
@@ -69,57 +73,59 @@ class Panels {
   bool has_offsets = false;  // Whether any packed weight's zero is not 0.
 
  private:
-  ptrdiff_t padded() const { return round_up(shape_.kernels, unit_); }
+  ptrdiff_t padded() const { return round_up(shape_.output_channels, unit_); }
   int shift() const { return kKeepsOffsets && !is_signed_ ? -128 : 0; }
 
-  // The place of a kernel's weight for the cell at `tap` and `channel`, in a panel of `across` kernels.
+  // The place of an output channel's weight for the element at `tap` and `channel`, in a panel of `across` output
+  // channels.
   size_t index_of(size_t tap, size_t channel, size_t across) const {
-    const size_t cell = tap % run_taps * shape_.channels + channel;
-    return (tap / run_taps * run_words + cell / M::kDepth) * across * M::kDepth + cell % M::kDepth;
+    const size_t element = tap % run_taps * shape_.channels + channel;
+    return (tap / run_taps * run_words + element / M::kDepth) * across * M::kDepth + element % M::kDepth;
   }
 
-  void pack_panel(const char* weights, char* packed, ptrdiff_t set, Span kernels, int cell_zero) const {
-    const Places& from = shape_.weights;
-    const ptrdiff_t across = round_up(kernels.count, unit_),
-                    first = set % shape_.groups * shape_.kernels + kernels.first;
-    auto* const panel = reinterpret_cast<Weight*>(packed + panel_at(set, kernels.first));
-    if (across > kernels.count || M::kDepth > 1) std::memset(panel, 0, across * kernel_bytes_);
+  void pack_panel(const char* weights, char* packed, ptrdiff_t set, Span output_channels, int element_zero) const {
+    const Strides& from = shape_.weights;
+    const ptrdiff_t across = round_up(output_channels.count, unit_),
+                    first = set % shape_.groups * shape_.output_channels + output_channels.first;
+    auto* const panel = reinterpret_cast<Weight*>(packed + panel_at(set, output_channels.first));
+    if (across > output_channels.count || M::kDepth > 1) std::memset(panel, 0, across * filter_bytes_);
     uint32_t terms[kStrip] = {};
     for (ptrdiff_t tap = 0; tap < shape_.taps(); ++tap) {
       const char* at = weights + set / shape_.groups * shape_.weights_per_item +
                        from.at(first, tap / shape_.columns.taps, tap % shape_.columns.taps, 0);
       if constexpr (std::is_same_v<Weight, float>) {
         copy_matrix<uint32_t>(at, {from.channel, from.item}, reinterpret_cast<char*>(panel + index_of(tap, 0, across)),
-                              {4 * across, 4}, shape_.channels, kernels.count);
+                              {4 * across, 4}, shape_.channels, output_channels.count);
       } else {
-        pack_integers(at, tap, {first, kernels.count}, across, panel, terms);
+        pack_integers(at, tap, {first, output_channels.count}, across, panel, terms);
       }
     }
     if constexpr (kKeepsOffsets) {
-      for (ptrdiff_t i = 0; i < across; ++i) store(packed + terms_at(set, kernels.first + i), terms[i] * -cell_zero);
+      for (ptrdiff_t i = 0; i < across; ++i)
+        store(packed + terms_at(set, output_channels.first + i), terms[i] * -element_zero);
     }
   }
 
-  // Adds each kernel's weights, less their offset, to `sums`.
-  void pack_integers(const char* tap_weights, ptrdiff_t tap, Span kernels, ptrdiff_t across, Weight* __restrict panel,
-                     uint32_t* __restrict sums) const {
+  // Adds each output channel's weights, less their offset, to `accumulators`.
+  void pack_integers(const char* tap_weights, ptrdiff_t tap, Span output_channels, ptrdiff_t across,
+                     Weight* __restrict panel, uint32_t* __restrict accumulators) const {
     int32_t zeros[kStrip];
-    for (ptrdiff_t i = 0; i < kernels.count; ++i) zeros[i] = zero_of(kernels.first + i);
+    for (ptrdiff_t i = 0; i < output_channels.count; ++i) zeros[i] = zero_of(output_channels.first + i);
     const ptrdiff_t step = shape_.weights.item;
     const int flip = is_signed_ ? 0x80 : 0, lift = shift() - flip;
     for (ptrdiff_t channel = 0; channel < shape_.channels; ++channel) {
       const char* from = tap_weights + channel * shape_.weights.channel;
       Weight* to = panel + index_of(tap, channel, across);
-      for (ptrdiff_t i = 0; i < kernels.count; ++i) {
+      for (ptrdiff_t i = 0; i < output_channels.count; ++i) {
         const int32_t weight = (uint8_t(from[i * step]) ^ flip) + lift, centred = weight - zeros[i];
         to[i * M::kDepth] = kKeepsOffsets ? weight : sizeof(Weight) == 4 ? narrow_weight(centred) : centred;
-        sums[i] += centred;
+        accumulators[i] += centred;
       }
     }
   }
 
   void pack_ones(Weight* panel) const {
-    std::memset(panel, 0, kLanes * kernel_bytes_);
+    std::memset(panel, 0, kLanes * filter_bytes_);
     for (ptrdiff_t tap = 0; tap < shape_.taps(); ++tap) {
       for (ptrdiff_t channel = 0; channel < shape_.channels; ++channel) panel[index_of(tap, channel, kLanes)] = 1;
     }
@@ -127,14 +133,14 @@ class Panels {
 
   Convolution shape_;
   ptrdiff_t unit_;
-  size_t kernel_bytes_;
+  size_t filter_bytes_;
   bool is_signed_ = false;
   std::vector<int64_t> offsets_;
 };
 
-// Makes a method's `pack(weights, packed, workers)` a step of its own, so that constant weights are packed once.
+// Makes a method's `pack(weights, packed, workers)` a launch of its own, so that constant weights are packed once.
 template <class Method>
-class Packing : public Step {
+class Packing : public Launch {
  public:
   explicit Packing(const Arguments& arguments) : method_(arguments) {}
 
@@ -149,12 +155,12 @@ class Packing : public Step {
 
 // The method itself, or with the argument `packs` its packing.
 template <class Method>
-StepPointer make_method(const Arguments& arguments) {
-  return arguments.has("packs") ? make_step<Packing<Method>>(arguments) : make_step<Method>(arguments);
+LaunchPointer make_method(const Arguments& arguments) {
+  return arguments.has("packs") ? make_launch<Packing<Method>>(arguments) : make_launch<Method>(arguments);
 }
 
 template <template <class> class Method, class IntegerMultiplier>
-StepPointer make_typed_method(const Arguments& arguments) {
+LaunchPointer make_typed_method(const Arguments& arguments) {
   return arguments.has("factors") ? make_method<Method<IntegerMultiplier>>(arguments)
                                   : make_method<Method<FloatMultiplier>>(arguments);
 }

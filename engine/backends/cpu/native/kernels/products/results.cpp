@@ -4,7 +4,7 @@ namespace opserve {
 
 Results::Results(const Arguments& arguments)
     : activation_(arguments, "activation", arguments.has("factors")),
-      target_(Places::of(arguments, "target")),
+      target_(Strides::of(arguments, "target")),
       divisor_(arguments.real("divisor")),
       offset_(arguments.integer("target_offset")) {
   const std::string& dtype = arguments.text("target_dtype");
@@ -26,22 +26,22 @@ Results::Results(const Arguments& arguments)
       if (fused) narrow_ = bites ? &Results::narrow<T, true, true> : &Results::narrow<T, true>;
     }
   });
-  are_sums_ = itemsize_ == 4 && factors_.empty() && activation_.is_clamp();
+  are_accumulators_ = itemsize_ == 4 && factors_.empty() && activation_.is_clamp();
   copy_ = matrix_copier(itemsize_);
 }
 
-void Results::store_strips(void* sums, ptrdiff_t columns, Span kernels, char* to) const {
-  auto* const own = static_cast<char*>(sums);
-  const float* factors = factors_.data() + (factors_.size() > kStrip ? kernels.first : 0);
-  if (target_.channel == itemsize_) return finish({own, columns, kernels.count, factors, to, target_.column});
-  finish({own, columns, kernels.count, factors, own, kStripBytes});
-  copy_(own, {kStripBytes, itemsize_}, to, {target_.column, target_.channel}, columns, kernels.count);
+void Results::store_strips(void* accumulators, ptrdiff_t columns, Span output_channels, char* to) const {
+  auto* const own = static_cast<char*>(accumulators);
+  const float* factors = factors_.data() + (factors_.size() > kStrip ? output_channels.first : 0);
+  if (target_.channel == itemsize_) return finish({own, columns, output_channels.count, factors, to, target_.column});
+  finish({own, columns, output_channels.count, factors, own, kStripBytes});
+  copy_(own, {kStripBytes, itemsize_}, to, {target_.column, target_.channel}, columns, output_channels.count);
 }
 
-void Results::store_row(void* sums, ptrdiff_t columns, ptrdiff_t kernel, char* to) const {
+void Results::store_row(void* accumulators, ptrdiff_t columns, ptrdiff_t output_channel, char* to) const {
   float factors[kStrip];
-  if (!factors_.empty()) std::fill_n(factors, kStrip, factors_[factors_.size() > kStrip ? kernel : 0]);
-  auto* const own = static_cast<char*>(sums);
+  if (!factors_.empty()) std::fill_n(factors, kStrip, factors_[factors_.size() > kStrip ? output_channel : 0]);
+  auto* const own = static_cast<char*>(accumulators);
   char* const narrowed = target_.column == itemsize_ ? to : own;
   const ptrdiff_t whole = columns / kStrip, pitch = kStrip * itemsize_;
   finish({own, whole, kStrip, factors, narrowed, pitch});
@@ -54,17 +54,17 @@ void Results::finish(const Lines& lines) const {
   if (!activation_.is_clamp()) {
     const bool joined = lines.count == kStrip;
     for (ptrdiff_t line = 0; line < (joined ? 1 : lines.lines); ++line) {
-      auto* values = reinterpret_cast<float*>(lines.sums + line * kStripBytes);
+      auto* values = reinterpret_cast<float*>(lines.accumulators + line * kStripBytes);
       activation_(values, values, joined ? lines.lines * kStrip : round_up(lines.count, kLanes));
     }
   }
-  if (itemsize_ < 4 || lines.to != lines.sums) (this->*narrow_)(lines);
+  if (itemsize_ < 4 || lines.to != lines.accumulators) (this->*narrow_)(lines);
 }
 
 void Results::scale(const Lines& lines) const {
   for (ptrdiff_t line = 0; line < lines.lines; ++line) {
     for (ptrdiff_t i = 0; i < lines.count; i += kLanes) {
-      char* at = lines.sums + line * kStripBytes + 4 * i;
+      char* at = lines.accumulators + line * kStripBytes + 4 * i;
       store(at, clamp(to_f32(load<I32>(at)) * load<F32>(lines.factors + i), splat(low()), splat(high())));
     }
   }
@@ -73,7 +73,7 @@ void Results::scale(const Lines& lines) const {
 template <class T, bool kScales, bool kClamps>
 void Results::narrow(const Lines& given) const {
   constexpr ptrdiff_t kStep = sizeof(T) == 1 ? kQuad : kLanes;
-  char *const sums = given.sums, *const to = given.to;
+  char *const accumulators = given.accumulators, *const to = given.to;
   const ptrdiff_t lines = given.lines, count = given.count, pitch = given.pitch;
   const float* factors = given.factors;
   // No 8-bit result lies past these bounds, so within them nothing is NaN or too large to convert.
@@ -99,7 +99,7 @@ void Results::narrow(const Lines& given) const {
   const ptrdiff_t whole = count / kStep * kStep, rest = (count - whole) * sizeof(T);
   // A line may run over into later ones if they follow at once, or into the room of its own strip.
   const ptrdiff_t running_over = pitch == count * ptrdiff_t{sizeof(T)} && count ? lines - (kStep + count - 1) / count
-                                 : to == sums && pitch == kStripBytes           ? lines
+                                 : to == accumulators && pitch == kStripBytes   ? lines
                                                                                 : 0;
   if (count == kStrip && sizeof(T) == 1) {  // The usual case, with the factors in registers.
     F32 own[kStrip / kLanes];
@@ -107,14 +107,14 @@ void Results::narrow(const Lines& given) const {
       unrolled<kStrip / kLanes>([&](size_t i) OPSERVE_LAMBDA { own[i] = load<F32>(factors + i * kLanes); });
     for (ptrdiff_t line = 0; line < lines; ++line) {
       unrolled<kStrip / kStep>([&](ptrdiff_t i) OPSERVE_LAMBDA {
-        convert(sums + line * kStripBytes + 4 * i * kStep, reinterpret_cast<const float*>(own) + i * kStep,
+        convert(accumulators + line * kStripBytes + 4 * i * kStep, reinterpret_cast<const float*>(own) + i * kStep,
                 to + line * pitch + i * kStep);
       });
     }
     return;
   }
   for (ptrdiff_t line = 0; line < lines; ++line) {
-    const char* from = sums + line * kStripBytes;
+    const char* from = accumulators + line * kStripBytes;
     char* place = to + line * pitch;
     const ptrdiff_t end = line < running_over ? count : whole;
     for (ptrdiff_t i = 0; i < end; i += kStep) convert(from + 4 * i, factors + i, place + i * sizeof(T));

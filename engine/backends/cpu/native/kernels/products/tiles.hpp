@@ -1,4 +1,4 @@
-// The innermost product: rows of cells times one panel of weights, a tile of registers at a time.
+// The innermost product: rows of elements times one panel of weights, a tile of registers at a time.
 #pragma once
 
 #include "kernels/common/kernel.hpp"
@@ -6,27 +6,27 @@
 
 namespace opserve {
 
-constexpr ptrdiff_t kPanel = kTileVectors * kLanes;
+constexpr ptrdiff_t kNr = kTileVectors * kLanes;
 
-// Cells that lie side by side, `offset` bytes after a row's start.
+// Elements that lie side by side, `offset` bytes after a row's start.
 struct Run {
   ptrdiff_t offset, bytes;
 };
 
 struct Tiles {
   ptrdiff_t rows;
-  const char* const* cells;  // Where each row starts.
+  const char* const* elements;  // Where each row starts.
   const Run *runs, *runs_end;
   const char* weights;
-  const void* first_sums;  // What every row starts from. Without it they go on from their stored sums.
-  char* const* sums;       // Each row's lie `sums_offset` bytes after this.
-  ptrdiff_t sums_offset;
+  const void* first_accumulators;  // What every row starts from. Without it they go on from their stored accumulators.
+  char* const* accumulators;       // Each row's lie `accumulators_offset` bytes after this.
+  ptrdiff_t accumulators_offset;
   bool clamps;
   float low, high;
 };
 
 template <class M>
-constexpr ptrdiff_t kRowsOf = M::kPairsRows ? 6 : kTileRows;
+constexpr ptrdiff_t kMrOf = M::kPairsRows ? 6 : kMr;
 
 // The panel is `vectors` wide.
 template <class M>

@@ -13,48 +13,50 @@ namespace {
 constexpr ptrdiff_t kMostTiles = 30;             // Of one task.
 constexpr ptrdiff_t kCachedWeights = 640 << 10;  // More than this come from far away, so a task takes more tiles.
 constexpr ptrdiff_t kEnoughTasks = 8;
-static_assert(kMostTiles % kTileRows == 0, "a task is rounded up to whole rows of a tile");
+static_assert(kMostTiles % kMr == 0, "a task is rounded up to whole rows of a tile");
 
 template <int kTile>
-class Winograd : public Step {
+class Winograd : public Launch {
  public:
   explicit Winograd(const Arguments& arguments)
       : shape_(arguments),
-        reader_(CellReader::of<float>(arguments)),
+        reader_(ElementReader::of<float>(arguments)),
         results_(arguments),
         across_(divide_up(shape_.columns.outputs, kTile)),
         per_item_(divide_up(shape_.rows.outputs, kTile) * across_),
-        tiles_(shape_.items * per_item_, packed_bytes() > kCachedWeights ? kMostTiles : 2 * kTileRows, kTileRows),
-        kernels_(shape_.kernels, divide_up(shape_.kernels, divide_up(kEnoughTasks, tiles_.parts)), kStrip),
+        tiles_(shape_.items * per_item_, packed_bytes() > kCachedWeights ? kMostTiles : 2 * kMr, kMr),
+        output_channels_(shape_.output_channels,
+                         divide_up(shape_.output_channels, divide_up(kEnoughTasks, tiles_.parts)), kStrip),
         band_(reader_, shape_.source, shape_.rows, shape_.columns, kTile, std::min(across_, tiles_.size) * kTile,
               shape_.channels),
         tile_bytes_(4 * round_up(shape_.channels, kLanes)),
-        cells_pitch_(tiles_.size * tile_bytes_ + kCacheLine),
+        elements_pitch_(tiles_.size * tile_bytes_ + kCacheLine),
         products_pitch_(tiles_.size * kStripBytes + kCacheLine),
-        cells_at_(room_.take(kPoints * cells_pitch_)),
-        products_at_(room_.take(kPoints * products_pitch_)),
-        sums_at_(room_.take(kTile * kTile * tiles_.size * kStripBytes)),
-        spare_at_(room_.take(band_.spare_bytes())),
-        band_at_(room_.take(band_.bytes())) {}
+        elements_at_(layout_.take(kPoints * elements_pitch_)),
+        products_at_(layout_.take(kPoints * products_pitch_)),
+        accumulators_at_(layout_.take(kTile * kTile * tiles_.size * kStripBytes)),
+        spare_at_(layout_.take(band_.spare_bytes())),
+        band_at_(layout_.take(band_.bytes())) {}
 
-  // Each panel of kernels has a matrix for each point.
-  size_t packed_bytes() const { return panel_at(round_up(shape_.kernels, kLanes)); }
+  // Each panel of output channels has a matrix for each point.
+  size_t packed_bytes() const { return panel_at(round_up(shape_.output_channels, kLanes)); }
 
   void pack(const char* weights, char* packed, Workers& workers) const {
     constexpr ptrdiff_t kChannels = 16;
-    const Cut panels(shape_.kernels, kPanel, kPanel), channels(shape_.channels, kChannels);
+    const Cut panels(shape_.output_channels, kNr, kNr), channels(shape_.channels, kChannels);
     workers.for_each(panels.parts * channels.parts, [&](size_t task) {
-      const Span some = channels.take(task), kernels = panels.take(task);
-      const ptrdiff_t width = 4 * round_up(kernels.count, kLanes);
+      const Span some = channels.take(task), output_channels = panels.take(task);
+      const ptrdiff_t width = 4 * round_up(output_channels.count, kLanes);
       F32 taps[9][kChannels][kTileVectors] = {};
       for (int tap = 0; tap < 9; ++tap) {
-        const Places& from = shape_.weights;
-        copy_matrix<uint32_t>(weights + from.at(kernels.first, tap / 3, tap % 3, some.first), {from.channel, from.item},
-                              reinterpret_cast<char*>(taps[tap]), {4 * kPanel, 4}, some.count, kernels.count);
+        const Strides& from = shape_.weights;
+        copy_matrix<uint32_t>(weights + from.at(output_channels.first, tap / 3, tap % 3, some.first),
+                              {from.channel, from.item}, reinterpret_cast<char*>(taps[tap]), {4 * kNr, 4}, some.count,
+                              output_channels.count);
       }
       for (ptrdiff_t channel = 0; channel < some.count; ++channel) {
-        for (ptrdiff_t v = 0; v * ptrdiff_t{kLanes} < kernels.count; ++v) {
-          char* const to = packed + panel_at(kernels.first) + (some.first + channel) * width + v * kVectorBytes;
+        for (ptrdiff_t v = 0; v * ptrdiff_t{kLanes} < output_channels.count; ++v) {
+          char* const to = packed + panel_at(output_channels.first) + (some.first + channel) * width + v * kVectorBytes;
           transform_square<3, kSide, Transforms<kTile>::of_weights>(
               [&](int y, int x) OPSERVE_LAMBDA { return taps[3 * y + x][channel][v]; },
               [&](int y, int x, F32 value)
@@ -65,16 +67,18 @@ class Winograd : public Step {
   }
 
   void run(void* const* buffers, Workers& workers) const override {
-    workers.for_each_with_scratch(tiles_.parts * kernels_.parts, room_.bytes, [&](size_t task, char* scratch) {
-      const Span tiles = tiles_.take(task), kernels = kernels_.take(task);
-      for_pieces(tiles,
-                 [&](const Piece& piece) { transform_cells(static_cast<const char*>(buffers[0]), piece, scratch); });
-      for (ptrdiff_t done = 0; done < kernels.count; done += kStrip) {
-        const Span strip{kernels.first + done, std::min(kStrip, kernels.count - done)};
-        multiply_points(static_cast<const char*>(buffers[1]), tiles.count, strip, scratch);
-        for_pieces(tiles, [&](const Piece& piece) { transform_products(buffers, piece, strip, scratch); });
-      }
-    });
+    workers.for_each_with_scratch(
+        tiles_.parts * output_channels_.parts, layout_.bytes, [&](size_t task, char* scratch) {
+          const Span tiles = tiles_.take(task), output_channels = output_channels_.take(task);
+          for_pieces(tiles, [&](const Piece& piece) {
+            transform_elements(static_cast<const char*>(buffers[0]), piece, scratch);
+          });
+          for (ptrdiff_t done = 0; done < output_channels.count; done += kStrip) {
+            const Span strip{output_channels.first + done, std::min(kStrip, output_channels.count - done)};
+            multiply_points(static_cast<const char*>(buffers[1]), tiles.count, strip, scratch);
+            for_pieces(tiles, [&](const Piece& piece) { transform_products(buffers, piece, strip, scratch); });
+          }
+        });
   }
 
  private:
@@ -86,7 +90,7 @@ class Winograd : public Step {
     Span tiles;            // Among the task's.
   };
 
-  size_t panel_at(ptrdiff_t kernel) const { return kernel * kPoints * shape_.channels * 4; }
+  size_t panel_at(ptrdiff_t output_channel) const { return output_channel * kPoints * shape_.channels * 4; }
 
   template <class Body>
   void for_pieces(Span tiles, const Body& body) const {
@@ -98,36 +102,36 @@ class Winograd : public Step {
     }
   }
 
-  void transform_cells(const char* source, const Piece& piece, char* scratch) const {
+  void transform_elements(const char* source, const Piece& piece, char* scratch) const {
     band_.fill(source + shape_.source.at(piece.item, 0, 0, 0), {piece.y, kTile}, {piece.x, piece.tiles.count * kTile},
                shape_.channels, scratch + band_at_, scratch + spare_at_);
-    const ptrdiff_t cell = 4 * shape_.channels, row = band_.pitch, point = cells_pitch_;
+    const ptrdiff_t element = 4 * shape_.channels, row = band_.pitch, point = elements_pitch_;
     for (ptrdiff_t tile = 0; tile < piece.tiles.count; ++tile) {
-      for (ptrdiff_t lanes_at = 0; lanes_at < cell; lanes_at += kVectorBytes) {
-        const char* from = scratch + band_at_ + tile * kTile * cell + lanes_at;
-        char* to = scratch + cells_at_ + (piece.tiles.first + tile) * tile_bytes_ + lanes_at;
-        transform_square<kSide, kSide, Transforms<kTile>::of_cells>(
-            [&](int y, int x) OPSERVE_LAMBDA { return load<F32>(from + y * row + x * cell); },
+      for (ptrdiff_t lanes_at = 0; lanes_at < element; lanes_at += kVectorBytes) {
+        const char* from = scratch + band_at_ + tile * kTile * element + lanes_at;
+        char* to = scratch + elements_at_ + (piece.tiles.first + tile) * tile_bytes_ + lanes_at;
+        transform_square<kSide, kSide, Transforms<kTile>::of_elements>(
+            [&](int y, int x) OPSERVE_LAMBDA { return load<F32>(from + y * row + x * element); },
             [&](int, int, F32 value) OPSERVE_LAMBDA { store(std::exchange(to, to + point), value); });
       }
     }
   }
 
   void multiply_points(const char* packed, ptrdiff_t count, Span strip, char* scratch) const {
-    const char* cells[kMostTiles];
+    const char* elements[kMostTiles];
     char* products[kMostTiles];
     for (ptrdiff_t tile = 0; tile < count; ++tile) {
-      cells[tile] = scratch + cells_at_ + tile * tile_bytes_;
+      elements[tile] = scratch + elements_at_ + tile * tile_bytes_;
       products[tile] = scratch + products_at_ + tile * kStripBytes;
     }
     const F32 zeros[kTileVectors] = {};
     const char* weights = packed + panel_at(strip.first);
-    for (ptrdiff_t done = 0; done < strip.count; done += kPanel) {
-      const size_t vectors = divide_up(std::min(kPanel, strip.count - done), kLanes);
+    for (ptrdiff_t done = 0; done < strip.count; done += kNr) {
+      const size_t vectors = divide_up(std::min(kNr, strip.count - done), kLanes);
       for (ptrdiff_t point = 0; point < kPoints; ++point, weights += shape_.channels * vectors * kVectorBytes) {
-        const Run run{point * cells_pitch_, 4 * shape_.channels};
+        const Run run{point * elements_pitch_, 4 * shape_.channels};
         const ptrdiff_t offset = point * products_pitch_ + 4 * done;
-        multiply<FloatMultiplier>({count, cells, &run, &run + 1, weights, zeros, products, offset, false, 0, 0},
+        multiply<FloatMultiplier>({count, elements, &run, &run + 1, weights, zeros, products, offset, false, 0, 0},
                                   vectors);
       }
     }
@@ -136,18 +140,19 @@ class Winograd : public Step {
   void transform_products(void* const* buffers, const Piece& piece, Span strip, char* scratch) const {
     alignas(kCacheLine) float bias[kStrip];
     shape_.read_bias(buffers, strip.first, strip.count, bias);
-    const Places& places = shape_.target;
-    char* const target = static_cast<char*>(buffers[2]) + places.at(piece.item, piece.y, piece.x, strip.first);
+    const Strides& strides = shape_.target;
+    char* const target = static_cast<char*>(buffers[2]) + strides.at(piece.item, piece.y, piece.x, strip.first);
     const ptrdiff_t whole = piece.tiles.count * kTile, rows = std::min<ptrdiff_t>(kTile, shape_.rows.outputs - piece.y);
     const ptrdiff_t columns = std::min(whole, shape_.columns.outputs - piece.x), point = products_pitch_;
-    const bool are_results = results_.are_sums(strip.count) && rows == kTile && columns == whole;
-    char* const sums = are_results ? target : scratch + sums_at_;
-    const Steps steps = are_results ? Steps{places.row, places.column} : Steps{whole * kStripBytes, kStripBytes};
+    const bool are_results = results_.are_accumulators(strip.count) && rows == kTile && columns == whole;
+    char* const accumulators = are_results ? target : scratch + accumulators_at_;
+    const MatrixStrides steps =
+        are_results ? MatrixStrides{strides.row, strides.column} : MatrixStrides{whole * kStripBytes, kStripBytes};
     const F32 low = splat(results_.low()), high = splat(results_.high());
     for (ptrdiff_t tile = 0; tile < piece.tiles.count; ++tile) {
       for (ptrdiff_t lane = 0; lane < strip.count; lane += kLanes) {
         const char* from = scratch + products_at_ + (piece.tiles.first + tile) * kStripBytes + 4 * lane;
-        char* const to = sums + tile * kTile * steps.column + 4 * lane;
+        char* const to = accumulators + tile * kTile * steps.column + 4 * lane;
         const F32 added = load<F32>(bias + lane);
         transform_square<kSide, kTile, Transforms<kTile>::of_products>(
             [&](int y, int x) OPSERVE_LAMBDA { return load<F32>(from + (y * kSide + x) * point); },
@@ -156,21 +161,21 @@ class Winograd : public Step {
       }
     }
     for (ptrdiff_t y = 0; y < rows && !are_results; ++y) {
-      results_.store_strips(sums + y * steps.row, columns, strip, target + y * places.row);
+      results_.store_strips(accumulators + y * steps.row, columns, strip, target + y * strides.row);
     }
   }
 
   Convolution shape_;
-  CellReader reader_;
+  ElementReader reader_;
   Results results_;
   ptrdiff_t across_, per_item_;  // Tiles.
-  Cut tiles_, kernels_;
+  Cut tiles_, output_channels_;
   Band band_;
   ptrdiff_t tile_bytes_;
   // From one point's matrix to the next. The odd line keeps a tile's points out of each other's cache sets.
-  ptrdiff_t cells_pitch_, products_pitch_;
-  Room room_;
-  size_t cells_at_, products_at_, sums_at_, spare_at_, band_at_;
+  ptrdiff_t elements_pitch_, products_pitch_;
+  ScratchLayout layout_;
+  size_t elements_at_, products_at_, accumulators_at_, spare_at_, band_at_;
 };
 
 const Kernel kernel("convolve_winograd", [](const Arguments& arguments) {

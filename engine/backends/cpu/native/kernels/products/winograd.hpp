@@ -14,7 +14,7 @@ struct Transforms;
 
 template <>
 struct Transforms<2> {
-  static OPSERVE_INLINE Line<4> of_cells(const Line<4>& d) {
+  static OPSERVE_INLINE Line<4> of_elements(const Line<4>& d) {
     return {d[2] - d[0], d[2] + d[1], d[2] - d[1], d[3] - d[1]};
   }
 
@@ -33,7 +33,7 @@ struct Transforms<4> {
 
   static OPSERVE_INLINE F32 plus(F32 sum, float factor, F32 x) { return multiply_add(splat(factor), x, sum); }
 
-  static OPSERVE_INLINE Line<6> of_cells(const Line<6>& d) {
+  static OPSERVE_INLINE Line<6> of_elements(const Line<6>& d) {
     const F32 even_a = plus(d[4], -bb, d[2]), odd_a = plus(d[3], -bb, d[1]);
     const F32 even_b = plus(d[4], -aa, d[2]), odd_b = plus(d[3], -aa, d[1]);
     return {plus(even_a, -aa, plus(d[2], -bb, d[0])),

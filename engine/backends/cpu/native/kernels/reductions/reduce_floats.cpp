@@ -44,7 +44,7 @@ OPSERVE_INLINE double reduce_row(const float* row, size_t count) {
 }
 
 template <class How>
-class ReduceFloats final : public Step {
+class ReduceFloats final : public Launch {
  public:
   explicit ReduceFloats(const Arguments& arguments)
       : along_(arguments), factor_(arguments.text("operation") == "MEAN" ? 1.0 / along_.length : 1) {}
@@ -106,7 +106,7 @@ class ReduceFloats final : public Step {
 };
 
 template <class How>
-class FindExtremes final : public Step {
+class FindExtremes final : public Launch {
  public:
   explicit FindExtremes(const Arguments& arguments) : along_(arguments) {}
 
@@ -154,10 +154,10 @@ class FindExtremes final : public Step {
 
 const Kernel kReduceFloats("reduce_floats", [](const Arguments& arguments) {
   const std::map<std::string, Kernel::Factory> factories = {
-      {"SUM", make_step<ReduceFloats<Sum<false>>>},        {"MEAN", make_step<ReduceFloats<Sum<false>>>},
-      {"SUM_SQUARE", make_step<ReduceFloats<Sum<true>>>},  {"MIN", make_step<ReduceFloats<Extreme<false>>>},
-      {"MAX", make_step<ReduceFloats<Extreme<true>>>},     {"ARG_MIN", make_step<FindExtremes<Extreme<false>>>},
-      {"ARG_MAX", make_step<FindExtremes<Extreme<true>>>},
+      {"SUM", make_launch<ReduceFloats<Sum<false>>>},        {"MEAN", make_launch<ReduceFloats<Sum<false>>>},
+      {"SUM_SQUARE", make_launch<ReduceFloats<Sum<true>>>},  {"MIN", make_launch<ReduceFloats<Extreme<false>>>},
+      {"MAX", make_launch<ReduceFloats<Extreme<true>>>},     {"ARG_MIN", make_launch<FindExtremes<Extreme<false>>>},
+      {"ARG_MAX", make_launch<FindExtremes<Extreme<true>>>},
   };
   return factories.at(arguments.text("operation"))(arguments);
 });

@@ -16,7 +16,7 @@ int64_t rounded_quotient(int64_t sum, int64_t count) {
 }
 
 template <class T>
-class ReduceIntegers final : public Step {
+class ReduceIntegers final : public Launch {
  public:
   explicit ReduceIntegers(const Arguments& arguments) : along_(arguments), operation_(arguments.text("operation")) {}
 
@@ -78,7 +78,7 @@ class ReduceIntegers final : public Step {
 
 const Kernel kReduceIntegers("reduce_integers", [](const Arguments& arguments) {
   return with_type<uint8_t, int8_t, uint16_t, int16_t, uint32_t, int32_t>(
-      arguments.text("dtype"), [&](auto element) { return make_step<ReduceIntegers<decltype(element)>>(arguments); });
+      arguments.text("dtype"), [&](auto element) { return make_launch<ReduceIntegers<decltype(element)>>(arguments); });
 });
 
 }  // namespace

@@ -6,7 +6,7 @@
 namespace opserve {
 namespace {
 
-class Softmax final : public Step {
+class Softmax final : public Launch {
  public:
   explicit Softmax(const Arguments& arguments) : along_(arguments), beta_(arguments.real("beta")) {}
 
@@ -105,7 +105,7 @@ class Softmax final : public Step {
   float beta_;
 };
 
-const Kernel kSoftmax("softmax", make_step<Softmax>);
+const Kernel kSoftmax("softmax", make_launch<Softmax>);
 
 }  // namespace
 }  // namespace opserve

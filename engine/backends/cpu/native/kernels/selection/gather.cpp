@@ -5,7 +5,7 @@
 namespace opserve {
 namespace {
 
-class Gather final : public Step {
+class Gather final : public Launch {
  public:
   explicit Gather(const Arguments& arguments)
       : outer_(arguments.size("outer")),
@@ -36,7 +36,7 @@ class Gather final : public Step {
   int filler_;
 };
 
-const Kernel kGather("gather", make_step<Gather>);
+const Kernel kGather("gather", make_launch<Gather>);
 
 }  // namespace
 }  // namespace opserve

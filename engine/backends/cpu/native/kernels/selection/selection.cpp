@@ -18,17 +18,17 @@ OPSERVE_INLINE Integers ordinal(Integers bits) {
 
 // Buffers: source, values, indices.
 template <class T>
-class TopK final : public Step {
+class TopK final : public Launch {
  public:
   explicit TopK(const Arguments& arguments)
       : rows_(arguments.size("rows")),
         length_(arguments.size("length")),
         k_(arguments.size("k")),
-        room_(std::min(length_, 2 * k_ + 8)) {}
+        capacity_(std::min(length_, 2 * k_ + 8)) {}
 
   void run(void* const* buffers, Workers& workers) const override {
     const size_t grain = divide_up(kTaskBytes / 16, length_);
-    const size_t scratch_bytes = (room_ + kLanes) * sizeof(int64_t);
+    const size_t scratch_bytes = (capacity_ + kLanes) * sizeof(int64_t);
     workers.for_ranges_with_scratch(rows_, grain, scratch_bytes, [&](size_t begin, size_t end, char* scratch) {
       for (size_t row = begin; row < end; ++row) {
         const Bits* in = static_cast<const Bits*>(buffers[0]) + row * length_;
@@ -45,14 +45,14 @@ class TopK final : public Step {
  private:
   using Bits = std::conditional_t<std::is_integral_v<T>, T, std::conditional_t<sizeof(T) == 2, int16_t, int32_t>>;
 
-  // Candidates gather until the room is full. The k-th of them is then the bar, which most vectors fail at once.
+  // Candidates gather until the buffer is full. The k-th of them is then the bar, which most vectors fail at once.
   void select(const Bits* in, int64_t* best) const {
     size_t count = 0, at = 0;
-    for (; at < room_; ++at) best[count++] = ranked(ordinal<T, int32_t>(load<Bits>(in + at)), at);
+    for (; at < capacity_; ++at) best[count++] = ranked(ordinal<T, int32_t>(load<Bits>(in + at)), at);
     while (at < length_) {
       std::nth_element(best, best + k_ - 1, best + count, std::greater());
       const int32_t bar = best[k_ - 1] >> 31;
-      for (count = k_; at < length_ && count < room_;) {
+      for (count = k_; at < length_ && count < capacity_;) {
         for (; at + kLanes < length_; at += kLanes) {
           if (any(ordinal<T>(__builtin_convertvector(load<Vec<Bits, kLanes>>(in + at), I32)) > bar)) break;
         }
@@ -67,16 +67,16 @@ class TopK final : public Step {
     std::sort(best, best + k_, std::greater());
   }
 
-  size_t rows_, length_, k_, room_;
+  size_t rows_, length_, k_, capacity_;
 };
 
 const Kernel kTopK("top_k", [](const Arguments& arguments) {
   return with_type<uint8_t, int8_t, uint16_t, int16_t, uint32_t, int32_t, Half, float>(
-      arguments.text("dtype"), [&](auto element) { return make_step<TopK<decltype(element)>>(arguments); });
+      arguments.text("dtype"), [&](auto element) { return make_launch<TopK<decltype(element)>>(arguments); });
 });
 
 // Buffers: boxes, scores, indices, and the classes if there are any.
-class Suppress final : public Step {
+class Suppress final : public Launch {
  public:
   explicit Suppress(const Arguments& arguments)
       : count_(arguments.size("count")),
@@ -138,7 +138,7 @@ class Suppress final : public Step {
   float iou_threshold_, score_threshold_;
 };
 
-const Kernel kSuppress("suppress", make_step<Suppress>);
+const Kernel kSuppress("suppress", make_launch<Suppress>);
 
 }  // namespace
 }  // namespace opserve

@@ -102,7 +102,7 @@ CopyRows choose_loop(Axis rows, Axis columns, size_t run) {
   return run > 4 ? copy_runs<move_short<4, false>> : copy_runs<move_short<2, false>>;
 }
 
-class StridedCopy final : public Step {
+class StridedCopy final : public Launch {
  public:
   explicit StridedCopy(const Arguments& arguments) : run_(arguments.size("run")) {
     const auto &counts = arguments.integers("counts"), &sources = arguments.integers("source_strides"),
@@ -163,7 +163,7 @@ class StridedCopy final : public Step {
   CopyRows copy_rows_;
 };
 
-const Kernel kStridedCopy("strided_copy", make_step<StridedCopy>);
+const Kernel kStridedCopy("strided_copy", make_launch<StridedCopy>);
 
 }  // namespace
 }  // namespace opserve

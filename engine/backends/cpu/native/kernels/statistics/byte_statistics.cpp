@@ -59,7 +59,7 @@ Totals<K> sum_bytes(const uint8_t* image, const Window& window, size_t begin, si
 }
 
 template <int K, uint8_t kFlip>
-class ByteStatistics final : public Step {
+class ByteStatistics final : public Launch {
  public:
   explicit ByteStatistics(const Arguments& arguments)
       : window_(arguments),
@@ -99,9 +99,9 @@ class ByteStatistics final : public Step {
 };
 
 const Kernel kByteStatistics("byte_statistics", [](const Arguments& arguments) {
-  if (arguments.text("dtype") == dtype_name<int8_t>()) return make_step<ByteStatistics<1, 0x80>>(arguments);
-  return with_constant<1, 2, 3, 4>(arguments.size("channels"),
-                                   [&](auto channels) { return make_step<ByteStatistics<channels(), 0>>(arguments); });
+  if (arguments.text("dtype") == dtype_name<int8_t>()) return make_launch<ByteStatistics<1, 0x80>>(arguments);
+  return with_constant<1, 2, 3, 4>(
+      arguments.size("channels"), [&](auto channels) { return make_launch<ByteStatistics<channels(), 0>>(arguments); });
 });
 
 }  // namespace

@@ -9,7 +9,7 @@ namespace opserve {
 namespace {
 
 template <class T>
-class Statistics final : public Step {
+class Statistics final : public Launch {
  public:
   // Stored values are measured as they are and scaled at the end, unless a reader is needed to make them real.
   Statistics(const Arguments& arguments, std::unique_ptr<Reader> reader)
@@ -39,11 +39,12 @@ class Statistics final : public Step {
   std::unique_ptr<Reader> reader_;
 };
 
-const Kernel kStatistics("statistics", [](const Arguments& arguments) -> StepPointer {
+const Kernel kStatistics("statistics", [](const Arguments& arguments) -> LaunchPointer {
   if (arguments.has("input_dtype")) return std::make_unique<Statistics<float>>(arguments, make_reader(arguments));
   return with_type<uint16_t, int16_t, uint32_t, int32_t, uint64_t, int64_t, float, double>(
-      arguments.text("dtype"),
-      [&](auto element) -> StepPointer { return std::make_unique<Statistics<decltype(element)>>(arguments, nullptr); });
+      arguments.text("dtype"), [&](auto element) -> LaunchPointer {
+        return std::make_unique<Statistics<decltype(element)>>(arguments, nullptr);
+      });
 });
 
 }  // namespace

@@ -9,7 +9,7 @@ namespace opserve {
 namespace {
 
 template <class T>
-class Extremes final : public Step {
+class Extremes final : public Launch {
  public:
   explicit Extremes(const Arguments& arguments)
       : size_(arguments.size("size")),
@@ -146,7 +146,7 @@ class Extremes final : public Step {
 
 const Kernel kExtremes("extremes", [](const Arguments& arguments) {
   return with_type<uint8_t, int16_t, float>(
-      arguments.text("dtype"), [&](auto stored) { return make_step<Extremes<decltype(stored)>>(arguments); });
+      arguments.text("dtype"), [&](auto stored) { return make_launch<Extremes<decltype(stored)>>(arguments); });
 });
 
 }  // namespace

@@ -10,7 +10,7 @@ namespace {
 
 using Counts = std::array<uint32_t, 256>;
 
-class CountValues final : public Step {
+class CountValues final : public Launch {
  public:
   explicit CountValues(const Arguments& arguments) : source_(arguments, "source") {}
 
@@ -40,7 +40,7 @@ class CountValues final : public Step {
   Plane source_;
 };
 
-class Rebin final : public Step {
+class Rebin final : public Launch {
  public:
   explicit Rebin(const Arguments& arguments) : firsts_(arguments.integers("firsts")) {}
 
@@ -56,7 +56,7 @@ class Rebin final : public Step {
   std::vector<int64_t> firsts_;
 };
 
-class Equalize final : public Step {
+class Equalize final : public Launch {
  public:
   explicit Equalize(const Arguments&) {}
 
@@ -71,9 +71,9 @@ class Equalize final : public Step {
   }
 };
 
-const Kernel kCountValues("count_values", make_step<CountValues>);
-const Kernel kRebin("rebin", make_step<Rebin>);
-const Kernel kEqualize("equalize", make_step<Equalize>);
+const Kernel kCountValues("count_values", make_launch<CountValues>);
+const Kernel kRebin("rebin", make_launch<Rebin>);
+const Kernel kEqualize("equalize", make_launch<Equalize>);
 
 }  // namespace
 }  // namespace opserve

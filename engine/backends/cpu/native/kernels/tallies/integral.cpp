@@ -14,7 +14,7 @@ OPSERVE_INLINE U32 running_sums(U32 x) {
     return running_sums<2 * kReach>(x + shuffle(U32{}, x, kLaneIndex + int(kLanes - kReach)));
 }
 
-class Integral final : public Step {
+class Integral final : public Launch {
  public:
   explicit Integral(const Arguments& arguments)
       : source_(arguments, "source"), band_(arguments.size("band")), stride_(arguments.size("stride")) {}
@@ -81,7 +81,7 @@ class Integral final : public Step {
   size_t band_, stride_;
 };
 
-const Kernel kIntegral("integral", make_step<Integral>);
+const Kernel kIntegral("integral", make_launch<Integral>);
 
 }  // namespace
 }  // namespace opserve

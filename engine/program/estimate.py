@@ -10,7 +10,7 @@ from schemas import Tensor, TensorInfo
 
 
 @dataclass
-class Outline:
+class Estimate:
     described: dict[str, Any] = field(default_factory=dict)
     """Each output's metadata as JSON, with null for what depends on the data."""
     tensors: dict[str, TensorInfo] = field(default_factory=dict)
@@ -29,13 +29,13 @@ class Outline:
     """The records that a run has found, and is about to sort."""
 
     @classmethod
-    def of(cls, program: Program) -> "Outline":
-        outline = cls()
-        outline.count(program, [program.lone] if program.lone else [])
+    def of(cls, program: Program) -> "Estimate":
+        estimate = cls()
+        estimate.count(program, [program.lone] if program.lone else [])
         if program.lone:
             infos = infos_of(program.outputs)
-            outline.name_outputs(program.lone.operator.describe(infos), infos)
-        return outline
+            estimate.name_outputs(program.lone.operator.describe(infos), infos)
+        return estimate
 
     def count(self, program: Program, finishing: list[Node]) -> None:
         values = [*program.inputs.values(), *(y for node in program.nodes for y in node.outputs.values())]
@@ -57,17 +57,17 @@ class Outline:
     def leave_out(self, names: Collection[str]) -> None:
         self.name_outputs({name: x for name, x in self.described.items() if name not in names}, self.tensors)
 
-    def __add__(self, later: "Outline") -> "Outline":
+    def __add__(self, later: "Estimate") -> "Estimate":
         counts = ("work", "nbytes", "elements", "turns", "text_bytes", "records")
-        return Outline(**{name: getattr(self, name) + getattr(later, name) for name in counts})
+        return Estimate(**{name: getattr(self, name) + getattr(later, name) for name in counts})
 
 
-Guard = Callable[[Outline], None]
+Guard = Callable[[Estimate], None]
 """May refuse a part of a run whose size only the data have told."""
 
 
 def finish(node: Node, outputs: Mapping[str, Tensor], guard: Guard | None) -> Mapping[str, Output]:
     """A node's work on the host, unless the `guard` refuses it."""
     if guard and (candidates := node.operator.candidates(outputs, node.descriptor)):
-        guard(Outline(candidates=candidates))
+        guard(Estimate(candidates=candidates))
     return node.operator.finish(outputs, node.descriptor)

@@ -20,7 +20,7 @@ constexpr size_t kCacheLine = 64;
 // The bytes that one task should touch: enough to repay waking a thread, few enough to balance unequal cores.
 constexpr size_t kTaskBytes = 128 << 10;
 
-// The threads that a step may use. Tasks must not throw, and may not share out work themselves.
+// The threads that a launch may use. Tasks must not throw, and may not share out work themselves.
 class Workers {
  public:
   // Calls body(task) for every task below `tasks`, and returns when all are done.
@@ -67,12 +67,12 @@ class Workers {
 };
 
 // A kernel, prepared for one shape. It is immutable, so any number of requests may run it at once.
-class Step {
+class Launch {
  public:
-  virtual ~Step() = default;
+  virtual ~Launch() = default;
   // Inputs may be unaligned; results and temporaries are aligned to their element. None has spare bytes.
   virtual void run(void* const* buffers, Workers& workers) const = 0;
-  // The size of what it writes, for a step whose result has a form that only this library knows.
+  // The size of what it writes, for a launch whose result has a form that only this library knows.
   virtual size_t result_bytes() const { return 0; }
 };
 
@@ -104,7 +104,7 @@ class Arguments {
   std::map<std::string, Value> values_;
 };
 
-// The one symbol that a kernel library exports. The caller owns the step.
-extern "C" __attribute__((visibility("default"))) Step* opserve_make_step(const char* kernel, const Arguments&);
+// The one symbol that a kernel library exports. The caller owns the launch.
+extern "C" __attribute__((visibility("default"))) Launch* opserve_make_launch(const char* kernel, const Arguments&);
 
 }  // namespace opserve
