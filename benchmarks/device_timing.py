@@ -7,6 +7,10 @@ import pyopencl as cl
 
 from engine import Engine
 from engine.backends.opencl.plan import DevicePlan
+from engine.graph.tracing import trace_operator
+from engine.operators.registry import find_operator
+from engine.primitives import Constant
+from engine.runtime.weights import Lease
 from schemas import Tensor
 
 REPEATS = 20
@@ -16,8 +20,10 @@ def opencl_micros(
     engine: Engine, operator: str, inputs: dict[str, Tensor], descriptor: dict[str, Any], **constants: Tensor
 ) -> tuple[float, list[float]]:
     """Per run, and per launch. The runs are queued behind a gate, so that the device never waits for Python."""
-    program = engine._check(operator, inputs, descriptor, constants).program
-    plan = DevicePlan.of(engine._backends["opencl"].open(), program.lower())
+    declared, infos = find_operator(operator), {name: x.info for name, x in inputs.items()}
+    weights = {name: (x.info, Constant.held(x.storage)) for name, x in constants.items()}
+    program = trace_operator(declared, declared.read_descriptor(descriptor), infos, weights).program
+    plan = DevicePlan.of(engine.planner.backends["opencl"].open(), program.schedule, Lease(engine.planner.store))
     memory, context = plan.device.memory, plan.device.queue.context
     ends = [
         *(memory.upload(inputs[name].storage) for name in program.inputs),

@@ -1,6 +1,7 @@
 """Element types, and how each is stored."""
 
 from enum import auto
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -33,10 +34,15 @@ class DataType(Choice):
     QS16 = auto()
     QS32 = auto()
 
-    @property
+    @cached_property
     def dtype(self) -> np.dtype[Any]:
         """The NumPy type of the stored values."""
         return _STORAGE[self]
+
+    @cached_property
+    def dtype_name(self) -> str:
+        """NumPy works its own out anew each time, which would be a tenth of all planning."""
+        return self.dtype.name
 
     @classmethod
     def of(cls, dtype: np.dtype[Any]) -> "DataType":

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field, StrictStr, model_validator
 from schemas.base import Count, Schema, as_list
 from schemas.data_type import DataType
 from schemas.errors import InvalidRequestError, OpserveError, one_of, quote
-from schemas.image import Format
+from schemas.image import Format, image_shape
 from schemas.layout import DataLayout
 from schemas.quantization import QuantizationInfo
 from schemas.tensor_info import MAX_RANK, TensorInfo
@@ -76,12 +76,24 @@ class InputSpec(Schema):
     layout: DataLayout | None = None
     quantization: QuantizationInfo | None = None
 
+    def sample(self, side: int) -> TensorInfo:
+        """The metadata of one input that it admits, with `side` for every free size."""
+        format = self.format[0] if self.format else None
+        stated: tuple[int | None, ...] = (None,)
+        if self.shape is not None:
+            stated = self.shape
+        elif format:
+            stated = image_shape(format, side, side, "")
+        data_type = self.data_type or (DataType.U8 if format else DataType.F32)
+        shape = [side if size is None else size for size in stated]
+        return TensorInfo.parse({"data_type": DataType.of(data_type.dtype), "shape": shape, "format": format})
+
     def admit(self, x: TensorInfo) -> TensorInfo:
         """`x`, with what it leaves unsaid filled in. Plain integers stand for the stored values of a quantized type."""
         shape = x.shape if self.shape is None else self.shape
         if len(shape) != x.rank or any(size not in (None, given) for size, given in zip(shape, x.shape, strict=True)):
             expected = ", ".join("any" if size is None else str(size) for size in shape)
-            hint = "; a graph can put preprocess before this model" * (x.format is not None and len(shape) == 4)
+            hint = "; a graph can put preprocess before this model" if x.format and len(shape) == 4 else ""
             raise InvalidRequestError(f"expected [{expected}], got {list(x.shape)}{hint}", "shape")
         if self.data_type and x.data_type is not self.data_type:
             if not self.quantization or x.data_type is not DataType.of(self.data_type.dtype):

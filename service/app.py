@@ -23,11 +23,13 @@ from service.core.metrics import Levels, Metrics
 from service.core.models import Models
 from service.core.settings import Settings
 from service.http.access import Access
-from service.http.gate import EXCHANGE, Gate
-from service.http.serving import Serving, route
+from service.http.gate import EXCHANGE, Gate, Handler
+from service.http.serving import Serving, job_cache, route
+from service.protocols.deepstack.routes import DetectionRoutes
 from service.protocols.open_inference.routes import InferenceRoutes
+from service.protocols.v1.calls import Calls
 from service.protocols.v1.model_routes import ModelRoutes, model_listing
-from service.protocols.v1.operator_routes import TensorRoutes
+from service.protocols.v1.operator_routes import OperatorRoutes
 from service.protocols.v1.status_routes import status_routes
 from service.wire.replies import Reply
 
@@ -40,18 +42,19 @@ def create_app(
     """The ASGI server tells whether it has been told to stop, and how many connections it has open."""
     settings = settings or Settings.load()
     access, jobs = Access(settings), Jobs(settings)
-    models = Models(jobs)
-    # In the order in which they give way to requests: first those that free most for the least loss.
+    models, calls, remembered = Models(jobs), Calls(jobs), job_cache()
+    inline = calls.reader.inline
     caches: dict[str, Cache[Any]] = {
-        "weights": jobs.engine.weights_cache,
-        "graphs": models.graphs,
-        "models": jobs.engine.model_cache,
-        "plans": jobs.engine.plan_cache,
-        "requests": jobs.cache,
-        "metadata": jobs.reader.inline.metadata_cache,
+        "graphs": jobs.graphs,
+        "requests": remembered,
+        "metadata": inline.metadata_cache,
         "tensors": jobs.kept.cache,
     }
-    admission = Admission(settings, jobs.engine.threads, Budget(settings, list(caches.values())))
+    # In the order in which they give way to requests. A graph holds its constants, so it goes before its plans.
+    budget = Budget(
+        settings, [jobs.graphs, jobs.engine.planner.cache, remembered, inline.metadata_cache, jobs.kept.cache]
+    )
+    admission = Admission(settings, jobs.engine.threads, budget)
     has_ended = False
     health = Health(models, access.keys, lambda: has_ended or stopping())
     metrics = Metrics(Levels(admission, caches, models, health, connections))
@@ -59,7 +62,7 @@ def create_app(
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         nonlocal has_ended
-        admission.executor.submit(health.warm_up)
+        admission.executor.submit(health.warm_up, calls.run_examples)
         yield
         has_ended = True
         admission.executor.shutdown(wait=False)
@@ -76,11 +79,16 @@ def create_app(
         exception_handlers={HTTPException: _refuse_route},
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    serving = Serving(jobs, admission, access)
-    tensor_routes, model_routes = TensorRoutes(jobs, serving), ModelRoutes(models, serving)
-    inference_routes = InferenceRoutes(models, serving, health.not_ready)
-    shortcuts = tensor_routes.shortcuts | model_routes.shortcuts | inference_routes.shortcuts
-    app.router.routes += tensor_routes.routes + model_routes.routes + inference_routes.routes + page_routes()
+    serving, shortcuts = Serving(settings, admission, access, remembered), dict[str, Handler]()
+    for protocol in (
+        OperatorRoutes(calls, serving),
+        ModelRoutes(calls, models, serving),
+        DetectionRoutes(models, serving),
+        InferenceRoutes(models, inline, serving, health.not_ready),
+    ):
+        shortcuts |= protocol.shortcuts
+        app.router.routes += protocol.routes
+    app.router.routes += page_routes()
     app.include_router(status_routes(jobs.engine, metrics, health.not_ready))
     app.include_router(model_listing(models))
     app.openapi = cache(partial(_openapi, app))  # type: ignore[method-assign]

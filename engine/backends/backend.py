@@ -1,15 +1,28 @@
 """What the engine asks of a back end."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 from engine.program.program import Program
+from engine.program.target import Target
 from schemas.options import BackendName
 from schemas.values import Array
 
+T = TypeVar("T")
+
 Executable = Callable[[list[Array]], list[Array]]
 """From the storage of a program's inputs to new storage for its outputs. Any number of threads may call it."""
+
+
+class Weights(Protocol):
+    """One plan's way to the weights that all plans share."""
+
+    def get(self, key: Hashable, nbytes: int, make: Callable[[], T]) -> T:
+        """What `make` gives. It is called only if nothing is held under `key`."""
+
+    def release(self) -> None:
+        """Lets go of all that the plan has got so far."""
 
 
 @dataclass(frozen=True)
@@ -30,9 +43,16 @@ class Backend(Protocol):
     name: BackendName
 
     @property
+    def target(self) -> Target | None:
+        """What the passes rewrite its programs for. With None, it runs them as they are stated."""
+
+    @property
     def device(self) -> str:
         """What really runs. Raises BackendUnavailableError if nothing can."""
 
     def status(self) -> BackendStatus: ...
 
-    def compile(self, program: Program) -> Executable: ...
+    def compile(self, program: Program, weights: Weights) -> Executable: ...
+
+    def kernels(self, program: Program) -> list[list[str]]:
+        """For each node, the kernels that it launches in every run."""

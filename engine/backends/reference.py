@@ -4,7 +4,9 @@ from functools import partial
 
 import numpy as np
 
-from engine.backends.backend import BackendStatus, Executable
+from engine.backends.backend import BackendStatus, Executable, Weights
+from engine.backends.recording import on_host
+from engine.primitives import Value
 from engine.program.program import Program
 from schemas import Tensor
 from schemas.options import BackendName
@@ -14,6 +16,7 @@ from schemas.values import Array
 class ReferenceBackend:
     name = BackendName.REFERENCE
     device = "numpy"
+    target = None  # It specifies the passes too, so it runs with none.
     # About the most that a reference allocates for each element that it reads or writes: a few F64 copies.
     scratch_per_element = 40
     # A turn of a loop in Python takes about as long as so many elementary operations.
@@ -22,12 +25,19 @@ class ReferenceBackend:
     def status(self) -> BackendStatus:
         return BackendStatus(self.name, self.device, details={"version": np.__version__})
 
-    def compile(self, program: Program) -> Executable:
-        return partial(interpret, program)
+    def compile(self, program: Program, weights: Weights) -> Executable:
+        constants = {}
+        for value, constant in program.constants.items():
+            stored = on_host(weights, value, constant)
+            constants[value] = stored.reshape(-1).view(value.info.data_type.dtype)
+        return partial(interpret, program, constants)
+
+    def kernels(self, program: Program) -> list[list[str]]:
+        return [[] for _ in program.nodes]
 
 
-def interpret(program: Program, inputs: list[Array]) -> list[Array]:
-    storage = program.constants | dict(zip(program.inputs.values(), inputs, strict=True))
+def interpret(program: Program, constants: dict[Value, Array], inputs: list[Array]) -> list[Array]:
+    storage = constants | dict(zip(program.inputs.values(), inputs, strict=True))
     last_reader = {x: node for node in program.nodes for x in (*node.outputs.values(), *node.inputs.values())}
     outputs = set(program.outputs.values())
     for node in program.nodes:

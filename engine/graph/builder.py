@@ -1,23 +1,23 @@
 """Adds nodes to a program in few words, and knows which values follow from constants."""
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from engine.backends.reference import interpret
 from engine.operators.common.results import rearranged
-from engine.operators.internal.retag import RETAG
-from engine.operators.registry import OPERATORS, find_operator
-from engine.primitives import Value
-from engine.program.operator import Operator, Values
-from engine.program.program import Node, Program, nodes_for
+from engine.operators.registry import ALL_OPERATORS, OPERATORS
+from engine.primitives import UNREAD, Constant, Value
+from engine.program.operator import Infos, Operator, Values
+from engine.program.program import Node, Program, infos_of, nodes_for
 from schemas import DataType, Tensor, TensorInfo, UnsupportedError
 from schemas.base import Schema
 from schemas.values import Array
 
+T = TypeVar("T")
 Operand: TypeAlias = Value | ArrayLike
 
 _MOST_COSTLY_VALUES = 16
@@ -26,6 +26,7 @@ _NODE_WORK = 64
 """What a node adds to that cost, however small it is."""
 _MOST_REMEMBERED_BYTES = 4 << 10
 """Of a constant that was only a step on the way to another."""
+_RETAG = ALL_OPERATORS["retag"]
 _MOST_JOINED = 1 + len(OPERATORS["concatenate"].optional_inputs)
 
 
@@ -41,18 +42,25 @@ class Builder:
         self._costs: dict[Value, int] = {}
         self._known: dict[Value, Array] = {}
         self._spent = 0
+        self._inferred: dict[Hashable, Infos] = {}
+        self._reshaped: dict[Hashable, TensorInfo] = {}
 
-    def __call__(self, operator: str | Operator[Any], *inputs: Value | None, **descriptor: Any) -> Value:
+    def __call__(self, name: str, *inputs: Value | None, **descriptor: Any) -> Value:
         """The first output. Inputs come in the operator's order."""
-        operator = find_operator(operator) if isinstance(operator, str) else operator
+        operator = ALL_OPERATORS[name]
         named = zip(operator.inputs + operator.optional_inputs, inputs, strict=False)
-        return self.add(operator, {name: x for name, x in named if x is not None}, descriptor).output
+        return self.add(operator, {port: x for port, x in named if x is not None}, descriptor).output
 
     def add(self, operator: Operator[Any], inputs: Values, descriptor: Schema | Mapping[str, Any] | None) -> Node:
-        return self._note(self.program.add_node(operator, inputs, descriptor, self.name))
+        checked = operator.read_descriptor(descriptor)
+        # A network's layers repeat, and checking one takes longer than finding its twin.
+        key = (operator, checked.key, *inputs, *[x.info.key for x in inputs.values()])
+        if (infos := self._inferred.get(key)) is None:
+            infos = self._inferred[key] = operator.validate(infos_of(inputs), checked)
+        return self.append(Node(operator, checked, inputs, {port: Value(y) for port, y in infos.items()}, self.name))
 
     def append(self, node: Node) -> Node:
-        """One that has been checked."""
+        """Adds a node that has been checked."""
         self.program.nodes.append(node)
         return self._note(node)
 
@@ -60,18 +68,20 @@ class Builder:
         if not isinstance(values, Tensor):
             with np.errstate(over="ignore"):
                 values = Tensor(np.asarray(values, data_type and data_type.dtype))
-        return self.adopt(Value(values.info), values.storage)
+        return self.adopt(Value(values.info), Constant.hashed(values.storage))
 
-    def adopt(self, value: Value, storage: Array) -> Value:
-        self.program.constants[value] = self._known[value] = storage
-        self._costs[value] = 0
+    def adopt(self, value: Value, constant: Constant) -> Value:
+        """Makes `value` stand for `constant`, which is not read until someone needs its values."""
+        self.program.constants[value] = constant
+        self._costs[value] = self.most_known_work + 1 if constant is UNREAD else 0
         return value
 
     def is_constant(self, value: Value) -> bool:
         return value in self._costs
 
     def is_known(self, value: Value) -> bool:
-        if value in self._known:
+        """Whether it is a constant whose values planning can afford to have."""
+        if self._is_at_hand(value):
             return True
         has_budget = self._spent <= _MOST_COSTLY_VALUES * self.most_known_work
         return has_budget and self._costs.get(value, math.inf) <= self.most_known_work
@@ -80,28 +90,37 @@ class Builder:
         """The stored values."""
         if not self.is_known(value):
             raise UnsupportedError("this operand must be a constant of modest size")
-        if value not in self._known:
+        if not self._is_at_hand(value):
             self._work_out(value)
-        return Tensor.wrap(value.info, self._known[value]).array
+        return Tensor.wrap(value.info, self._storage(value)).array
+
+    def summary(self, value: Value, summarize: Callable[[Tensor], T]) -> T:
+        """A small fact about a known value. That of stored weights is worked out once for all plans."""
+        if constant := self.program.constants.get(value):
+            return constant.summary(value.info, summarize)
+        return summarize(Tensor.wrap(value.info, self.known(value)))
 
     def retag(self, x: Value, info: TensorInfo | None = None, **changes: Any) -> Value:
         info = info or x.info.replace(**changes)
-        if info == x.info:
+        if info is x.info or info == x.info:
             return x
         if x in self.program.constants and x.info.nbytes == info.nbytes:
-            RETAG.infer({"input": x.info}, info)
-            return self.adopt(Value(info), self.program.constants[x].reshape(-1).view(info.data_type.dtype))
-        return self.add(RETAG, {"input": x}, info).output
+            _RETAG.infer({"input": x.info}, info)
+            return self.adopt(Value(info), self.program.constants[x])
+        return self.add(_RETAG, {"input": x}, info).output
 
     def reshape(self, x: Value, shape: Sequence[int]) -> Value:
-        operator = OPERATORS["reshape"]
-        return self.retag(x, operator.infer({"input": x.info}, operator.read_descriptor({"shape": shape}))["output"])
+        operator, key = OPERATORS["reshape"], (x.info.key, *shape)
+        if key not in self._reshaped:
+            descriptor = operator.read_descriptor({"shape": shape})
+            self._reshaped[key] = operator.infer({"input": x.info}, descriptor)["output"]
+        return self.retag(x, self._reshaped[key])
 
     def permute(self, x: Value, order: Sequence[int]) -> Value:
         return x if list(order) == list(range(x.info.rank)) else self("permute", x, permutation=order)
 
     def slice(self, x: Value, parts: Mapping[int, slice]) -> Value:
-        """By axis."""
+        """`parts` holds the slice of each axis that is not taken whole."""
         by_axis = {range(x.info.rank)[axis]: part for axis, part in parts.items()}
         # An empty range may start at −1, which the operator would count from the end.
         ranges = [range(size)[by_axis.get(axis, slice(None))] or range(0) for axis, size in enumerate(x.info.shape)]
@@ -135,19 +154,28 @@ class Builder:
     def in_layout(self, x: Value, layout: str) -> Value:
         return self.retag(x, rearranged(x.info, x.info.shape, layout=layout))
 
+    def _is_at_hand(self, value: Value) -> bool:
+        return value in self._known or self.program.constants.get(value, UNREAD) is not UNREAD
+
+    def _storage(self, value: Value) -> Array:
+        if constant := self.program.constants.get(value):
+            return constant.read(value.info).storage
+        return self._known[value]
+
     def _work_out(self, value: Value) -> None:
         """Starts from what is known already, so that a chain of constants is walked only once."""
-        nodes = nodes_for([value], self.producers, self._known.__contains__)
-        sources = {x: self._known[x] for node in nodes for x in node.inputs.values() if x in self._known}
+        nodes = nodes_for([value], self.producers, self._is_at_hand)
+        sources = {x: self._storage(x) for node in nodes for x in node.inputs.values() if self._is_at_hand(x)}
         made = [y for node in nodes for y in node.outputs.values()]
         kept = [y for y in made if y is value or y.info.nbytes <= _MOST_REMEMBERED_BYTES]
-        program = Program({}, sources, nodes, {str(n): y for n, y in enumerate(kept)})
-        self._known.update(zip(kept, interpret(program, []), strict=True))
+        program = Program({}, {}, nodes, {str(n): y for n, y in enumerate(kept)})
+        self._known.update(zip(kept, interpret(program, sources, []), strict=True))
         self._spent += program.work + _NODE_WORK * len(nodes)
 
     def _note(self, node: Node) -> Node:
-        self.producers.update(dict.fromkeys(node.outputs.values(), node))
-        if all(map(self.is_constant, node.inputs.values())):
+        for y in node.outputs.values():
+            self.producers[y] = node
+        if all(map(self._costs.__contains__, node.inputs.values())):
             unknown = {x for x in node.inputs.values() if x not in self._known}
             cost = min(node.work + sum(self._costs[x] for x in unknown), self.most_known_work + 1)
             self._costs.update(dict.fromkeys(node.outputs.values(), cost))

@@ -3,15 +3,12 @@
 import graphlib
 from collections.abc import Callable, Container, Mapping
 from functools import partial
-from typing import Any
 
-from engine.graph.builder import Builder
 from engine.graph.network import Network, NetworkNode, Port
+from engine.graph.tracing import add_operator
 from engine.operators.registry import find_operator
-from engine.program.operator import Operator, Values
-from engine.program.program import infos_of
-from schemas import Graph, GraphNode, InputSpec, InvalidRequestError, OpserveError, Tensor, UnknownModelError
-from schemas.base import Schema
+from engine.primitives import Constant
+from schemas import Graph, GraphNode, InputSpec, InvalidRequestError, OpserveError, TensorInfo, UnknownModelError
 from schemas.errors import one_of, quote, shorten
 from schemas.graph import check_name
 
@@ -21,13 +18,13 @@ Finder = Callable[[str], Port | None]
 def network_of(
     graph: Graph,
     inputs: Mapping[str, InputSpec],
-    constants: Mapping[str, Tensor],
+    constants: Mapping[str, tuple[TensorInfo, Constant]],
     find_model: Callable[[str], Network],
 ) -> Network:
     network, tensors, nodes = Network(), dict[str, Port](), dict[str, Finder]()
     _check_names(inputs=list(inputs), constants=list(constants), nodes=[node.name for node in graph.nodes])
     tensors |= {name: network.add_input(name, spec) for name, spec in inputs.items()}
-    tensors |= {name: Port(NetworkNode.constant(name, partial(constants.__getitem__, name))) for name in constants}
+    tensors |= {name: Port(NetworkNode.of_constant(name, *stated)) for name, stated in constants.items()}
 
     def find(source: str) -> Port | None:
         node, dot, output = source.partition(".")
@@ -41,15 +38,17 @@ def network_of(
         node, dot, output = source.partition(".")
         if dot and node in nodes:
             raise InvalidRequestError(f"the model of {quote(node)} has no tensor named {quote(output)}", field)
-        hint = f"; a node's output is named like {shorten(node)}.output" * any(n.name == source for n in graph.nodes)
+        hint = ""
+        if any(other.name == source for other in graph.nodes):
+            hint = f"; a node's output is named like {shorten(node)}.output"
         raise InvalidRequestError(f"no {'node' if dot else 'input or constant'} is named {quote(node)}{hint}", field)
 
     for node in _in_order(graph, tensors):
         try:
             sources = {name: require(source, f"inputs.{shorten(name)}") for name, source in node.inputs.items()}
             if node.model is None:
-                network.steps.append(_operator(node, sources))
-                nodes[node.name] = partial(Port, network.steps[-1])
+                network.checked_nodes.append(_operator(node, sources))
+                nodes[node.name] = partial(Port, network.checked_nodes[-1])
             else:
                 nodes[node.name] = _model(node, sources, find_model)
         except OpserveError as error:
@@ -92,24 +91,16 @@ def _operator(node: GraphNode, sources: Mapping[str, Port]) -> NetworkNode:
     except OpserveError as error:
         raise InvalidRequestError(error.detail, "operator") from None
     operator.check_names(sources)
+    descriptor = operator.read_descriptor(node.descriptor)
     return NetworkNode(
         node.name,
         sources,
-        partial(_trace, operator, operator.read_descriptor(node.descriptor)),
+        partial(add_operator, operator, descriptor),
         f"nodes.{node.name}",
-        checked=tuple(name for name in operator.records if name in sources),
+        checked_inputs=tuple(name for name in operator.records if name in sources),
         hosted=operator.hosted,
+        key=(node.name, operator.name, descriptor.key),
     )
-
-
-def _trace(operator: Operator[Any], descriptor: Schema, b: Builder, inputs: Values) -> Values:
-    node = b.add(operator, inputs, descriptor)
-    if fixed := {
-        name: b.known(inputs[name]) for name in operator.records if name in inputs and b.is_constant(inputs[name])
-    }:
-        operator.check_values(infos_of(inputs), fixed)
-    # A hosted output stands for its node, and has no value of its own.
-    return {name: node.outputs.get(name, node.output) for name in operator.describe(infos_of(node.outputs))}
 
 
 def _model(node: GraphNode, sources: Mapping[str, Port], find_model: Callable[[str], Network]) -> Finder:
@@ -121,4 +112,5 @@ def _model(node: GraphNode, sources: Mapping[str, Port], find_model: Callable[[s
         raise error.within("model") from None
     if odd := sources.keys() ^ model.inputs.keys():
         raise InvalidRequestError(f"{node.model} takes {one_of(model.inputs)}", f"inputs.{shorten(min(odd))}")
-    return model.placed(node.name, sources)
+    placed = NetworkNode(node.name, sources, place=f"nodes.{node.name}", model=model)
+    return lambda name: Port(placed, name) if model.port(name) else None

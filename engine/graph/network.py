@@ -1,46 +1,63 @@
-"""A graph or a model file, before any size is known. Its steps are traced anew for each set of input metadata."""
+"""A graph or a model file, before any size is known. Its nodes are traced anew for each set of input metadata."""
 
+import itertools
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 from engine.graph.builder import Builder
-from engine.primitives import Value
+from engine.primitives import Constant, Value
 from engine.program.operator import Values
-from schemas import InputSpec, OpserveError, Tensor, UnsupportedError
+from schemas import InputSpec, OpserveError, TensorInfo, UnsupportedError
 
 MOST_NODES = 50_000
 
+_numbers = itertools.count()
+
 
 class Port(NamedTuple):
-    """One output of a step."""
+    """One output of a node."""
 
-    step: "NetworkNode"
+    node: "NetworkNode"
     name: str = ""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class NetworkNode:
+    """It has a `trace`, a `model` or a `constant`. With none, it is what a request supplies."""
+
     name: str
     inputs: Mapping[str, Port] = field(default_factory=dict)
     trace: Callable[[Builder, Values], Values] | None = None
-    """Adds the step's nodes. None for what a request supplies."""
+    """Adds its operators to a program."""
     place: str = ""
     """The field to blame for its errors."""
+    model: "Network | None" = None
+    """The network that it runs, on that network's own plans. Its outputs are that network's tensors."""
+    constant: tuple[TensorInfo, Constant] | None = None
     known_inputs: tuple[str, ...] = ()
     """The inputs whose values `trace` must know."""
-    checked: tuple[str, ...] = ()
-    """The inputs whose values the host must see before the step runs."""
+    checked_inputs: tuple[str, ...] = ()
+    """The inputs whose values the host must see before the node runs."""
     hosted: tuple[str, ...] = ()
     """The outputs that are finished on the host."""
     reads_values: bool = True
     """False if only its inputs' metadata matter."""
+    key: object = field(default_factory=_numbers.__next__)
+    """Nodes whose keys have the same `repr` add the same operators, so the networks that hold them can share plans."""
 
     @classmethod
-    def constant(cls, name: str, load: Callable[[], Tensor]) -> "NetworkNode":
-        return cls(name, {}, lambda b, _: {"": b.constant(load())}, f"constants.{name}")
+    def of_constant(cls, name: str, info: TensorInfo, constant: Constant) -> "NetworkNode":
+        return cls(name, place=f"constants.{name}", constant=(info, constant), key=(info.key, constant.key))
+
+    @property
+    def is_input(self) -> bool:
+        return not (self.trace or self.model or self.constant)
 
     def add_to(self, builder: Builder, inputs: Values) -> Values:
+        if self.constant:
+            info, constant = self.constant
+            return {"": builder.adopt(Value(info), constant)}
         assert self.trace
         builder.name = self.name
         try:
@@ -49,7 +66,7 @@ class NetworkNode:
             raise error.within(self.place) from None
 
 
-@dataclass
+@dataclass(eq=False)
 class Network:
     inputs: dict[str, Port] = field(default_factory=dict)
     specs: dict[str, InputSpec] = field(default_factory=dict)
@@ -57,10 +74,14 @@ class Network:
     find: Callable[[str], Port | None] = lambda name: None
     """Any tensor, by its name."""
     labels: tuple[str, ...] = ()
-    steps: list[NetworkNode] = field(default_factory=list)
-    """Those that are checked even if no output needs them."""
+    checked_nodes: list[NetworkNode] = field(default_factory=list)
+    """Those that are traced even if no output needs them."""
     output_specs: dict[str, InputSpec] = field(default_factory=dict)
     """What the file says of its outputs."""
+    is_from_file: bool = False
+    """Whether it is a model that was loaded to stay, and not a graph that came with a request."""
+    cuts: dict[tuple[str, ...], Any] = field(default_factory=dict)
+    """Its partitions, for each of the last few choices of outputs."""
 
     def add_input(self, name: str, spec: InputSpec, then: Callable[[Builder, Value], Value] | None = None) -> Port:
         """Returns the input as it is once `spec` has admitted it."""
@@ -70,49 +91,29 @@ class Network:
             return {"": then(b, x) if then else x}
 
         self.inputs[name], self.specs[name] = Port(NetworkNode(name)), spec
-        return (
-            Port(NetworkNode(name, {"": self.inputs[name]}, admit, f"inputs.{name}"))
-            if spec != InputSpec() or then
-            else self.inputs[name]
-        )
+        if spec == InputSpec() and not then:
+            return self.inputs[name]
+        return Port(NetworkNode(name, {"": self.inputs[name]}, admit, f"inputs.{name}"))
 
     def port(self, name: str) -> Port | None:
         return self.outputs.get(name) or self.find(name)
 
-    def placed(self, name: str, sources: Mapping[str, Port]) -> Callable[[str], Port | None]:
-        """A copy of it as the node `name` of another network. Returns the way to its tensors."""
-        moved = {port: sources[input_name] for input_name, port in self.inputs.items()}
-        copies: dict[NetworkNode, NetworkNode] = {}
 
-        def move(port: Port) -> Port:
-            return moved.get(port) or Port(copies[port.step], port.name)
-
-        def find(tensor: str) -> Port | None:
-            if (port := self.port(tensor)) is None:
-                return None
-            for step in network_nodes_for([port], lambda port: port in moved or port.step in copies):
-                inputs = {key: move(source) for key, source in step.inputs.items()}
-                copies[step] = replace(
-                    step, name=f"{name}.{step.name}", inputs=inputs, place=f"nodes.{name}.{step.place}"
-                )
-            return move(port)
-
-        return find
-
-
-def network_nodes_for(
-    ports: Iterable[Port], is_given: Callable[[Port], bool] = lambda port: not port.step.trace
-) -> list[NetworkNode]:
-    """Those that lead to `ports`, each after the ones that it reads."""
+def nodes_leading_to(ports: Iterable[Port], is_given: Callable[[Port], bool]) -> list[NetworkNode]:
+    """From the given ports to `ports`, each node after the ones that it reads."""
     ordered: dict[NetworkNode, None] = {}
-    waiting = [(port.step, False) for port in reversed(list(ports)) if not is_given(port)]
+    waiting = [(port.node, False) for port in reversed(list(ports)) if not is_given(port)]
     while waiting:
-        step, is_ready = waiting.pop()
+        node, is_ready = waiting.pop()
         if is_ready:
-            ordered[step] = None
-        elif step not in ordered:
-            waiting.append((step, True))
-            waiting += [(port.step, False) for port in reversed(list(step.inputs.values())) if not is_given(port)]
-        if len(ordered) > MOST_NODES:
-            raise UnsupportedError(f"expected at most {MOST_NODES:,} nodes, with those of its models", "nodes")
+            ordered[node] = None
+        elif node not in ordered:
+            waiting.append((node, True))
+            waiting += [(port.node, False) for port in reversed(list(node.inputs.values())) if not is_given(port)]
+        check_size(len(ordered))
     return list(ordered)
+
+
+def check_size(nodes: int) -> None:
+    if nodes > MOST_NODES:
+        raise UnsupportedError(f"expected at most {MOST_NODES:,} nodes, with those of its models", "nodes")

@@ -52,15 +52,26 @@ class Converter:
             own += [slot for slot in self.lender.parameters.values() if slot.kind is slot.KEYWORD_ONLY]
         return {slot.name: slot for slot in own if slot.kind is not slot.VAR_KEYWORD}
 
+    @cached_property
+    def _positional(self) -> list[inspect.Parameter]:
+        return [slot for slot in self.parameters.values() if slot.kind is not slot.KEYWORD_ONLY]
+
+    @cached_property
+    def _left_out(self) -> dict[str, None]:
+        """The parameters with no default that are None if the file gives nothing."""
+        return {
+            name: None for name, slot in self.parameters.items() if slot.default is slot.empty and _takes_none(slot)
+        }
+
     def parameter(self, index: int) -> inspect.Parameter | None:
         """The one that takes an input."""
-        slots = [slot for slot in self.parameters.values() if slot.kind is not slot.KEYWORD_ONLY]
-        if index < len(slots):
-            return slots[index]
-        return next((slot for slot in slots if slot.kind is slot.VAR_POSITIONAL), None)
+        if index < len(self._positional):
+            return self._positional[index]
+        return next((slot for slot in self._positional if slot.kind is slot.VAR_POSITIONAL), None)
 
     def needs_values(self, index: int) -> bool:
-        return (slot := self.parameter(index)) is not None and "Value" not in str(slot.annotation)
+        """Whether the input's values must be known while planning."""
+        return (slot := self.parameter(index)) is not None and not _takes_value(slot)
 
     def objections(self, inputs: Collection[int], attributes: Mapping[str, Any]) -> Iterator[str]:
         yield from (f"{index + 1} inputs" for index in inputs if not self.parameter(index))
@@ -69,7 +80,7 @@ class Converter:
     def _takes(self, attribute: str, value: Any) -> bool:
         if attribute in self.only:
             return all(x in self.only[attribute] for x in np.ravel(value).tolist())
-        return attribute in self.parameters and "Value" not in str(self.parameters[attribute].annotation)
+        return attribute in self.parameters and not _takes_value(self.parameters[attribute])
 
     def check(self, inputs: Collection[int], attributes: Mapping[str, Any]) -> None:
         """Refuses a node that lacks an input or an attribute, or has an attribute of the wrong kind."""
@@ -82,11 +93,8 @@ class Converter:
                 raise InvalidRequestError(f"the operator needs {what}, and the file gives none", name)
 
     def __call__(self, b: Builder, inputs: Values, keywords: Mapping[str, Any]) -> Values:
-        """Inputs and outputs are named by their number."""
-        self.check([int(name) for name in inputs], keywords)
-        named: dict[str, Any] = {
-            name: None for name, slot in self.parameters.items() if slot.default is slot.empty and _takes_none(slot)
-        }
+        """Inputs and outputs are named by their number. The node must have passed `check`."""
+        named: dict[str, Any] = dict(self._left_out)
         named |= {
             name: _as_annotated(self.parameters[name], value)
             for name, value in keywords.items()
@@ -101,11 +109,7 @@ class Converter:
                 named[slot.name] = _as_annotated(slot, b.known(value)) if self.needs_values(index) else value
             else:
                 rest.append(value)
-        first = [
-            named.pop(name)
-            for name, slot in self.parameters.items()
-            if rest and slot.kind is slot.POSITIONAL_OR_KEYWORD
-        ]
+        first = [named.pop(slot.name) for slot in self._positional[:-1]] if rest else []
         results = self.function(b, *first, *rest, **named)
         outputs = [results] if isinstance(results, Value) else list(results)
         if self.in_f32 and next(iter(inputs.values())).info.data_type is DataType.F16:
@@ -136,9 +140,10 @@ class Converters(dict[str, Converter]):
 def refuse_unsupported(found: Mapping[str, Collection[str]], format: str) -> None:
     """`found` has each operator that cannot run, with what is in the way, if it is not all of it."""
     if found:
-        listed = (
-            shorten(name) + f" with {' or '.join(sorted(why))}" * bool(why) for name, why in sorted(found.items())
-        )
+        listed = [
+            f"{shorten(name)} with {' or '.join(sorted(why))}" if why else shorten(name)
+            for name, why in sorted(found.items())
+        ]
         raise UnsupportedError(f"opserve lacks these {format} operators: {'; '.join(listed)}")
 
 
@@ -191,6 +196,11 @@ _READERS: dict[Any, Callable[[Any], Any]] = {
     Array: _array,
 }
 _READERS |= {kind | None: read for kind, read in _READERS.items()}
+
+
+def _takes_value(slot: inspect.Parameter) -> bool:
+    """Whether it takes a tensor of the program, and not numbers that are known while planning."""
+    return slot.annotation is Value or Value in get_args(slot.annotation)
 
 
 def _takes_none(slot: inspect.Parameter) -> bool:

@@ -4,18 +4,17 @@ import os
 import stat
 import weakref
 import zlib
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
+from engine.primitives import Constant
 from schemas import InvalidRequestError, ModelUnavailableError
 from schemas.errors import quote
 from schemas.values import Array
 
-Loader = Callable[[], Array]
-
-_LEAST_BYTES_LEFT = 4096
+_LEAST_BYTES_LEFT = 16 << 10
+"""Biases and scales are smaller, and each plan reads those."""
 
 
 class ModelFile:
@@ -49,6 +48,9 @@ class ModelFile:
         file.name = named.name
         return file
 
+    def starts_with(self, prefix: bytes) -> bool:
+        return os.pread(self._descriptor, len(prefix), 0) == prefix
+
     def read(self) -> bytes:
         with open(self._descriptor, "rb", closefd=False) as file:
             return file.read()
@@ -60,22 +62,28 @@ class ModelFile:
             or offset + np.prod(shape, dtype=object) * dtype.itemsize > self.size
         ):
             raise InvalidRequestError(f"{quote(self.name)} is too short for the weights that it should hold")
-        values = np.zeros(shape, dtype)
-        os.preadv(self._descriptor, [values.reshape(-1).view(np.uint8).data], offset)
-        return values
+        return self._read_at(offset, dtype, shape)
 
-    def loader(self, values: Array, offset: int) -> Loader:
-        """Reads `values` again from `offset`, where they lie as they are. It holds them for −1, or if few."""
+    def constant(self, values: Array, offset: int) -> Constant:
+        """It reads `values` again from `offset`, where they lie as they are. It holds them for −1, or if few."""
         if offset < 0 or values.nbytes < _LEAST_BYTES_LEFT:
-            held = values.copy()  # A view would keep all of the file in memory.
-            return lambda: held
+            return Constant.held(values.copy())  # A view would keep all of the file in memory.
         dtype, shape, checksum = values.dtype, values.shape, zlib.crc32(values.data)
 
         def load() -> Array:
-            if zlib.crc32((again := self.array_at(offset, dtype, shape)).data) != checksum:
+            again = self._read_at(offset, dtype, shape)
+            if zlib.crc32(again.data) != checksum:
                 raise ModelUnavailableError(
                     f"{quote(self.name)} has been overwritten since it was loaded; load it again"
                 )
             return again
 
-        return load
+        return Constant(load)
+
+    def _read_at(self, offset: int, dtype: np.dtype, shape: tuple[int, ...]) -> Array:
+        """What lies past the file's end is zeros."""
+        values = np.zeros(shape, dtype)
+        unread = values.reshape(-1).view(np.uint8).data
+        while unread and (count := os.preadv(self._descriptor, [unread], offset)):
+            unread, offset = unread[count:], offset + count
+        return values

@@ -13,6 +13,7 @@ from pydantic import Field, StrictStr
 from engine.graph.graphs import network_of
 from engine.graph.network import Network
 from engine.importers.files import ModelFile
+from engine.primitives import Constant
 from schemas import Graph, InputSpec, InvalidRequestError, OpserveError, Tensor, TensorInfo, UnsupportedError
 from schemas.errors import quote, shorten
 from schemas.graph import GRAPH_VERSION
@@ -47,7 +48,8 @@ def read_graph(contents: bytes, file: ModelFile, find_model: Callable[[str], Net
     inputs = {name: InputSpec.parse(spec, f"inputs.{shorten(name)}") for name, spec in graph.inputs.items()}
     for name, fields in graph.constants.items():
         try:
-            constants[name] = _constant(fields, file)
+            tensor = _constant(fields, file)
+            constants[name] = tensor.info, Constant.held(tensor.storage)
         except OpserveError as error:
             raise error.within(f"constants.{shorten(name)}") from None
     network = network_of(graph, inputs, constants, find_model)

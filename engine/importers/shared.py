@@ -7,8 +7,6 @@ from typing import Any
 import numpy as np
 
 from engine.graph.builder import Builder
-from engine.operators.internal.resample import RESAMPLE
-from engine.operators.internal.truncate import TRUNCATE
 from engine.operators.registry import OPERATORS
 from engine.primitives import Value
 from schemas import DataType, InvalidRequestError, QuantizationInfo, UnsupportedError
@@ -135,7 +133,7 @@ def resampled(b: Builder, x: Value, rows: Array, columns: Array) -> Value:
     """Of [N, H, W, C], at positions that may lie outside."""
     require_rank(x, [4], "input")
     height, width = x.info.shape[1:3]
-    return b(RESAMPLE, x, rows=rows.clip(0, height - 1).tolist(), columns=columns.clip(0, width - 1).tolist())
+    return b("resample", x, rows=rows.clip(0, height - 1).tolist(), columns=columns.clip(0, width - 1).tolist())
 
 
 def require_side(count: int) -> None:
@@ -196,7 +194,7 @@ def divided(b: Builder, x: Value, divisor: Value) -> Value:
         return b.apply("DIV", x, divisor)
     if b.is_known(divisor) and not b.known(divisor).all():
         raise InvalidRequestError("an integer is divided by zero")
-    return b(TRUNCATE, x, divisor, operation="DIV", convert_policy="WRAP")
+    return b("truncate", x, divisor, operation="DIV", convert_policy="WRAP")
 
 
 def raised(b: Builder, x: Value, exponent: Value) -> Value:
@@ -210,7 +208,7 @@ def raised(b: Builder, x: Value, exponent: Value) -> Value:
         fits = np.can_cast(exponent.info.data_type.dtype, x.info.data_type.dtype)
     if not fits:
         raise UnsupportedError(f"expected exponents that {x.info.data_type} holds, as the base does", "exponent")
-    return b(TRUNCATE, x, b.cast(exponent, x.info.data_type), operation="POWER", convert_policy="WRAP")
+    return b("truncate", x, b.cast(exponent, x.info.data_type), operation="POWER", convert_policy="WRAP")
 
 
 def reduced(b: Builder, x: Value, operation: str, axes: Sequence[int], keep_dims: bool) -> Value:

@@ -17,13 +17,17 @@ from schemas.errors import quote, shorten
 def _declared() -> Iterator[Operator[Any]]:
     for found in pkgutil.walk_packages(operators.__path__, f"{operators.__name__}."):
         for _, member in inspect.getmembers(importlib.import_module(found.name), inspect.isclass):
-            if issubclass(member, Operator) and hasattr(member, "name") and ".internal." not in member.__module__:
+            if issubclass(member, Operator) and hasattr(member, "name"):
                 yield member()
 
 
-OPERATORS: Mapping[str, Operator[Any]] = MappingProxyType(
+ALL_OPERATORS: Mapping[str, Operator[Any]] = MappingProxyType(
     {operator.name: operator for operator in sorted(_declared(), key=lambda operator: operator.name)}
 )
+OPERATORS: Mapping[str, Operator[Any]] = MappingProxyType(
+    {name: operator for name, operator in ALL_OPERATORS.items() if not operator.is_internal}
+)
+"""Those that a request may name."""
 
 
 def find_operator(name: str) -> Operator[Any]:

@@ -3,6 +3,7 @@
 from engine.primitives.axes import Along, Slide
 from engine.primitives.base import Primitive, Value
 from engine.primitives.color import Extract, Interleave, Recolor
+from engine.primitives.constant import UNREAD, Constant
 from engine.primitives.conversion import Cast, Convert, FindRanges
 from engine.primitives.features import Fast, Harris, HogBlocks, HogCells, HogScores, Tiling, Track
 from engine.primitives.filters import Area, Canny, Correlate, Magnitude, Phase, Rank, Threshold
@@ -19,12 +20,14 @@ from engine.primitives.tallies import CountValues, Equalize, Extremes, Integrate
 
 __all__ = [
     "STANDARDIZE",
+    "UNREAD",
     "Along",
     "Area",
     "Broadcast",
     "ByteStatistics",
     "Canny",
     "Cast",
+    "Constant",
     "Convert",
     "Convolve",
     "Copy",

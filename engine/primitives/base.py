@@ -3,11 +3,13 @@ from dataclasses import dataclass
 from schemas import TensorInfo
 
 
-@dataclass(frozen=True, eq=False)
 class Value:
-    """A tensor that will exist when a program runs."""
+    """A tensor that will exist when a program runs. It equals only itself."""
 
-    info: TensorInfo
+    __slots__ = ("info",)
+
+    def __init__(self, info: TensorInfo) -> None:
+        self.info = info
 
 
 @dataclass(frozen=True)
@@ -17,8 +19,13 @@ class Primitive:
     @property
     def values(self) -> list[Value]:
         """All that it reads or writes."""
-        fields = (field if isinstance(field, tuple) else (field,) for field in vars(self).values())
-        return [member for field in fields for member in field if isinstance(member, Value)]
+        values = []
+        for field in vars(self).values():
+            if type(field) is Value:
+                values.append(field)
+            elif type(field) is tuple:
+                values += [member for member in field if type(member) is Value]
+        return values
 
     @property
     def scratch_bytes(self) -> int:

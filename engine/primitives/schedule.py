@@ -1,29 +1,28 @@
 """A program lowered to primitives, and the memory that lies between them."""
 
 import bisect
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from numpy.typing import ArrayLike
 
-from engine.primitives import Broadcast, Cast, Convert, Copy, Pointwise, Primitive, Stage, Value
+from engine.primitives import Broadcast, Cast, Constant, Convert, Copy, Pointwise, Primitive, Stage, Value
 from engine.primitives.moves import unpadding
 from engine.primitives.views import View
 from schemas import DataType, Tensor, TensorInfo
 from schemas.data_type import REAL
-from schemas.values import Array
 
 
 @dataclass
 class Schedule:
     inputs: list[Value]
     outputs: list[Value]
-    constants: dict[Value, Array]
+    constants: dict[Value, Constant]
     primitives: list[Primitive] = field(default_factory=list)
-    derived: set[Value] = field(default_factory=set)
-    """The values that follow from constants alone."""
+    computed_constants: set[Value] = field(default_factory=set)
+    """The values that follow from the `constants` alone."""
     aliases: dict[Value, Value] = field(default_factory=dict)
     """Values that are only another view of the storage of others."""
 
@@ -33,11 +32,11 @@ class Schedule:
     def constant(self, values: ArrayLike, data_type: DataType) -> Value:
         tensor = Tensor(values, data_type=data_type)
         value = Value(tensor.info)
-        self.constants[value] = tensor.storage
+        self.constants[value] = Constant.hashed(tensor.storage)
         return value
 
     def is_constant(self, value: Value) -> bool:
-        return value in self.constants or value in self.derived
+        return value in self.constants or value in self.computed_constants
 
     def is_output(self, value: Value) -> bool:
         return value in self._output_set
@@ -49,24 +48,23 @@ class Schedule:
     def storage(self, value: Value) -> Value:
         return self.aliases.get(value, value)
 
-    @contextmanager
-    def deriving(self, fixed: bool) -> Iterator[None]:
-        """If `fixed`, the primitives that are added meanwhile run only once."""
-        first = len(self.primitives)
-        yield
-        if fixed:
-            self.derived.update(
-                x for primitive in self.primitives[first:] for x in primitive.values if x not in self.constants
-            )
+    def runs_once(self, primitive: Primitive) -> bool:
+        """Whether it needs no input, so that a plan can keep its results."""
+        return all(map(self.is_constant, primitive.values))
+
+    def note_constants(self, first: int) -> None:
+        """Notes that the primitives from this one on compute only constants."""
+        touched = (x for primitive in self.primitives[first:] for x in primitive.values)
+        self.computed_constants.update(x for x in touched if x not in self.constants)
 
     def temporary(self, data_type: DataType, shape: Sequence[int], *sources: Value) -> Value:
-        return self.derive(TensorInfo(data_type=data_type, shape=tuple(shape)), *sources)
+        return self.temporary_of(TensorInfo(data_type=data_type, shape=tuple(shape)), *sources)
 
-    def derive(self, info: TensorInfo, *sources: Value) -> Value:
+    def temporary_of(self, info: TensorInfo, *sources: Value) -> Value:
         """A new value. If it is to be made from `sources` alone and they are constant, it is made only once."""
         value = Value(info)
         if sources and all(map(self.is_constant, sources)):
-            self.derived.add(value)
+            self.computed_constants.add(value)
         return value
 
     def copy(self, source: View, target: View | Value) -> None:
@@ -85,7 +83,7 @@ class Schedule:
         """`value` with no padding in its rows."""
         if value.info.nbytes == value.info.size * value.info.itemsize:
             return value
-        packed = self.derive(value.info.replace(row_stride=None), value)
+        packed = self.temporary_of(value.info.replace(row_stride=None), value)
         if value.info.size:
             self.primitives += [Copy(value, packed, move) for move in unpadding(value.info)]
         return packed
@@ -105,7 +103,7 @@ class Schedule:
         return real
 
     def f32_beside(self, target: Value) -> Value:
-        """Room for real values on their way to `target`: itself, if it is F32."""
+        """A value for real values on their way to `target`: itself, if it is F32."""
         return target if target.info.data_type is DataType.F32 else self.temporary(DataType.F32, target.info.shape)
 
     @contextmanager
@@ -124,29 +122,16 @@ class Schedule:
 
     def without_primitives(self) -> "Schedule":
         """For a back end to fill with its own."""
-        return Schedule(self.inputs, self.outputs, dict(self.constants), [], set(self.derived), self.aliases)
+        return Schedule(self.inputs, self.outputs, dict(self.constants), [], set(self.computed_constants), self.aliases)
 
-    def prepare(self, run: Callable[["Schedule"], list[Array]]) -> None:
-        """Runs the primitives that need no input, such as packing weights, and keeps their results as constants."""
-        once = [primitive for primitive in self.primitives if all(map(self.is_constant, primitive.values))]
-        self.primitives = [
-            primitive for primitive in self.primitives if not all(map(self.is_constant, primitive.values))
-        ]
-        used = dict.fromkeys(value for primitive in self.primitives for value in primitive.values)
-        results = [value for value in used if value in self.derived]
-        known = self.constants.copy()
-        if once:
-            known.update(zip(results, run(Schedule([], results, self.constants, once)), strict=True))
-        self.constants = {value: known[value] for value in used if value in known}
-
-    def share_temporaries(self) -> tuple[dict[Value, int], list[int]]:
+    def share_temporaries(self, kept: Iterable[Value] = ()) -> tuple[dict[Value, int], list[int]]:
         """Gives each value that lives only between primitives a slot, which others take over when it is done with.
 
-        Returns the slot of each, and the bytes of each slot.
+        `kept` holds further constants. Returns the slot of each value, and the bytes of each slot.
         """
-        lasting = {*self.inputs, *self.outputs, *self.constants}
+        whole_run = {*self.inputs, *self.outputs, *self.constants, *kept}
         touched = [dict.fromkeys(map(self.storage, primitive.values)) for primitive in self.primitives]
-        last_use = {value: values for values in touched for value in values if value not in lasting}
+        last_use = {value: values for values in touched for value in values if value not in whole_run}
         slots: dict[Value, int] = {}
         sizes: list[int] = []
         free: list[tuple[int, int]] = []

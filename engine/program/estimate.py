@@ -1,9 +1,10 @@
 """What can be said of a run from its metadata alone."""
 
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from engine.program.footprint import Footprint
 from engine.program.operator import Output
 from engine.program.program import Node, Program, infos_of
 from schemas import Tensor, TensorInfo
@@ -27,38 +28,43 @@ class Estimate:
     """The most that it lists."""
     candidates: int = 0
     """The records that a run has found, and is about to sort."""
+    planning: tuple[Callable[[], int], ...] = ()
+    """For each plan that the run needs, what making it takes. That is 0 for as long as the plan is cached."""
 
     @classmethod
-    def of(cls, program: Program) -> "Estimate":
-        estimate = cls()
-        estimate.count(program, [program.lone] if program.lone else [])
-        if program.lone:
-            infos = infos_of(program.outputs)
-            estimate.name_outputs(program.lone.operator.describe(infos), infos)
+    def of(cls, program: Program, footprint: Footprint, finishing: Iterable[Node]) -> "Estimate":
+        """`finishing` lists the nodes whose outputs the host finishes. The outputs have yet to be named."""
+        estimate = cls(work=program.work)
+        estimate.nbytes = footprint.temporaries + sum(y.info.nbytes for y in program.outputs.values())
+        estimate.elements = sum(x.info.size for x in program.inputs.values())
+        for node in program.nodes:
+            estimate.elements += sum(y.info.size for y in node.outputs.values())
+        for node in finishing:
+            estimate.text_bytes += node.operator.text_bytes(infos_of(node.outputs), node.descriptor)
+            estimate.records += node.operator.most_records(infos_of(node.outputs), node.descriptor)
         return estimate
 
-    def count(self, program: Program, finishing: list[Node]) -> None:
-        values = [*program.inputs.values(), *(y for node in program.nodes for y in node.outputs.values())]
-        self.work += program.work
-        self.nbytes += program.temporary_bytes + sum(y.info.nbytes for y in program.outputs.values())
-        self.elements += sum(value.info.size for value in values)
+    @property
+    def planning_bytes(self) -> int:
+        """What the next run takes besides `nbytes`, to make the plans that it lacks."""
+        return sum([nbytes() for nbytes in self.planning])
+
+    def count_reference(self, program: Program) -> None:
+        """Adds what the operators' references take."""
         for node in program.nodes:
             cost = node.operator.reference_cost(infos_of(node.inputs), node.descriptor, infos_of(node.outputs))
             self.elements += cost.elements
             self.turns += cost.turns
-        for node in finishing:
-            self.text_bytes += node.operator.text_bytes(infos_of(node.outputs), node.descriptor)
-            self.records += node.operator.most_records(infos_of(node.outputs), node.descriptor)
 
-    def name_outputs(self, described: Mapping[str, Any], infos: Mapping[str, TensorInfo]) -> None:
-        self.described = dict(described)
-        self.tensors = {name: infos[name] for name, fields in described.items() if fields and name in infos}
+    def with_outputs(self, described: Mapping[str, Any], infos: Mapping[str, TensorInfo]) -> "Estimate":
+        tensors = {name: infos[name] for name, fields in described.items() if fields and name in infos}
+        return replace(self, described=dict(described), tensors=tensors)
 
-    def leave_out(self, names: Collection[str]) -> None:
-        self.name_outputs({name: x for name, x in self.described.items() if name not in names}, self.tensors)
+    def without_outputs(self, names: Collection[str]) -> "Estimate":
+        return self.with_outputs({name: x for name, x in self.described.items() if name not in names}, self.tensors)
 
     def __add__(self, later: "Estimate") -> "Estimate":
-        counts = ("work", "nbytes", "elements", "turns", "text_bytes", "records")
+        counts = ("work", "nbytes", "elements", "turns", "text_bytes", "records", "planning")
         return Estimate(**{name: getattr(self, name) + getattr(later, name) for name in counts})
 
 

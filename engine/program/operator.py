@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from engine.primitives import Value
 from engine.primitives.schedule import Schedule
+from engine.program.traits import Trait
 from schemas import DataType, InvalidRequestError, Tensor, TensorInfo, UnsupportedError
 from schemas.base import Schema
 from schemas.errors import one_of, shorten
@@ -39,6 +40,13 @@ class Operator(ABC, Generic[D]):
 
     name: ClassVar[str]
     descriptor: type[D]
+    is_internal: ClassVar[bool] = False
+    """Whether only importers and passes make it. It then has no route, and no graph may name it."""
+    traits: ClassVar[tuple[Trait, ...]] = ()
+    axis_fields: ClassVar[tuple[str, ...]] = ()
+    """The descriptor's fields that name axes. With `per_axis_fields`, they are all that depends on the axes' order."""
+    per_axis_fields: ClassVar[tuple[str, ...]] = ()
+    """The descriptor's fields that have an entry for each axis."""
     data_types: ClassVar[tuple[DataType, ...]]
     """Of the first input."""
     inputs: ClassVar[tuple[str, ...]] = ("input",)

@@ -1,22 +1,18 @@
-"""Operators joined by the values that flow between them. A single request is a program of one node."""
+"""Operators joined by the values that flow between them."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from engine.primitives import Convolve, Value
+from engine.primitives import Constant, Value
 from engine.primitives.schedule import Schedule
 from engine.program.operator import Infos, Operator, Values
-from schemas import Tensor, TensorInfo
+from schemas import TensorInfo
 from schemas.base import Schema
-from schemas.values import Array
 
 
-@dataclass(frozen=True)
-class Node:
+class Node(NamedTuple):
     operator: Operator[Any]
     descriptor: Any
     inputs: Values
@@ -53,33 +49,18 @@ def nodes_for(
     return list(ordered.values())
 
 
-class _Footprint(NamedTuple):
-    tables: int
-    temporaries: int
-    constants: int
-    derived: int
-
-
 @dataclass
 class Program:
-    """Nodes are checked as they are added, and run in that order."""
+    """Each node comes after those that it reads."""
 
     inputs: dict[str, Value] = field(default_factory=dict)
-    constants: dict[Value, Array] = field(default_factory=dict)
+    constants: dict[Value, Constant] = field(default_factory=dict)
     nodes: list[Node] = field(default_factory=list)
     outputs: dict[str, Value] = field(default_factory=dict)
-    lone: Node | None = None
-    """For a request to one operator: its node, whose work on the host a plan does too."""
 
     def add_input(self, name: str, info: TensorInfo) -> Value:
         self.inputs[name] = Value(info)
         return self.inputs[name]
-
-    def add_constant(self, tensor: Tensor) -> Value:
-        """Its storage must not change from now on."""
-        value = Value(tensor.info)
-        self.constants[value] = tensor.storage
-        return value
 
     def add_node(
         self, operator: Operator[Any], inputs: Values, descriptor: Schema | Mapping[str, Any] | None, name: str = ""
@@ -89,74 +70,37 @@ class Program:
         self.nodes.append(Node(operator, checked, inputs, outputs, name))
         return self.nodes[-1]
 
-    def leading_to(self, outputs: Values, inputs: Values | None = None) -> "Program":
-        """The part that computes `outputs`, from `inputs` or else from the same ones as before."""
-        inputs = self.inputs if inputs is None else inputs
-        needed, given, nodes = set(outputs.values()), set(inputs.values()), []
+    def leading_to(self, outputs: Values) -> "Program":
+        """The part that computes `outputs`."""
+        needed, nodes = set(outputs.values()), []
         for node in reversed(self.nodes):
-            if any(value in needed and value not in given for value in node.outputs.values()):
+            if not needed.isdisjoint(node.outputs.values()):
                 nodes.append(node)
                 needed.update(node.inputs.values())
-        constants = {value: array for value, array in self.constants.items() if value in needed}
-        return Program(dict(inputs), constants, nodes[::-1], dict(outputs))
-
-    @property
-    def work(self) -> int:
-        return sum(node.work for node in self.nodes)
-
-    @property
-    def plan_bytes(self) -> int:
-        """About the most that its plans hold besides constants. Parameters per channel are spread into tables."""
-        infos = [value.info for node in self.nodes for value in (*node.inputs.values(), *node.outputs.values())]
-        channels = [info.quantization.channels for info in infos if info.quantization]
-        tables = sum((256 << 10) + 100 * count for count in channels if count > 1)
-        return (24 << 10) + self._footprint.tables + tables
-
-    @property
-    def temporary_bytes(self) -> int:
-        """About the most that a run on the CPU takes besides its inputs and outputs."""
-        return self._footprint.temporaries
-
-    @property
-    def constant_bytes(self) -> int:
-        """Of the constants that its runs read, with those that a plan derives from others and keeps."""
-        return self._footprint.constants + self._footprint.derived
-
-    def derived_bytes(self, constant_inputs: Iterable[Value] = ()) -> int:
-        """Of the constants that a plan derives from others and keeps, if these inputs were constants too."""
-        # Lowering reads no values, so it needs none here.
-        stand_ins = dict.fromkeys(constant_inputs, np.empty(0))
-        program = replace(self, constants=self.constants | stand_ins) if stand_ins else self
-        return program._footprint.derived
+        constants = {value: constant for value, constant in self.constants.items() if value in needed}
+        return Program(self.inputs, constants, nodes[::-1], dict(outputs))
 
     @cached_property
-    def _footprint(self) -> _Footprint:
-        schedule = self.lower()
-        scratch = max((primitive.scratch_bytes for primitive in schedule.primitives), default=0)
-        tables = sum(primitive.table_bytes for primitive in schedule.primitives)
-        # Weights that are not constant are packed anew in each run, and the first run makes the tables.
-        products = [primitive for primitive in schedule.primitives if isinstance(primitive, Convolve)]
-        packed = max(
-            (primitive.packed_bytes for primitive in products if not schedule.is_constant(primitive.weights)), default=0
-        )
-        each_run = [
-            primitive for primitive in schedule.primitives if not all(map(schedule.is_constant, primitive.values))
-        ]
-        read = {schedule.storage(value) for primitive in each_run for value in primitive.values}
-        return _Footprint(
-            tables=(8 << 10) * len(schedule.primitives) + tables,
-            temporaries=sum(schedule.share_temporaries()[1]) + scratch + packed + tables,
-            constants=sum(value.info.nbytes for value in read if value in schedule.constants),
-            derived=sum(value.info.nbytes for value in read if value in schedule.derived),
-        )
+    def work(self) -> int:
+        """Of a finished program."""
+        return sum(node.work for node in self.nodes)
 
-    def lower(self) -> Schedule:
+    @cached_property
+    def schedule(self) -> Schedule:
+        """A finished program, lowered to primitives."""
         schedule = Schedule(list(self.inputs.values()), list(self.outputs.values()), dict(self.constants))
         for node in self.nodes:
-            results = node.outputs.values()
-            fixed = all(map(schedule.is_constant, node.inputs.values())) and not any(map(schedule.is_output, results))
-            schedule.derived.update(results if fixed else ())
-            if any(value.info.size for value in results):
-                with schedule.deriving(fixed):
-                    node.operator.lower(schedule, node.inputs, node.descriptor, node.outputs)
+            lower(node, schedule)
         return schedule
+
+
+def lower(node: Node, schedule: Schedule) -> None:
+    """Adds the node's primitives."""
+    results, first = node.outputs.values(), len(schedule.primitives)
+    runs_once = all(map(schedule.is_constant, node.inputs.values())) and not any(map(schedule.is_output, results))
+    if runs_once:
+        schedule.computed_constants.update(results)
+    if any(value.info.size for value in results):
+        node.operator.lower(schedule, node.inputs, node.descriptor, node.outputs)
+    if runs_once:
+        schedule.note_constants(first)

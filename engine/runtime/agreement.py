@@ -7,34 +7,11 @@ import numpy as np
 from engine.numerics.affine import Affine
 from engine.program.operator import Output
 from engine.program.program import Node
+from engine.program.traits import Trait
 from schemas import Records, Tensor, TensorInfo
 from schemas.data_type import FLOATS, QUANTIZED
 from schemas.values import Array
 
-# Kernels compute these in fixed point, all alike, and the reference does not.
-_ON_PIXELS = (
-    "color_convert",
-    "scale",
-    "resample",
-    "warp_affine",
-    "warp_perspective",
-    "remap",
-    "magnitude",
-    "phase",
-)
-# These compute in floats, so a quantized result may fall on either side of a step.
-_ON_REAL_VALUES = (
-    "activation",
-    "elementwise",
-    "batch_normalization",
-    "instance_normalization",
-    "normalization",
-    "l2_normalize",
-    "pooling",
-    "reduce",
-    "softmax",
-)
-_PRODUCTS = ("convolution", "deconvolution", "fully_connected", "gemm")
 _BLENDING_ERROR = 0.05
 """Of a pixel value in `preprocess`, which blends in 16 bits."""
 _TRACKING_ERROR = 0.02
@@ -92,14 +69,15 @@ def values_of(output: Output) -> Array:
 
 def _own_bound(node: Node, want: Array, with_reference: bool) -> float:
     """How far the operator's stored values may differ, besides the rounding of floats."""
-    name, y = node.operator.name, node.output.info
+    name, traits, y = node.operator.name, node.operator.traits, node.output.info
     if name == "optical_flow":
         return _TRACKING_ERROR
     if name == "preprocess" and with_reference:
         return _in_stored_values(_BLENDING_ERROR / min(node.descriptor.stddev), y)
-    if name in _ON_PIXELS and with_reference and want.dtype.kind != "f":
+    if Trait.FIXED_POINT in traits and with_reference and want.dtype.kind != "f":
         return 0 if getattr(node.descriptor, "interpolation_policy", None) == "NEAREST_NEIGHBOR" else 1
-    if y.data_type in QUANTIZED and (name in _ON_REAL_VALUES or (name in _PRODUCTS and not _is_exact_product(node))):
+    is_inexact = Trait.COMPUTES_IN_FLOATS in traits or (Trait.PRODUCT in traits and not _is_exact_product(node))
+    if y.data_type in QUANTIZED and is_inexact:
         # The steps of a wide type may be finer than the roundings of F32.
         return 1 + 1e-5 * float(abs(want.astype(np.float32)).max())
     return 0

@@ -1,45 +1,41 @@
 """The engine's front door: validate, configure, run."""
 
 import os
-import threading
 from collections.abc import Callable, Hashable, Iterable, Mapping
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
-
-import numpy as np
+from typing import Any, TypeAlias
 
 from engine.backends.backend import Backend, BackendStatus
 from engine.backends.cpu.backend import CpuBackend
+from engine.backends.memory import give_back
 from engine.backends.opencl.backend import OpenClBackend
 from engine.backends.reference import ReferenceBackend
 from engine.graph.graphs import network_of
-from engine.graph.network import Network
-from engine.importers.folder import ModelFolder
+from engine.graph.tracing import trace_operator
 from engine.operators.registry import find_operator
+from engine.primitives import UNREAD, Constant
 from engine.program.estimate import Estimate, Guard
-from engine.program.operator import Operator
-from engine.program.program import Program
+from engine.program.operator import Infos, Operator
 from engine.runtime.auto import Dispatcher
-from engine.runtime.cache import Cache
-from engine.runtime.model import Model, Prepared
+from engine.runtime.model import Model
 from engine.runtime.plan import Outputs, Plan, TensorLike, as_tensor
-from schemas import Graph, InputSpec, InvalidRequestError, Tensor, TensorInfo, UnknownModelError
+from engine.runtime.plan_cache import PlanCache
+from engine.runtime.planner import Planner
+from engine.runtime.prepared import Prepared
+from engine.runtime.repository import Repository
+from engine.runtime.weights import WeightStore
+from schemas import Graph, InputSpec, Tensor, TensorInfo
 from schemas.base import Schema
-from schemas.errors import quote, shorten
 from schemas.options import BackendName
+from schemas.values import Array
 
 Descriptor: TypeAlias = Schema | Mapping[str, Any] | None
 Inputs: TypeAlias = Mapping[str, TensorLike | TensorInfo]
+Refs: TypeAlias = Mapping[str, Hashable] | None
+_Constants: TypeAlias = Mapping[str, tuple[TensorInfo, Constant]]
 
-_PLAN_CACHE_BYTES = 32 << 20
-
-
-class _Checked(NamedTuple):
-    """A program, and its plan for each back end that has been asked for."""
-
-    program: Program
-    plans: dict[BackendName, Plan]
-    constants: Mapping[str, Tensor]
+_LEAST_CACHE_BYTES = 32 << 20
 
 
 class Engine:
@@ -47,9 +43,10 @@ class Engine:
 
     `threads` defaults to the cores that this process may use. `isa` caps the instruction set, `opencl_device` picks a
     device, and `cache_dir` holds its compiled programs; each defaults to its `OPSERVE_*` variable.
-    `prepared_bytes` bounds the weights that are kept in packed form between calls of `run`.
-    `models` is the folder that a graph's models come from, and `model_bytes` bounds their plans.
-    Each call may name a `backend` of its own.
+    `models` is the folder that a graph's models come from. Each call may name a `backend` of its own.
+
+    Plans and their packed weights share one cache. It holds `prepared_bytes` for the weights of operators,
+    `model_bytes` for models and graphs, and 32 MiB more. The latest plan of each loaded model lies outside it.
     """
 
     def __init__(
@@ -65,18 +62,15 @@ class Engine:
         model_bytes: int = 512 << 20,
     ) -> None:
         self.backend = BackendName.parse(backend, "backend")
-        cpu = CpuBackend(threads, isa)
+        cpu, store = CpuBackend(threads, isa), WeightStore()
         opencl = OpenClBackend(opencl_device or os.environ.get("OPSERVE_OPENCL_DEVICE"), cache_dir, cpu.copy)
-        self.threads = cpu.threads
-        self.plan_cache: Cache[_Checked] = Cache(_PLAN_CACHE_BYTES)
-        self.weights_cache: Cache[_Checked] = Cache(prepared_bytes)
-        self.model_cache: Cache[Prepared] = Cache(model_bytes)
-        self.folder = None if models is None else ModelFolder(Path(models))
-        self._models: dict[str, Model] = {}
-        self._loading = threading.RLock()
         backends: list[Backend] = [cpu, opencl, ReferenceBackend()]
-        self._backends = {backend.name: backend for backend in backends}
-        self._dispatcher = Dispatcher(cpu, opencl)
+        cache = PlanCache(_LEAST_CACHE_BYTES + prepared_bytes + model_bytes)
+        self.threads = cpu.threads
+        self._dispatcher = Dispatcher(cpu, opencl, store)
+        self._prepared_bytes = prepared_bytes
+        self.planner = Planner(self.backend, {x.name: x for x in backends}, self._dispatcher, store, cache)
+        self.repository = Repository(None if models is None else Path(models), self.planner)
 
     @property
     def fallbacks(self) -> int:
@@ -90,12 +84,12 @@ class Engine:
 
     def run(
         self,
-        operator: str,
+        operator: str | Operator[Any],
         inputs: Mapping[str, TensorLike],
         descriptor: Descriptor = None,
         *,
         backend: str | None = None,
-        refs: Mapping[str, Hashable] | None = None,
+        refs: Refs = None,
         guard: Guard | None = None,
     ) -> Outputs:
         """Run one operator. The outputs stay valid for as long as they are held.
@@ -103,15 +97,13 @@ class Engine:
         `refs` names the contents of inputs that never change. Weights with such a name are packed only once.
         `guard` may refuse to list the records that are found.
         """
-        declared = find_operator(operator)
-        checked_descriptor = declared.read_descriptor(descriptor)
-        tensors = {name: as_tensor(name, given, declared.records.get(name)) for name, given in inputs.items()}
-        checked = self._check(operator, tensors, checked_descriptor, {})
-        if declared.weights:
-            named = {name: refs[name] for name in declared.weights if refs and name in refs}
-            steady = dict.fromkeys(declared.unchanging_inputs(checked_descriptor)) | named
-            checked = self._with_weights(checked, tensors, steady) if steady else checked
-        return self._plan(checked, backend).run({name: tensors[name] for name in checked.program.inputs}, guard)
+        declared = find_operator(operator) if isinstance(operator, str) else operator
+        checked, name = declared.read_descriptor(descriptor), self.planner.backend_name(backend)
+        tensors = {port: as_tensor(port, given, declared.records.get(port)) for port, given in inputs.items()}
+        constants = self._unchanging_weights(declared, checked, tensors, refs or {})
+        varying = {port: x for port, x in tensors.items() if port not in constants}
+        prepared = self._prepared(declared, checked, {port: x.info for port, x in varying.items()}, constants, name)
+        return self.planner.plan(prepared, name).run(varying, guard)
 
     def configure(
         self,
@@ -123,129 +115,110 @@ class Engine:
         backend: str | None = None,
     ) -> Plan:
         """Check and prepare an operator. Only the metadata of `inputs` is read; `constants` are copied."""
-        records = find_operator(operator).records
-        copies = {name: _copy(as_tensor(name, x, records.get(name))) for name, x in (constants or {}).items()}
-        return self._plan(self._check(operator, inputs, descriptor, copies), backend)
+        declared, name = find_operator(operator), self.planner.backend_name(backend)
+        checked, infos = declared.read_descriptor(descriptor), _infos(declared, inputs)
+        if not constants:
+            return self.planner.plan(self._prepared(declared, checked, infos, {}, name), name)
+        # No other call can have these copies, so the cache has no use for the plan.
+        copies = {port: _copy(as_tensor(port, x, declared.records.get(port))) for port, x in constants.items()}
+        return self.planner.compile(trace_operator(declared, checked, infos, copies), name)
 
     def validate(self, operator: str, inputs: Inputs, descriptor: Descriptor = None) -> dict[str, TensorInfo]:
         """The outputs' metadata, or the refusal that the inputs' metadata earns on every back end.
 
         Where the data decide an output's size, this gives the largest.
         """
-        program = self._check(operator, inputs, descriptor, {}).program
+        program = self._checked(operator, inputs, descriptor, BackendName.CPU).traced.program
         return {name: value.info for name, value in program.outputs.items()}
 
     def temporary_bytes(self, operator: str, inputs: Inputs, descriptor: Descriptor = None) -> int:
         """About the most that a run on the CPU takes besides its inputs and outputs."""
-        return self._check(operator, inputs, descriptor, {}).program.temporary_bytes
+        return self._checked(operator, inputs, descriptor, BackendName.CPU).footprint.temporaries
 
-    def estimate(self, operator: str, inputs: Inputs, descriptor: Descriptor = None) -> Estimate:
+    def estimate(
+        self, operator: str, inputs: Inputs, descriptor: Descriptor = None, backend: str | None = None
+    ) -> Estimate:
         """What a run would give and take."""
-        return Estimate.of(self._check(operator, inputs, descriptor, {}).program)
+        return self._checked(operator, inputs, descriptor, self.planner.backend_name(backend)).estimate
 
     def load(self, path: Path | str) -> Model:
         """An .onnx or .tflite file, or a graph as .json, whose models and constants lie beside it."""
-        return self._model(ModelFolder(Path(path).parent).read(Path(path)))
+        model = Repository(Path(path).parent, self.planner).read(Path(path))
+        give_back()
+        return model
 
     def model(self, name: str) -> Model:
         """One of the model folder."""
-        if name not in self._models:
-            with self._loading:
-                if self.folder is None:
-                    raise UnknownModelError(f"no model is named {quote(name)}, since no model folder was given")
-                self._models[name] = self._models.get(name) or self._model(self.folder.find(name))
-        return self._models[name]
+        return self.repository.model(name)
 
     def graph(
         self,
         graph: Graph | Mapping[str, Any],
         inputs: Iterable[str],
-        constants: Mapping[str, TensorLike] | None = None,
+        constants: Inputs | None = None,
+        *,
+        refs: Refs = None,
     ) -> Model:
-        """`graph` has `nodes` and `outputs`, and `inputs` names what each run supplies. `constants` are copied."""
-        copies = {name: _copy(as_tensor(name, x)) for name, x in (constants or {}).items()}
+        """`graph` has `nodes` and `outputs`, and `inputs` names what each run supplies. `constants` are copied.
+
+        Graphs share the constants that `refs` names alike. With only a constant's metadata, a graph cannot be run.
+        """
+        stated = {}
+        for name, given in (constants or {}).items():
+            if isinstance(given, TensorInfo):
+                stated[name] = given, UNREAD
+            elif refs and name in refs:
+                tensor = as_tensor(name, given)
+                stated[name] = tensor.info, self.planner.store.named(refs[name], tensor)
+            else:
+                stated[name] = _copy(as_tensor(name, given), Constant.hashed)
         specs = dict.fromkeys(inputs, InputSpec())
-        return self._model(
-            network_of(Graph.parse(graph), specs, copies, lambda name: self.model(name).network), lasting=False
-        )
+        return Model(network_of(Graph.parse(graph), specs, stated, self.repository.network), self.planner)
 
     def likely_backend(self, backend: str | None = None) -> tuple[BackendName, str]:
         """Where work runs that `auto` has not measured, and on what device."""
-        name = self.backend if backend is None else BackendName.parse(backend, "backend")
-        chosen = self._backends[BackendName.CPU if name is BackendName.AUTO else name]
+        chosen = self.planner.likely_backend(self.planner.backend_name(backend))
         return chosen.name, chosen.device
 
     def backends(self) -> list[BackendStatus]:
-        return [backend.status() for backend in self._backends.values()]
+        return [backend.status() for backend in self.planner.backends.values()]
 
-    def _check(self, name: str, inputs: Inputs, given: Descriptor, constants: Mapping[str, Tensor]) -> _Checked:
-        operator = find_operator(name)
-        descriptor = operator.read_descriptor(given)
-        infos = {
-            name: x if isinstance(x, TensorInfo) else as_tensor(name, x, operator.records.get(name)).info
-            for name, x in inputs.items()
-        }
-        if constants:
-            return _Checked(_program(operator, infos, descriptor, constants), {}, constants)
-        key = _key(operator, descriptor, infos)
-        if (checked := self.plan_cache.get(key)) is None:
-            checked = _Checked(_program(operator, infos, descriptor, {}), {}, {})
-            self.plan_cache.put(key, checked, checked.program.plan_bytes)
-        return checked
+    def _checked(self, operator: str, inputs: Inputs, descriptor: Descriptor, backend: BackendName) -> Prepared:
+        declared = find_operator(operator)
+        return self._prepared(declared, declared.read_descriptor(descriptor), _infos(declared, inputs), {}, backend)
 
-    def _with_weights(self, plain: _Checked, tensors: Mapping[str, Tensor], steady: Mapping[str, Hashable]) -> _Checked:
-        """The same work with the `steady` inputs as constants. One with no name is compared with its last values."""
-        node, infos = plain.program.nodes[0], {name: x.info for name, x in tensors.items()}
-        nbytes = plain.program.plan_bytes + plain.program.temporary_bytes + sum(infos[x].nbytes for x in steady)
-        if nbytes > self.weights_cache.capacity:
-            return plain
-        key = (_key(node.operator, node.descriptor, infos), *steady.items())
-        checked, unnamed = self.weights_cache.get(key), [name for name, ref in steady.items() if ref is None]
-        if checked is None or not all(_same_bytes(tensors[name], checked.constants[name]) for name in unnamed):
-            constants = {name: _copy(tensors[name]) if name in unnamed else tensors[name] for name in steady}
-            varying = {name: info for name, info in infos.items() if name not in steady}
-            checked = self._check(node.operator.name, varying, node.descriptor, constants)
-            self.weights_cache.put(key, checked, nbytes)
-        return checked
+    def _prepared(
+        self, operator: Operator[Any], descriptor: Schema, infos: Infos, constants: _Constants, backend: BackendName
+    ) -> Prepared:
+        weights = [(name, constant.key) for name, (_, constant) in constants.items()]
+        key = (operator, descriptor.key, *infos, *[info.key for info in infos.values()], *weights)
+        trace = partial(trace_operator, operator, descriptor, infos, constants)
+        return self.planner.prepared("operator", key, backend, trace)
 
-    def _plan(self, checked: _Checked, backend: str | None) -> Plan:
-        name = self.backend if backend is None else BackendName.parse(backend, "backend")
-        if name not in checked.plans:
-            checked.plans[name] = self._compile(checked.program, name)
-        return checked.plans[name]
-
-    def _compile(self, program: Program, backend: BackendName, again: Callable[[], Program] | None = None) -> Plan:
-        if backend is BackendName.AUTO:
-            return self._dispatcher.plan(program, again)
-        return Plan(program, self._backends[backend])
-
-    def _model(self, network: Network, lasting: bool = True) -> Model:
-        return Model(network, self.backend, self._compile, self.model_cache, lasting)
+    def _unchanging_weights(
+        self, operator: Operator[Any], descriptor: Schema, tensors: Mapping[str, Tensor], refs: Mapping[str, Hashable]
+    ) -> _Constants:
+        """The inputs that are worth packing once, since they have a name or the descriptor expects them again."""
+        constants = {}
+        for port in operator.weights:
+            # The cache must hold them both plain and packed.
+            if (x := tensors.get(port)) is None or 2 * x.info.nbytes > self._prepared_bytes:
+                continue
+            if port in refs:
+                constants[port] = x.info, self.planner.store.named(refs[port], x)
+            elif port in operator.unchanging_inputs(descriptor):
+                use = descriptor.key, *[other.info.key for other in tensors.values()]
+                constants[port] = x.info, self.planner.store.recognized(use, x)
+        return constants
 
 
-def _key(operator: Operator[Any], descriptor: Schema, infos: Mapping[str, TensorInfo]) -> Hashable:
-    return operator, descriptor.key, *infos, *[info.key for info in infos.values()]
+def _infos(operator: Operator[Any], inputs: Inputs) -> Infos:
+    return {
+        name: x if isinstance(x, TensorInfo) else as_tensor(name, x, operator.records.get(name)).info
+        for name, x in inputs.items()
+    }
 
 
-def _copy(tensor: Tensor) -> Tensor:
+def _copy(tensor: Tensor, constant: Callable[[Array], Constant] = Constant.held) -> tuple[TensorInfo, Constant]:
     """The caller may go on to change its array."""
-    return Tensor.wrap(tensor.info, tensor.storage.copy())
-
-
-def _same_bytes(a: Tensor, b: Tensor) -> bool:
-    bits = f"u{a.info.itemsize}"
-    return np.array_equal(a.storage.reshape(-1).view(bits), b.storage.reshape(-1).view(bits))
-
-
-def _program(
-    operator: Operator[Any], infos: Mapping[str, TensorInfo], descriptor: Schema, constants: Mapping[str, Tensor]
-) -> Program:
-    program = Program()
-    values = {name: program.add_input(name, info) for name, info in infos.items()}
-    for name, tensor in constants.items():
-        if name in values:
-            raise InvalidRequestError("it is both an input and a constant", f"inputs.{shorten(name)}")
-        values[name] = program.add_constant(tensor)
-    program.lone = program.add_node(operator, values, descriptor)
-    program.outputs.update(program.lone.outputs)
-    return program
+    return tensor.info, constant(tensor.storage.copy())

@@ -7,8 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from engine.backends.backend import Backend
+from engine.graph.tracing import Traced
 from engine.program.estimate import Guard, finish
-from engine.program.program import Program
+from engine.program.operator import Output
+from engine.program.program import infos_of
+from engine.runtime.weights import Lease, Packed, WeightStore
 from schemas import InvalidRequestError, OpserveError, Tensor, TensorInfo
 from schemas.errors import quote, shorten
 from schemas.options import BackendName
@@ -31,14 +34,13 @@ class Outputs(dict[str, Any]):
 class Plan:
     """Made by `Engine.configure`. Any number of threads may run it at once."""
 
-    def __init__(self, program: Program, backend: Backend) -> None:
-        self.inputs = {name: value.info for name, value in program.inputs.items()}
-        self.outputs = {name: value.info for name, value in program.outputs.items()}
+    def __init__(self, traced: Traced, backend: Backend, store: WeightStore) -> None:
+        self.inputs = {name: value.info for name, value in traced.program.inputs.items()}
+        self.outputs = {name: value.info for name, value in traced.program.outputs.items()}
+        self._traced = traced
         self._backend, self._device = backend.name, backend.device
-        self._execute = backend.compile(program)
-        self._lone = program.lone
-        records = program.lone.operator.records if program.lone else {}
-        self._records = {name: kind for name, kind in records.items() if name in self.inputs}
+        self._lease = Lease(store)
+        self._execute = backend.compile(traced.program, self._lease)
 
     @property
     def backend(self) -> BackendName:
@@ -49,20 +51,49 @@ class Plan:
     def device(self) -> str:
         return self._device
 
+    @property
+    def weights(self) -> list[Packed]:
+        return self._lease.held
+
     def run(self, inputs: Mapping[str, TensorLike], guard: Guard | None = None) -> Outputs:
         """A bare array takes the metadata that its input was configured with."""
         if inputs.keys() != self.inputs.keys():
             name = min(inputs.keys() ^ self.inputs.keys())
             raise InvalidRequestError(f"the plan takes exactly {', '.join(self.inputs)}", f"inputs.{shorten(name)}")
-        if self._lone and self._records:
-            matrices = {name: as_tensor(name, inputs[name], kind) for name, kind in self._records.items()}
-            self._lone.operator.check_values(self.inputs, {name: matrix.array for name, matrix in matrices.items()})
-            inputs = {**inputs, **matrices}
-        results = self._execute([_storage(name, inputs[name], info) for name, info in self.inputs.items()])
-        tensors = dict(zip(self.outputs, map(Tensor.wrap, self.outputs.values(), results), strict=True))
-        outputs = Outputs(finish(self._lone, tensors, guard) if self._lone else tensors)
+        if self._traced.checks:
+            inputs = checked_inputs(self._traced, inputs)
+        return self.execute([_storage(name, inputs[name], info) for name, info in self.inputs.items()], guard)
+
+    def execute(self, inputs: list[Array], guard: Guard | None = None) -> Outputs:
+        """Takes the storage of inputs that have been checked."""
+        tensors = map(Tensor.wrap, self.outputs.values(), self._execute(inputs))
+        outputs = Outputs(zip(self.outputs, tensors, strict=True))
+        if self._traced.hosts:
+            outputs = Outputs(finished(self._traced, outputs, guard))
         outputs.backend, outputs.device = self._backend, self._device
         return outputs
+
+
+def checked_inputs(traced: Traced, inputs: Mapping[str, TensorLike]) -> Mapping[str, TensorLike]:
+    """The inputs with each list of records as a matrix, unless a node refuses its values."""
+    checked = dict(inputs)
+    for node, reads, place in traced.checks:
+        try:
+            matrices = {own: as_tensor(own, inputs[name], node.operator.records[own]) for own, name in reads.items()}
+            node.operator.check_values(infos_of(node.inputs), {own: x.array for own, x in matrices.items()})
+        except OpserveError as error:
+            raise error.within(place) from None
+        checked |= {reads[own]: x for own, x in matrices.items()}
+    return checked
+
+
+def finished(traced: Traced, outputs: Mapping[str, Tensor], guard: Guard | None) -> dict[str, Output]:
+    """The results, once the host has done its work on the program's outputs."""
+    results: dict[str, Output] = dict(outputs)
+    for node, reads, gives in traced.hosts:
+        made = finish(node, {own: outputs[name] for own, name in reads.items()}, guard)
+        results |= {name: made[own] for name, own in gives.items()}
+    return {name: results[name] for name in traced.results}
 
 
 def as_tensor(name: str, given: Any, record: type[Record] | None = None) -> Tensor:

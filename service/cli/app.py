@@ -1,11 +1,11 @@
 """The `opserve` command. Each command imports what it needs, so that the others start quickly."""
 
-import inspect
 import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
+from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,8 +15,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 import typer
 from pydantic import ByteSize
 
-from schemas import InvalidRequestError, OpserveError
-from schemas.errors import quote
+from schemas import OpserveError
 from service.cli.loading import uncollected
 from service.core.settings import Settings
 
@@ -39,17 +38,15 @@ def main(
 def _with_settings(*names: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Gives a command's `**flags` an option for each of these settings. `Settings` checks their values."""
 
-    def option(name: str) -> inspect.Parameter:
+    def option(name: str) -> Parameter:
         field = Settings.model_fields[name]
         shown = field.default.human_readable() if isinstance(field.default, ByteSize) else str(field.default or "")
         flag = typer.Option(help=field.description, envvar=f"OPSERVE_{name.upper()}", show_default=shown or False)
-        return inspect.Parameter(
-            name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[str | None, flag]
-        )
+        return Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[str | None, flag])
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
-        *own, _flags = inspect.signature(command).parameters.values()
-        command.__signature__ = inspect.Signature([*own, *map(option, names)])  # type: ignore[attr-defined]
+        *own, _flags = signature(command).parameters.values()
+        command.__signature__ = Signature([*own, *map(option, names)])  # type: ignore[attr-defined]
         return command
 
     return decorate
@@ -72,10 +69,11 @@ _ENGINE_SETTINGS = ("backend", "threads", "isa", "opencl_device", "cache_dir")
 def serve(**flags: Any) -> None:
     """Serve the operators over HTTP."""
     with uncollected():
+        from service.app import create_app
         from service.http import server
 
     with _plain_errors():
-        server.serve(Settings.load(**flags))
+        server.serve(Settings.load(**flags), create_app)
 
 
 @app.command()
@@ -94,30 +92,26 @@ def run(
     **flags: Any,
 ) -> None:
     """Run one operator or model on a file, with no server."""
-    from engine.operators.registry import find_operator
-    from service.core.jobs import Account, Jobs
-    from service.core.models import Models
-    from service.wire.body import Body
-    from service.wire.replies import FileType
+    from service.cli.run import run_on_file
 
     with _plain_errors():
-        for parameter in parameters or []:
-            if "=" not in parameter:
-                raise InvalidRequestError(f"expected NAME=VALUE, got {quote(parameter)}")
-        body = Body(
-            memoryview(file.read()), parameters=[parameter.partition("=")[::2] for parameter in parameters or []]
-        )
-        file_type = FileType.__members__.get(output.suffix[1:].upper()) if output else None
-        jobs = Jobs(Settings.load(**flags))
-        if Path(operator).suffix:
-            job = Models(jobs).run(jobs.engine.load(operator), file_type, body)
-        else:
-            job = jobs.run_operator(find_operator(operator), file_type, body)
-        reply = job.run(body, Account())
-        if output:
-            output.write_bytes(b"".join(reply.parts))
-        else:
-            sys.stdout.buffer.writelines([*reply.parts, b"\n"])
+        run_on_file(Settings.load(**flags), operator, file.read(), parameters or [], output)
+
+
+@app.command()
+@_with_settings(*_ENGINE_SETTINGS)
+def inspect(
+    model: Annotated[Path, typer.Argument(help="An .onnx, .tflite or graph file.")],
+    shapes: Annotated[
+        list[str] | None, typer.Argument(help="NAME=1x3x224x224, for an input whose sizes the file leaves free.")
+    ] = None,
+    **flags: Any,
+) -> None:
+    """Show a model's plan: its nodes, shapes, kernels and memory."""
+    from service.cli.inspect import print_plan
+
+    with _plain_errors():
+        print_plan(Settings.load(**flags), model, shapes or [])
 
 
 @app.command()
@@ -126,7 +120,7 @@ def compare(
     model: Annotated[Path, typer.Argument(help="Its file. A server must have one of the same name.")],
     file: Annotated[typer.FileBinaryRead, typer.Argument(help="A PNG, JPEG, .npy or JSON request.")],
     first: Annotated[str, typer.Argument(help="A back end, or a server's URL, which may end in #BACKEND.")] = "cpu",
-    second: Annotated[str, typer.Argument(help="Likewise.")] = "reference",
+    second: Annotated[str, typer.Argument(help="The other back end or server.")] = "reference",
     tolerance: Annotated[
         float, typer.Option(min=0, help="How far floats may differ, as a share of a layer's greatest value.")
     ] = 1e-4,

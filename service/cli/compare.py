@@ -14,12 +14,13 @@ from rich.markup import escape
 from rich.table import Table
 
 from engine.runtime.agreement import Difference, difference
-from engine.runtime.model import Layer
+from engine.runtime.layers import Layer
 from schemas import InvalidRequestError, OpserveError, TensorInfo
 from schemas.options import BackendName
 from schemas.values import Array
 from service.core.jobs import Jobs
 from service.core.settings import Settings
+from service.protocols.v1.calls import Calls
 from service.wire.body import Body
 from service.wire.replies import JSON_LENGTH
 
@@ -40,7 +41,7 @@ class _Local:
     def __init__(self, settings: Settings, path: Path, given: bytes) -> None:
         jobs, body = Jobs(settings), Body(memoryview(given))
         self._engine, self._model = jobs.engine, jobs.engine.load(path)
-        request, _ = jobs.reader.model_request(body, self._model)
+        request, _ = Calls(jobs).reader.model_request(body, self._model)
         self._inputs = {name: stated.load(body) for name, stated in request.inputs.items()}
 
     def run(self, backend: str, following: Sequence[Array] = ()) -> tuple[_Run, list[Layer]]:

@@ -5,35 +5,55 @@ for an earlier one while it holds a later one, so requests cannot block each oth
 """
 
 import asyncio
+from bisect import bisect_right
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from time import perf_counter
-from typing import Self, TypeVar
+from typing import Protocol, Self, TypeVar
 
-from schemas import InvalidRequestError
-from schemas.errors import quote
 from service.core.budget import Budget
 from service.core.errors import DeadlineError, OverloadedError
+from service.core.jobs import Account
 from service.core.pools import BodyPool, Pool, Share
 from service.core.settings import Settings
-from service.http.exchange import Exchange
 
 T = TypeVar("T")
 
+_LANE_LIMITS = (1 << 26, 1 << 29)
+"""The work that parts light jobs from middling ones, and those from heavy ones: about 5 and 40 ms of a fast core."""
+
+
+class Caller(Protocol):
+    """Whoever waits for a request's reply."""
+
+    started: float
+    account: Account
+
+    def check_present(self) -> None:
+        """Raises ClientLeftError if it has left."""
+
+    def call_on_leave(self, callback: Callable[[], object]) -> None: ...
+
 
 class Admission:
+    """Jobs of each weight have a lane of threads to themselves, so that a light one never waits behind heavy ones."""
+
     def __init__(self, settings: Settings, threads: int, budget: Budget) -> None:
         self.settings = settings
         self.budget = budget
         self.bodies = BodyPool(settings.max_bytes_in_flight // 4, settings.max_body_bytes)
         self.work = Pool(settings.max_bytes_in_flight - self.bodies.capacity)
-        # Two at least, so that one long job does not hold up all others.
-        self.threads = Pool(max(2, threads))
-        self.executor = ThreadPoolExecutor(self.threads.capacity, "opserve")
+        # Two threads at least, so that one long job does not hold up its lane.
+        self.lanes = [Pool(max(2, threads)) for _ in range(len(_LANE_LIMITS) + 1)]
+        self.executor = ThreadPoolExecutor(sum(lane.capacity for lane in self.lanes) + 1, "opserve")
 
     @property
     def queue_depth(self) -> int:
-        return len(self.bodies.waiting) + len(self.work.waiting) + len(self.threads.waiting)
+        return sum(len(pool.waiting) for pool in (self.bodies, self.work, *self.lanes))
+
+    @property
+    def jobs_running(self) -> int:
+        return sum(lane.used for lane in self.lanes)
 
     @property
     def bytes_in_flight(self) -> int:
@@ -46,10 +66,11 @@ class Admission:
 class Ticket:
     """What one request holds. All is given back at the end of its `with` block."""
 
-    def __init__(self, admission: Admission, exchange: Exchange) -> None:
+    def __init__(self, admission: Admission, caller: Caller, patience: float) -> None:
+        """Its work must start within `patience` seconds of its arrival, and within the server's own limit."""
         self._admission = admission
-        self._exchange = exchange
-        self._patience = min(admission.settings.queue_timeout, _clients_patience(exchange))
+        self._caller = caller
+        self._patience = min(admission.settings.queue_timeout, patience)
         self._body, self._work = Share(), Share()
 
     def __enter__(self) -> Self:
@@ -85,25 +106,29 @@ class Ticket:
     def fix_body(self) -> None:
         self._admission.bodies.fix(self._body)
 
-    async def hold_work(self, nbytes: int) -> None:
+    async def hold_work(self, nbytes: int, planning_bytes: int = 0) -> None:
+        """Planning counts like other memory, but is no reason to refuse a request: it comes once, for the model."""
         total = nbytes + self._body.amount
         self._admission.settings.enforce("max_bytes_in_flight", total, "the request needs {} bytes of memory")
-        if nbytes:
-            await self._hold(self._admission.work, self._work, nbytes)
+        self._admission.work.shrink(self._work, 0)  # Those who hold some and wait for more could block each other.
+        if nbytes or planning_bytes:
+            await self._hold(self._admission.work, self._work, nbytes + planning_bytes)
             self._admission.keep_to_budget()
 
     def hold_only_reply(self, nbytes: int) -> None:
         self._admission.bodies.shrink(self._body, 0)
         self._admission.work.shrink(self._work, nbytes)
 
-    async def in_thread(self, work: Callable[[], T]) -> T:
+    async def in_thread(self, task: Callable[[], T], work: int) -> T:
+        """`work` is about how many elementary operations the task takes."""
         admission, thread = self._admission, Share()
+        lane = admission.lanes[bisect_right(_LANE_LIMITS, work)]
         try:
-            await self._hold(admission.threads, thread, 1)
-            self._exchange.check_present()
-            return await asyncio.get_running_loop().run_in_executor(admission.executor, work)
+            await self._hold(lane, thread, 1)
+            self._caller.check_present()
+            return await asyncio.get_running_loop().run_in_executor(admission.executor, task)
         finally:
-            admission.threads.shrink(thread, 0)
+            lane.shrink(thread, 0)
             admission.keep_to_budget()  # The work may have added to the caches.
 
     async def _hold(self, pool: Pool, share: Share, amount: int) -> None:
@@ -111,8 +136,8 @@ class Ticket:
             return
         if self._admission.queue_depth >= self._admission.settings.max_queue:
             raise OverloadedError(f"the queue is full, with {self._admission.queue_depth} requests; try again shortly")
-        exchange, loop = self._exchange, asyncio.get_running_loop()
-        exchange.check_present()
+        caller, loop = self._caller, asyncio.get_running_loop()
+        caller.check_present()
         turn: asyncio.Future[bool] = loop.create_future()
 
         def give_up() -> None:
@@ -120,23 +145,14 @@ class Ticket:
                 turn.set_result(False)
 
         pool.waiting[turn] = share, amount
-        timer = loop.call_later(exchange.started + self._patience - perf_counter(), give_up)
-        if exchange.link:
-            exchange.link.call_on_leave(give_up)
+        timer = loop.call_later(caller.started + self._patience - perf_counter(), give_up)
+        caller.call_on_leave(give_up)
         try:
             await turn
         finally:
             del pool.waiting[turn]
             timer.cancel()
-            exchange.account.spent("wait")
-        exchange.check_present()
+            caller.account.spent("wait")
+        caller.check_present()
         if not turn.result():
             raise DeadlineError(f"the server was too busy to start within {self._patience:g} s")
-
-
-def _clients_patience(exchange: Exchange) -> float:
-    if (text := exchange.header(b"x-queue-timeout")) is None:
-        return float("inf")
-    if not (text.isascii() and text.replace(".", "", 1).isdigit()):
-        raise InvalidRequestError(f"expected seconds, such as 0.5, got {quote(text)}", "X-Queue-Timeout")
-    return float(text)

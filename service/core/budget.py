@@ -1,11 +1,22 @@
 """One bound on the memory of requests and caches together."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Protocol
 
 from engine.backends.memory import give_back, reusable_bytes
-from engine.runtime.cache import Cache
 from service.core.settings import Settings
+
+
+class Droppable(Protocol):
+    """A cache."""
+
+    capacity: int
+
+    @property
+    def nbytes(self) -> int: ...
+
+    def drop_oldest(self) -> int:
+        """Returns the bytes that this frees, or 0 if the cache is empty."""
 
 
 class Budget:
@@ -14,7 +25,7 @@ class Budget:
     Freed buffers give way first, and then the `caches` in their order.
     """
 
-    def __init__(self, settings: Settings, caches: Sequence[Cache[Any]]) -> None:
+    def __init__(self, settings: Settings, caches: Sequence[Droppable]) -> None:
         self._caches = caches
         # Kept tensors fit beside the requests, and an idle server can fill every cache.
         busy, idle = settings.max_bytes_in_flight + settings.max_kept_bytes, sum(cache.capacity for cache in caches)

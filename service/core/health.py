@@ -4,16 +4,10 @@ import logging
 import traceback
 from collections.abc import Callable
 
-import orjson
-
-from engine.operators.registry import OPERATORS
 from schemas import OpserveError
-from schemas.options import BackendName
-from service.core.jobs import Account, Jobs
+from service.core.keys import Keys
 from service.core.logs import log
 from service.core.models import Models
-from service.http.keys import Keys
-from service.wire.body import Body
 
 
 class Health:
@@ -23,11 +17,11 @@ class Health:
         self._models, self._keys, self._stopping = models, keys, stopping
         self._start_trouble: str | None = "the server is warming up"
 
-    def warm_up(self) -> None:
+    def warm_up(self, prove_backend: Callable[[], None]) -> None:
         """Proves the back end and loads the models. It raises nothing, since nobody waits for it."""
         jobs = self._models.jobs
         try:
-            _run_examples(jobs)
+            prove_backend()
             self._models.load_all()
         except OpserveError as error:
             self._start_trouble = f"the server cannot run on {jobs.settings.backend}: {error.detail}"
@@ -57,11 +51,3 @@ class Health:
     def faults(self) -> dict[str, bool]:
         """Whether each part that the settings name is out of order."""
         return {"key_file": self._keys.file_is_unusable, "detector": self._models.detector_is_broken}
-
-
-def _run_examples(jobs: Jobs) -> None:
-    """OpenCL compiles its programs now, so that no request waits for that. On the CPU, one run proves the back end."""
-    compiles = jobs.engine.backend is BackendName.OPENCL
-    for operator in OPERATORS.values() if compiles else [OPERATORS["activation"]]:
-        body = Body(memoryview(orjson.dumps(operator.example)))
-        jobs.run_operator(operator, None, body).run(body, Account())

@@ -1,38 +1,35 @@
-"""What each kind of request does, from its body to its reply. The server and `opserve run` share it.
+"""Turns invocations into jobs. The server and `opserve run` share it.
 
-Preparing a job reads metadata and applies the limits. Only running it takes memory.
+Making a job reads metadata and applies the limits. Only running it takes memory for values.
 """
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from time import perf_counter
-from typing import Any
+from typing import Any, Generic, TypeVar
 
-from engine import Outputs
+from engine import Model
 from engine.backends.reference import ReferenceBackend
 from engine.program.estimate import Estimate
-from engine.program.operator import CANDIDATE_BYTES, Operator
+from engine.program.operator import CANDIDATE_BYTES
 from engine.runtime.auto import CPU_ONLY_WORK
 from engine.runtime.cache import Cache
-from schemas import OpserveError, Records, Tensor, UnsupportedError
-from schemas.options import BackendName, Encoding
+from schemas import OpserveError, Records, Tensor
+from schemas.options import BackendName
+from service.core.invocation import RECORD_BYTES, Encoder, Input, Invocation
 from service.core.kept import KeptTensors
 from service.core.settings import Settings
-from service.wire.body import Body
-from service.wire.reader import RequestReader
-from service.wire.replies import RECORD_BYTES, FileType, Form, Reply, reply_bytes, write_outputs, write_tensor
-from service.wire.request import Request
+from service.core.targets import OperatorTarget
+
+R = TypeVar("R")
 
 PHASES = ("receive", "decode", "wait", "run", "encode")
-# Under this, a job takes less time than handing it to a thread would.
-_QUICK_BYTES = 256 << 10
-_JOB_BYTES = 32 << 10
-_TEXT_COPIES = 5  # Its cells as Python strings, its lines, and the whole.
-
-Tensors = dict[str, Tensor]
-Writer = Callable[[Outputs, dict[str, Any]], Reply]
-"""Makes a reply of the outputs and the reply's other fields."""
+QUICK_BYTES = 256 << 10
+"""Under this, a job takes less time than handing it to a thread would."""
+_TEXT_COPIES = 5  # Its elements as Python strings, its lines, and the whole.
+_WORK_PER_BYTE = 10
+"""Decoding, planning and encoding take about as long as so many operations, for each byte that they allocate."""
 
 
 @dataclass(slots=True)
@@ -54,19 +51,38 @@ class Account:
 
 
 @dataclass(slots=True)
-class Job:
-    run: Callable[[Body, Account], Reply]
+class Job(Generic[R]):
+    run: Callable[[Any, Account], R]
+    """Takes the request's body, and gives the reply."""
     memory: int
-    """The most that `run` allocates."""
+    """The most that `run` allocates once its plans are made."""
     quick: bool
     """Whether it may run on the event loop."""
+    work: int = 0
+    """About how many elementary operations it takes."""
+    planning_bytes: Callable[[], int] = lambda: 0
+    """What the next run takes besides, to make the plans that are not cached."""
     is_repeatable: bool = True
-    """Whether it can serve any body with the same signature."""
+    """Whether it can serve any body with the same metadata."""
 
     @classmethod
-    def of(cls, reply: Reply) -> "Job":
-        """For one that preparing has already done."""
+    def of(cls, reply: R) -> "Job[R]":
+        """For one whose work has been done already."""
         return cls(lambda body, account: reply, 0, quick=True)
+
+
+@dataclass(slots=True)
+class Draft(Generic[R]):
+    """A job that has yet to be estimated. Tracing a network for that takes memory, so it may have to wait."""
+
+    memory: int
+    """About the most that `finish` takes."""
+    finish: Callable[[], Job[R]]
+
+
+def work_for(nbytes: int) -> int:
+    """The work that goes with allocating so many bytes outside the kernels."""
+    return _WORK_PER_BYTE * nbytes
 
 
 class Jobs:
@@ -74,71 +90,49 @@ class Jobs:
         self.settings = settings
         self.engine = settings.engine()
         self.kept = KeptTensors(settings)
-        self.cache: Cache[Job] = Cache(128 * _JOB_BYTES)
-        self.reader = RequestReader(settings, self.kept.find)
+        self.graphs: Cache[Model] = Cache(settings.max_model_bytes // 2)
 
-    def run_operator(self, operator: Operator[Any], file_type: FileType | None, body: Body) -> Job:
-        return self.remembered((operator, file_type), body, partial(self._prepare, operator, file_type))
+    def draft(self, invocation: Invocation, encoder: Encoder[R], is_repeatable: bool = True) -> Draft[R]:
+        return Draft(
+            invocation.target.tracing_bytes(invocation), partial(self._job, invocation, encoder, is_repeatable)
+        )
 
-    def remembered(self, kind: Hashable, body: Body, prepare: Callable[[Body], Job]) -> Job:
-        """A camera sends the same metadata with every frame, so the job for one frame serves for the next."""
-        if (job := self.recalled(kind, body)) is None:
-            job = prepare(body)
-            if job.is_repeatable and (signature := body.signature()) is not None:
-                self.cache.put((kind, signature), job, _JOB_BYTES)
-        return job
+    def validation(self, invocation: Invocation, write: Callable[[dict[str, Any]], R]) -> Draft[R]:
+        """It runs nothing. `write` makes a reply of the outputs' metadata, and of where they would be computed."""
 
-    def recalled(self, kind: Hashable, body: Body) -> Job | None:
-        return None if (signature := body.signature()) is None else self.cache.get((kind, signature))
+        def finish() -> Job[R]:
+            backend, device = self.engine.likely_backend(invocation.backend)
+            described = invocation.target.estimate(invocation).described
+            return Job.of(write({"outputs": described, "backend": backend, "device": device}))
 
-    def _prepare(self, operator: Operator[Any], file_type: FileType | None, body: Body) -> Job:
-        request, descriptor = self.reader.request(body, operator)
-        estimate, named = self.engine.estimate(operator.name, request.infos, descriptor), request.refs
-        if file_type:
-            estimate.leave_out(operator.asides)
+        return Draft(invocation.target.tracing_bytes(invocation), finish)
 
-        def compute(tensors: Tensors) -> Outputs:
-            return self.engine.run(
-                operator.name, tensors, descriptor, backend=request.backend, refs=named, guard=self.check_partition
-            )
-
-        return self.job(request, estimate, compute, file_type or request.reply_encoding, may_be_quick=True)
-
-    def job(
-        self,
-        request: Request,
-        estimate: Estimate,
-        compute: Callable[[Tensors], Outputs],
-        form: Form,
-        write: Writer | None = None,
-        may_be_quick: bool = False,
-    ) -> Job:
-        """Applies the limits to a run of any kind. By default the reply is all outputs in `form`."""
-        backend = request.backend or self.engine.backend
+    def _job(self, invocation: Invocation, encoder: Encoder[R], is_repeatable: bool) -> Job[R]:
+        """Applies the limits to a run of any kind."""
+        estimate, backend = invocation.target.estimate(invocation), invocation.backend or self.engine.backend
         if backend is BackendName.REFERENCE:
             estimate = replace(estimate, work=estimate.work + ReferenceBackend.work_per_turn * estimate.turns)
-        encoded = self.check_limits(estimate, form)
-        memory = estimate.nbytes + _encoding_memory(encoded, form) + _TEXT_COPIES * estimate.text_bytes
+        encoded = estimate.text_bytes + encoder.size(estimate)
+        self.settings.enforce("max_output_bytes", encoded, f"as {encoder.name}, the outputs take up to {{}} bytes")
+        self.check_work(estimate)
+        coding = encoder.copies * encoded + _TEXT_COPIES * estimate.text_bytes + self._input_memory(invocation)
         # Few images come near the most records, so the limit applies to those that are found.
-        memory += min(RECORD_BYTES * estimate.records, self.settings.max_output_bytes)
-        for name, given in request.inputs.items():
-            if given.keep:
-                self.kept.check_capacity(given.info, request.field_of(name))
-            memory += given.memory + given.info.nbytes * given.keep  # Keeping an input copies it.
+        memory = estimate.nbytes + coding + min(RECORD_BYTES * estimate.records, self.settings.max_output_bytes)
         if backend is BackendName.REFERENCE:
             memory += ReferenceBackend.scratch_per_element * estimate.elements
-        is_small = memory <= _QUICK_BYTES and estimate.work <= CPU_ONLY_WORK
-        quick = may_be_quick and is_small and backend is not BackendName.OPENCL and form is not FileType.PNG
-        return Job(partial(self._run, request, compute, write or partial(write_outputs, form=form)), memory, quick)
+        is_small = memory <= QUICK_BYTES and estimate.work <= CPU_ONLY_WORK and encoder.is_quick
+        # Even a small model may take a while to plan.
+        quick = is_small and isinstance(invocation.target, OperatorTarget) and backend is not BackendName.OPENCL
+        run = partial(self._run, invocation, encoder)
+        return Job(run, memory, quick, estimate.work + work_for(coding), lambda: estimate.planning_bytes, is_repeatable)
 
-    def check_limits(self, estimate: Estimate, form: Form) -> int:
-        """Returns the most that the outputs take in `form`."""
-        if isinstance(form, FileType) and None in estimate.described.values():
-            raise UnsupportedError(f"{form} holds a tensor, and this gives a list or a text")
-        encoded = estimate.text_bytes + reply_bytes(estimate.tensors, form)
-        self.settings.enforce("max_output_bytes", encoded, f"as {form}, the outputs take up to {{}} bytes")
-        self.check_work(estimate)
-        return encoded
+    def keep(self, given: Input, write: Callable[[str], R]) -> Job[R]:
+        """`write` makes a reply of the ref."""
+        self.kept.check_capacity(given.info)
+        memory = given.memory + given.info.nbytes
+        return Job(
+            lambda body, _: write(self.kept.keep(given.load(body))), memory, memory <= QUICK_BYTES, work_for(memory)
+        )
 
     def check_work(self, estimate: Estimate) -> None:
         self.settings.enforce("max_work", estimate.work, "the request takes about {} operations")
@@ -153,41 +147,21 @@ class Jobs:
             f"sorting the {estimate.candidates} records that were found takes {{}} bytes",
         )
 
-    def validate(self, operator: Operator[Any], body: Body) -> Job:
-        request, descriptor = self.reader.request(body, operator)
+    def _input_memory(self, invocation: Invocation) -> int:
+        memory = 0
+        for name, given in invocation.inputs.items():
+            memory += given.memory
+            if given.keep:  # Keeping an input copies it.
+                self.kept.check_capacity(given.info, given.field(name))
+                memory += given.info.nbytes
+        return memory
 
-        def describe(body: Body, account: Account) -> Reply:
-            plan = self.engine.configure(operator.name, request.infos, descriptor, backend=request.backend)
-            outputs = operator.describe(plan.outputs)
-            return Reply.json({"outputs": outputs, "backend": plan.backend, "device": plan.device})
-
-        return Job(describe, 0, quick=False)
-
-    def keep(self, body: Body) -> Job:
-        given = self.reader.tensor(body)
-        self.kept.check_capacity(given.info)
-        memory = given.memory + given.info.nbytes
-        return Job(
-            lambda body, account: Reply.json({"ref": self.kept.keep(given.load(body))} | given.info.to_json()),
-            memory,
-            memory <= _QUICK_BYTES,
-        )
-
-    def fetch(self, ref: str, form: Form) -> Job:
-        tensor = self.kept.find(ref)
-        encoded = reply_bytes({"tensor": tensor.info}, form)
-        self.settings.enforce("max_output_bytes", encoded, f"as {form}, the tensor takes up to {{}} bytes")
-        memory = tensor.info.nbytes + _encoding_memory(encoded, form)
-        return Job(lambda body, account: write_tensor(tensor, form), memory, quick=False)
-
-    def _run(
-        self, request: Request, compute: Callable[[Tensors], Outputs], write: Writer, body: Body, account: Account
-    ) -> Reply:
-        tensors = {name: _load(request, name, body) for name in request.inputs}
-        refs = {name: self.kept.keep(tensors[name]) for name, given in request.inputs.items() if given.keep}
+    def _run(self, invocation: Invocation, encoder: Encoder[R], body: Any, account: Account) -> R:
+        tensors = {name: _load(name, given, body) for name, given in invocation.inputs.items()}
+        refs = {name: self.kept.keep(tensors[name]) for name, given in invocation.inputs.items() if given.keep}
         account.spent("decode")
-        account.backend = request.backend or self.engine.backend
-        outputs = compute(tensors)
+        account.backend = invocation.backend or self.engine.backend
+        outputs = invocation.target.run(invocation, tensors, self.check_partition)
         account.backend, account.device = outputs.backend, outputs.device
         account.spent("run")
         if records := sum(len(y) for y in outputs.values() if isinstance(y, Records)):
@@ -199,18 +173,13 @@ class Jobs:
             about["fallback"] = account.fallback = outputs.fallback
         if refs:
             about["refs"] = refs
-        reply = write(outputs, about)
+        reply = encoder.write(outputs, about)
         account.spent("encode")
         return reply
 
 
-def _load(request: Request, name: str, body: Body) -> Tensor:
+def _load(name: str, given: Input, body: Any) -> Tensor:
     try:
-        return request.inputs[name].load(body)
+        return given.load(body)
     except OpserveError as error:
-        raise error.within(request.field_of(name)) from None
-
-
-def _encoding_memory(encoded: int, form: Form) -> int:
-    """Raw values leave from where they lie. Pillow takes a copy of a picture besides its file."""
-    return 0 if form in (Encoding.BINARY, FileType.NPY) else encoded * (3 if form is FileType.PNG else 1)
+        raise error.within(given.field(name)) from None

@@ -23,6 +23,7 @@ class KeptTensors:
 
     def keep(self, tensor: Tensor) -> str:
         storage = tensor.storage.copy()  # A view would keep the whole body of its request.
+        storage.flags.writeable = False  # So plans can share it as it is.
         digest = hashlib.sha256(orjson.dumps(tensor.info.to_json(), option=orjson.OPT_SORT_KEYS))
         digest.update(storage.reshape(-1).view("u1").data)
         ref = digest.hexdigest()

@@ -11,10 +11,11 @@ from prometheus_client.registry import Collector
 
 from engine.backends.memory import reusable_bytes
 from engine.runtime.cache import Cache
+from schemas import OpserveError
 from service.core.admission import Admission
 from service.core.health import Health
+from service.core.jobs import Account
 from service.core.models import Models
-from service.http.exchange import Exchange
 
 _BUCKETS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
 # The codes of sound requests that the server turned away or gave up on.
@@ -66,18 +67,21 @@ class Metrics:
 
         self._series = series
 
-    def record(self, exchange: Exchange, seconds: float) -> None:
-        labels = exchange.account.operator or "none", exchange.account.backend or "none"
-        requests, received, sent, duration = self._series(exchange.status, *labels)
+    def record(
+        self, account: Account, status: int, error: OpserveError | None, traffic: tuple[int, int], seconds: float
+    ) -> None:
+        """`traffic` holds the bytes of the request's body and of the reply's."""
+        labels = account.operator or "none", account.backend or "none"
+        requests, received, sent, duration = self._series(status, *labels)
         requests.inc()
-        received.inc(exchange.bytes_received)
-        sent.inc(exchange.bytes_sent)
+        received.inc(traffic[0])
+        sent.inc(traffic[1])
         duration.observe(seconds)
-        if exchange.account.fallback:
+        if account.fallback:
             self._fallbacks.inc()
-        if exchange.error:
-            self._errors.labels(*labels, exchange.error.code).inc()
-            if refusal := self._refusals.get(exchange.error.code):
+        if error:
+            self._errors.labels(*labels, error.code).inc()
+            if refusal := self._refusals.get(error.code):
                 refusal.inc()
 
 
@@ -102,7 +106,7 @@ class Levels(Collector):
         yield GaugeMetricFamily(
             "opserve_queue_depth", "Requests waiting for memory or a thread.", admission.queue_depth
         )
-        yield GaugeMetricFamily("opserve_jobs_running", "Requests at work in a thread.", admission.threads.used)
+        yield GaugeMetricFamily("opserve_jobs_running", "Requests at work in a thread.", admission.jobs_running)
         yield GaugeMetricFamily("opserve_bytes_in_flight", "Memory held by requests.", admission.bytes_in_flight)
         yield GaugeMetricFamily("opserve_reusable_bytes", "Freed buffers, held for later requests.", reusable_bytes())
 
@@ -110,10 +114,16 @@ class Levels(Collector):
         hits = CounterMetricFamily("opserve_cache_hits", "Lookups that found their entry.", labels=["cache"])
         misses = CounterMetricFamily("opserve_cache_misses", "Lookups that did not.", labels=["cache"])
         size = GaugeMetricFamily("opserve_cache_bytes", "Memory that a cache's entries count for.", labels=["cache"])
-        for name, store in self.caches.items():
-            hits.add_metric([name], store.hits)
-            misses.add_metric([name], store.misses)
-            size.add_metric([name], store.nbytes)
+        planner = self.models.jobs.engine.planner
+        tallies = {name: (cache.hits, cache.misses, cache.nbytes) for name, cache in self.caches.items()} | {
+            "plans": (planner.hits["operator"], planner.misses["operator"], planner.cache.plan_bytes),
+            "models": (planner.hits["partition"], planner.misses["partition"], planner.cache.resident_bytes),
+            "weights": (planner.store.hits, planner.store.misses, planner.cache.weight_bytes),
+        }
+        for name, (found, missed, nbytes) in tallies.items():
+            hits.add_metric([name], found)
+            misses.add_metric([name], missed)
+            size.add_metric([name], nbytes)
         yield from (hits, misses, size)
 
     def _faults(self) -> Iterator[Metric]:
@@ -127,5 +137,5 @@ class Levels(Collector):
         yield CounterMetricFamily(
             "opserve_gpu_mismatches",
             "Trials in which the GPU's results differed from the CPU's.",
-            self.models.engine.mismatches,
+            self.models.jobs.engine.mismatches,
         )

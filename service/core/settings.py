@@ -143,6 +143,10 @@ class Settings(BaseSettings):
         if amount > (most := getattr(self, limit)):
             raise TooLargeError(f"{what.format(f'{amount:,}')}, and OPSERVE_{limit.upper()} is {int(most):,}", field)
 
+    def check_rank(self, rank: int, field: str) -> None:
+        if rank > self.max_rank:
+            raise InvalidRequestError(f"expected rank {self.max_rank} at most, got {rank}", field)
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.tls_key and not self.tls_cert:

@@ -6,9 +6,9 @@ from functools import lru_cache
 from schemas.errors import quote
 from service.console.routes import PAGES
 from service.core.errors import ForbiddenOriginError, UnauthorizedError
+from service.core.keys import Keys
 from service.core.settings import Settings
 from service.http.exchange import Exchange
-from service.http.keys import Keys
 from service.wire.form import FORM, key_in_form
 
 PROBES = frozenset({"/health/live", "/health/ready", "/v2/health/live", "/v2/health/ready"})

@@ -2,13 +2,15 @@
 
 import random
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from time import perf_counter
 
 import orjson
 from starlette.types import Message, Receive, Scope, Send
 
-from schemas import OpserveError
+from schemas import InvalidRequestError, OpserveError
+from schemas.errors import quote
 from service.core.errors import PROBLEM_JSON, ClientLeftError, Problem, UnauthorizedError, UploadTimeoutError
 from service.core.jobs import Account
 from service.http.link import SCOPE_KEY, Link
@@ -46,6 +48,19 @@ class Exchange:
         self.owes_key = False
         if self.link:
             self.link.is_trusted = True
+
+    @property
+    def patience(self) -> float:
+        """The seconds within which the client wants its work to start."""
+        if (text := self.header(b"x-queue-timeout")) is None:
+            return float("inf")
+        if not (text.isascii() and text.replace(".", "", 1).isdigit()):
+            raise InvalidRequestError(f"expected seconds, such as 0.5, got {quote(text)}", "X-Queue-Timeout")
+        return float(text)
+
+    def call_on_leave(self, callback: Callable[[], object]) -> None:
+        if self.link:
+            self.link.call_on_leave(callback)
 
     def check_present(self) -> None:
         if self.link and self.link.gone:

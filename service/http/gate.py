@@ -68,7 +68,8 @@ class Gate:
 
     def _record(self, exchange: Exchange) -> None:
         seconds, error = perf_counter() - exchange.started, exchange.error
-        self._metrics.record(exchange, seconds)
+        traffic = exchange.bytes_received, exchange.bytes_sent
+        self._metrics.record(exchange.account, exchange.status, error, traffic, seconds)
         if cause := exchange.account.fallback:
             log(logging.WARNING, "the CPU answered in place of the GPU", request_id=exchange.id, detail=cause)
         log(

@@ -9,16 +9,20 @@ import signal
 import socket
 import ssl
 import sys
+from collections.abc import Callable
 from functools import partial
 from typing import NoReturn
 
 import uvicorn
+from starlette.types import ASGIApp
 
 from schemas import InvalidRequestError
-from service.app import create_app
 from service.core import logs
 from service.core.settings import Settings
 from service.http.transport import Connection
+
+AppFactory = Callable[[Settings, Callable[[], bool], Callable[[], int]], ASGIApp]
+"""Takes the settings, whether the server has been told to stop, and how many connections it has open."""
 
 
 class _Server(uvicorn.Server):
@@ -37,10 +41,12 @@ class _Server(uvicorn.Server):
             logs.log(logging.INFO, "listening", url=f"{scheme}://{f'[{host}]' if ':' in host else host}:{port}")
 
 
-def serve(settings: Settings) -> NoReturn:
+def serve(settings: Settings, create_app: AppFactory) -> NoReturn:
     """Ends the process once SIGTERM or SIGINT has drained the server."""
     logs.configure(settings.log_level)
     _tune_malloc()
+    # A light request takes the GIL several times, and by default would wait 5 ms each time while a model is planned.
+    sys.setswitchinterval(0.0005)
     if warning := exposure_warning(settings):
         logs.log(logging.WARNING, warning)
     config = uvicorn.Config(

@@ -7,8 +7,10 @@ from functools import lru_cache, partial
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
+from engine.runtime.cache import Cache
 from service.core.admission import Admission, Ticket
-from service.core.jobs import PHASES, Job, Jobs
+from service.core.jobs import PHASES, Draft, Job, work_for
+from service.core.settings import Settings
 from service.http.access import Access
 from service.http.bodies import SMALL_BODY, read_body
 from service.http.exchange import Exchange
@@ -16,22 +18,26 @@ from service.http.gate import EXCHANGE, Handler
 from service.wire.body import Body
 from service.wire.replies import JSON, FileType, Reply
 
-Prepare = Callable[[Body], Job]
-Recall = Callable[[Body], Job | None]
+Decode = Callable[[Body], Job[Reply] | Draft[Reply]]
 
 _SERVER_TIMING = ", ".join(f"{phase};dur=%.3f" for phase in PHASES)
+_JOB_BYTES = 32 << 10
+_FREE_TRACING_BYTES = 1 << 20
+"""A network that takes less is traced at once, since waiting for that memory would take longer."""
 
 
 class Serving:
-    def __init__(self, jobs: Jobs, admission: Admission, access: Access) -> None:
-        self._jobs = jobs
-        self._admission = admission
-        self._access = access
+    def __init__(self, settings: Settings, admission: Admission, access: Access, jobs: Cache[Job[Reply]]) -> None:
+        """A camera sends the same metadata with every frame, so `jobs` keeps the job of one frame for the next."""
+        self._settings, self._admission, self._access, self._jobs = settings, admission, access, jobs
 
-    async def serve(self, exchange: Exchange, prepare: Prepare, recall: Recall = lambda body: None) -> None:
-        """`recall` gives the job for a small body if it can do so at once. Else `prepare` does, in a thread."""
-        with Ticket(self._admission, exchange) as ticket:
-            reply = await self._work(exchange, ticket, prepare, recall)
+    async def serve(self, exchange: Exchange, decode: Decode, kind: Hashable = None, is_light: bool = False) -> None:
+        """With a `kind`, the job serves every later body of that kind with the same metadata.
+
+        `decode` runs in a thread, unless it `is_light` and the body is small.
+        """
+        with Ticket(self._admission, exchange, exchange.patience) as ticket:
+            reply = await self._work(exchange, ticket, decode, kind, is_light)
             ticket.hold_only_reply(reply.nbytes)
             account = exchange.account
             reply.headers["server-timing"] = _SERVER_TIMING % tuple(account.milliseconds.values())
@@ -39,21 +45,48 @@ class Serving:
                 reply.headers |= {"x-backend": account.backend, "x-device": account.device}
             await exchange.reply(reply)
 
-    async def serve_again(self, exchange: Exchange, kind: Hashable, prepare: Prepare) -> None:
-        """For jobs that are slow to prepare, and serve every body of this kind with the same metadata."""
-        jobs = self._jobs
-        await self.serve(exchange, lambda body: jobs.remembered(kind, body, prepare), partial(jobs.recalled, kind))
-
-    async def _work(self, exchange: Exchange, ticket: Ticket, prepare: Prepare, recall: Recall) -> Reply:
+    async def _work(self, exchange: Exchange, ticket: Ticket, decode: Decode, kind: Hashable, is_light: bool) -> Reply:
         """The body and the inputs are freed when this returns, before a slow client can hold them."""
-        body = await read_body(exchange, ticket, self._jobs.settings, self._access)
-        quick = len(body.json) <= SMALL_BODY and not body.is_picture
-        job = (recall(body) if quick else None) or await ticket.in_thread(partial(prepare, body))
+        body = await read_body(exchange, ticket, self._settings, self._access)
+        job: Job[Reply] | Draft[Reply] | None = None
+        if len(body.json) <= SMALL_BODY and not body.is_picture:
+            job = self._job_for(body, decode, kind) if is_light else self._recalled(body, kind)
+        if job is None:
+            work = 0 if body.file_kind else len(body.json)
+            job = await ticket.in_thread(partial(self._job_for, body, decode, kind), work)
+        if isinstance(job, Draft):
+            await ticket.hold_work(0, planning_bytes=job.memory)
+            job = await ticket.in_thread(partial(self._finished, job, body, kind), work_for(job.memory))
         exchange.account.spent("decode")
         if job.quick:
             return job.run(body, exchange.account)
-        await ticket.hold_work(job.memory)
-        return await ticket.in_thread(partial(job.run, body, exchange.account))
+        planning_bytes = job.planning_bytes()
+        await ticket.hold_work(job.memory, planning_bytes)
+        return await ticket.in_thread(partial(job.run, body, exchange.account), job.work + work_for(planning_bytes))
+
+    def _job_for(self, body: Body, decode: Decode, kind: Hashable) -> Job[Reply] | Draft[Reply]:
+        """A draft only if finishing it needs memory."""
+        if job := self._recalled(body, kind):
+            return job
+        decoded = decode(body)
+        if isinstance(decoded, Draft) and decoded.memory <= _FREE_TRACING_BYTES:
+            return self._finished(decoded, body, kind)
+        return decoded
+
+    def _recalled(self, body: Body, kind: Hashable) -> Job[Reply] | None:
+        if kind is None or (signature := body.signature()) is None:
+            return None
+        return self._jobs.get((kind, signature))
+
+    def _finished(self, draft: Draft[Reply], body: Body, kind: Hashable) -> Job[Reply]:
+        job = draft.finish()
+        if kind is not None and job.is_repeatable and (signature := body.signature()) is not None:
+            self._jobs.put((kind, signature), job, _JOB_BYTES)
+        return job
+
+
+def job_cache() -> Cache[Job[Reply]]:
+    return Cache(128 * _JOB_BYTES)
 
 
 class _Endpoint:

@@ -18,11 +18,11 @@ from schemas.options import Encoding
 from schemas.tensor import storage_for
 from schemas.values import misfit
 from service.core.errors import UnreadableBodyError
+from service.core.invocation import Input
 from service.core.settings import Settings
 from service.wire import _json_numbers
 from service.wire.body import Body
 from service.wire.envelope import NULL, TensorJson, decode
-from service.wire.request import Input
 
 S = TypeVar("S", bound=Schema)
 
@@ -44,8 +44,8 @@ class InlineReader:
             self.metadata_cache.put((form, text), parsed, 4096 + 32 * len(text))
         return parsed
 
-    def inputs(self, tensors: Mapping[str, TensorJson], body: Body, used: int = 0) -> dict[str, Input]:
-        """By the field that holds each. Others have `used` the first bytes after the JSON."""
+    def inputs(self, tensors: Mapping[str, TensorJson], body: Body) -> dict[str, Input]:
+        """By the field that holds each."""
         framed = [tensor for tensor in tensors.values() if tensor.binary_data_size is not None]
         inputs = {}
         for field, tensor in tensors.items():
@@ -56,15 +56,14 @@ class InlineReader:
                 inputs[field].keep = bool(tensor.keep)
             except OpserveError as error:
                 raise error.within(field) from None
-        used = max([used, *((tensor.binary_data_offset or 0) + (tensor.binary_data_size or 0) for tensor in framed)])
-        if body.binary is not None and len(body.binary) > used:
-            raise UnreadableBodyError(f"expected {used} bytes of tensors after the JSON, got {len(body.binary)}")
+        ends = [(tensor.binary_data_offset or 0) + (tensor.binary_data_size or 0) for tensor in framed]
+        check_all_read(body, max(ends, default=0))
         return inputs
 
     def _input(self, tensor: TensorJson, body: Body) -> Input:
         sources = {
-            "data": _stated(tensor.data),
-            "base64": _stated(tensor.base64),
+            "data": is_stated(tensor.data),
+            "base64": is_stated(tensor.base64),
             "binary_data_size": tensor.binary_data_size is not None,
             "ref": tensor.ref is not None,
         }
@@ -75,18 +74,16 @@ class InlineReader:
         if tensor.ref is not None:
             return self._kept(tensor, tensor.ref)
         if sources["data"]:
-            return self._numbers(tensor, body)
+            return self.numbers(tensor.data, body, lambda nesting: self._info(tensor, shape=nesting))
         info = self._info(tensor)
         if sources["base64"]:
             return Input(info, lambda _: _from_base64(tensor.base64, info), 2 * len(tensor.base64), Encoding.BASE64)
         if tensor.binary_data_size is not None:
-            offset = tensor.binary_data_offset or 0
-            _check_binary_part(offset, tensor.binary_data_size, info, body.binary)
-            return Input(info, partial(_from_binary, offset, info), 0, Encoding.BINARY)
-        return Input.without_values(info)
+            return binary_input(info, body, tensor.binary_data_offset or 0, tensor.binary_data_size)
+        return without_values(info)
 
     def _info(self, tensor: TensorJson, **defaults: Any) -> TensorInfo:
-        stated = {name: text for name in _METADATA if _stated(text := getattr(tensor, name))}
+        stated = {name: text for name in _METADATA if is_stated(text := getattr(tensor, name))}
         return self.schema(TensorInfo, msgspec.json.encode(defaults | stated))
 
     def _kept(self, tensor: TensorJson, ref: str) -> Input:
@@ -97,8 +94,9 @@ class InlineReader:
                 raise InvalidRequestError("differs from the kept tensor's, and may be left out", field)
         return Input(kept.info, lambda _: self._find_kept(ref), ref=ref)
 
-    def _numbers(self, tensor: TensorJson, body: Body) -> Input:
-        written, most_rank = memoryview(tensor.data), self._settings.max_rank
+    def numbers(self, data: Raw, body: Body, describe: Callable[[tuple[int, ...]], TensorInfo]) -> Input:
+        """Values as JSON numbers. `describe` gives their metadata, from the shape in which their lists are nested."""
+        written, most_rank = memoryview(data), self._settings.max_rank
         stand_in, text = bytes(written[:16]), written
         if stand_in in body.arrays:
             text, nesting = body.arrays[stand_in]
@@ -108,7 +106,7 @@ class InlineReader:
             raise InvalidRequestError("expected nested lists of equal lengths", "data")
         if len(nesting) > most_rank:
             raise InvalidRequestError(f"expected lists nested at most {most_rank} deep", "data")
-        info = self._info(tensor, shape=nesting)
+        info = describe(nesting)
         count, padded = math.prod(nesting), info.nbytes // info.itemsize
         if count not in (info.size, padded):
             decode(text, Raw)  # A syntax error is the likelier cause, if there is one.
@@ -127,12 +125,29 @@ class InlineReader:
         return Input(info, load, memory, Encoding.JSON)
 
 
-def _stated(text: Raw) -> bool:
+def is_stated(text: Raw) -> bool:
     """Generated clients write null for the fields that they leave out."""
     return len(text) > 0 and text != NULL
 
 
-def _check_binary_part(offset: int, size: int, info: TensorInfo, binary: memoryview | None) -> None:
+def without_values(info: TensorInfo) -> Input:
+    """It serves to validate a request, and not to run one."""
+
+    def refuse(body: Body) -> Tensor:
+        raise InvalidRequestError("expected one of data, base64, binary_data_size or ref, got none", "data")
+
+    return Input(info, refuse)
+
+
+def check_all_read(body: Body, used: int) -> None:
+    """Tensors have `used` so many of the bytes after the JSON."""
+    if body.binary is not None and len(body.binary) > used:
+        raise UnreadableBodyError(f"expected {used} bytes of tensors after the JSON, got {len(body.binary)}")
+
+
+def binary_input(info: TensorInfo, body: Body, offset: int, size: int) -> Input:
+    """Values as bytes after the JSON."""
+    binary = body.binary
     if size != info.nbytes:
         raise _wrong_size(size, info, "binary_data_size")
     if offset < 0:
@@ -141,6 +156,7 @@ def _check_binary_part(offset: int, size: int, info: TensorInfo, binary: memoryv
         raise UnreadableBodyError(
             f"expected {offset + size} bytes after the JSON, got {len(binary)}", "binary_data_size"
         )
+    return Input(info, partial(_from_binary, offset, info), 0, Encoding.BINARY)
 
 
 def _from_binary(offset: int, info: TensorInfo, body: Body) -> Tensor:

@@ -8,7 +8,7 @@ from numpy.lib import format as npy
 
 from schemas import DataType, Tensor, TensorInfo
 from service.core.errors import UnreadableBodyError
-from service.wire.request import Input
+from service.core.invocation import Input
 
 _LONGEST_HEADER = 4096
 

@@ -16,11 +16,11 @@ from schemas.errors import one_of, quote
 from schemas.image import INTERLEAVED, stored_type
 from schemas.values import Array
 from service.core.errors import TooLargeError, UnreadableBodyError, UnsupportedMediaError
+from service.core.invocation import Input
 from service.core.settings import Settings
 from service.wire.jpeg import END, FILLED_END, walk_jpeg
 from service.wire.pieces import file_of
 from service.wire.png import walk_png
-from service.wire.request import Input
 
 _MODES = {Format.U8: "L", Format.RGB888: "RGB", Format.RGBA8888: "RGBA"}
 _STRIP_PIXELS = 1 << 16

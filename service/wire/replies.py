@@ -1,24 +1,25 @@
 """Tensors as the bytes of a reply. A reply is a list of parts, so that large ones are never joined."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 import orjson
 import pybase64
 
+from engine import Outputs
+from engine.program.estimate import Estimate
 from schemas import Records, Tensor, TensorInfo, UnsupportedError
 from schemas.options import Encoding
 from schemas.values import Array
+from service.core.invocation import Encoder
 from service.wire.npy import write_npy
 
 JSON = "application/json"
 JSON_LENGTH = "inference-header-content-length"
-
-RECORD_BYTES = 192
-"""The longest text of a record."""
 
 Part: TypeAlias = bytes | memoryview
 
@@ -54,6 +55,24 @@ class Reply:
         return sum(map(len, self.parts))
 
 
+def encoder_for(form: Form, write: Callable[[Outputs, dict[str, Any]], Reply] | None = None) -> Encoder[Reply]:
+    """By default the reply is all outputs in `form`. With `write`, it is one that takes no more than that."""
+
+    def size(estimate: Estimate) -> int:
+        if isinstance(form, FileType) and None in estimate.described.values():
+            raise UnsupportedError(f"{form} holds a tensor, and this gives a list or a text")
+        return reply_bytes(estimate.tensors, form)
+
+    return Encoder(form, size, write or partial(write_outputs, form=form), copies_for(form), form is not FileType.PNG)
+
+
+def copies_for(form: Form) -> int:
+    """How many times its size a reply allocates. Raw values are sent without a copy, and Pillow makes two more."""
+    if form in (Encoding.BINARY, FileType.NPY):
+        return 0
+    return 3 if form is FileType.PNG else 1
+
+
 def reply_bytes(infos: Mapping[str, TensorInfo], form: Form) -> int:
     """The most that the values can take in `form`. Refuses tensors that a file cannot hold."""
     if isinstance(form, FileType) and len(infos) != 1:
@@ -85,7 +104,7 @@ def write_outputs(outputs: Mapping[str, Any], about: dict[str, Any], form: Form)
         return _framed({"outputs": described} | about, *tensors.values())
     parts: list[Part] = [b'{"outputs":{']
     for index, (name, output) in enumerate(outputs.items()):
-        parts.append(b"," * (index > 0) + orjson.dumps(name) + b":")
+        parts.append((b"," if index else b"") + orjson.dumps(name) + b":")
         parts += _inline(output, form) if isinstance(output, Tensor) else [orjson.dumps(output)]
     return Reply([*parts, b"}," + orjson.dumps(about)[1:]])
 

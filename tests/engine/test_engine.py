@@ -6,10 +6,9 @@ import numpy as np
 import pytest
 
 import engine
-from engine import Engine, Plan
-from engine.backends.cpu.backend import CpuBackend
+from engine import Engine
 from engine.backends.cpu.cores import usable_cores
-from engine.backends.reference import ReferenceBackend
+from engine.graph.tracing import Traced
 from engine.operators.registry import OPERATORS
 from engine.program.program import Program
 from engine.runtime.cache import Cache
@@ -87,11 +86,11 @@ def chain():
 def test_a_chain_of_operators_is_one_plan_that_reuses_memory():
     program = chain()
     got, want = (
-        Plan(program, backend).run({"x": X})["y"].array for backend in (CpuBackend(2, None), ReferenceBackend())
+        ENGINE.planner.compile(Traced.of(program), backend).run({"x": X})["y"].array for backend in ("cpu", "reference")
     )
     np.testing.assert_array_equal(got, want)
     np.testing.assert_allclose(got, X, atol=0.0251)
-    assert len(program.lower().share_temporaries()[1]) == 2
+    assert len(program.schedule.share_temporaries()[1]) == 2
 
 
 @pytest.mark.parametrize("operator", OPERATORS.values(), ids=OPERATORS)
@@ -151,7 +150,7 @@ def test_refusals_need_only_metadata(operator, x, descriptor, error, field):
 
 def test_the_plan_cache_stays_bounded_as_shapes_vary():
     own = Engine("cpu", threads=1)
-    own.plan_cache.capacity = 1 << 20
+    own.planner.cache.capacity = 1 << 20
 
     def held_after(sizes):
         for size in sizes:

@@ -53,6 +53,7 @@ def test_a_steady_operand_is_packed_again_only_when_it_changes():
 
     run()
     run()
-    assert (engine.weights_cache.misses, engine.weights_cache.hits) == (1, 1)
+    assert engine.planner.store.misses == 1
     b[1, 2] = 7
     run()
+    assert engine.planner.store.misses == 2

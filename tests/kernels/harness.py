@@ -9,6 +9,7 @@ from engine import Engine
 from engine.backends.cpu.backend import instruction_sets
 from engine.numerics.affine import Affine
 from engine.operators.common.results import exact_values
+from engine.operators.registry import ALL_OPERATORS
 from schemas import Records, Tensor
 from schemas.data_type import QUANTIZED
 from tests.kernels.rounding import RECORD_ERROR, REFERENCE, ROUNDING_ERROR, SAME_EVERYWHERE, period
@@ -44,14 +45,14 @@ def check(operator, inputs, descriptor=None, *, offset=0, targets=TARGETS):
     """Runs a request on each target. Returns the reference's outputs."""
     inputs = {name: misaligned(x if isinstance(x, Tensor) else Tensor(x), offset) for name, x in inputs.items()}
     before = [x.storage.tobytes() for x in inputs.values()]
-    expected = REFERENCE.run(operator, inputs, descriptor)
+    expected = REFERENCE.run(ALL_OPERATORS[operator], inputs, descriptor)
     texts = {name: y for name, y in expected.items() if isinstance(y, str)}
     lists = {name: y for name, y in expected.items() if isinstance(y, Records)}
     tensors = {name: y for name, y in expected.items() if isinstance(y, Tensor)}
     errors = {name: allowed_error(operator, inputs, descriptor, name, y) for name, y in tensors.items()}
     held = []  # A freed output would be the next target's memory, and hide an element that it fails to write.
     for target in targets:
-        outputs = engine_for(target).run(operator, inputs, descriptor)
+        outputs = engine_for(target).run(ALL_OPERATORS[operator], inputs, descriptor)
         assert outputs.keys() == expected.keys()
         assert {name: outputs.pop(name) for name in texts} == texts
         for name, records in lists.items():

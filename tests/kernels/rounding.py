@@ -11,6 +11,7 @@ from engine.operators.common.quantization import real_values
 from engine.operators.common.results import exact_values
 from engine.operators.nn.pointwise.activation import activated
 from engine.operators.nn.products.operands import sum_scales
+from engine.operators.registry import ALL_OPERATORS
 from schemas import ActivationLayerInfo, DataLayout, Tensor
 from schemas.data_type import FLOATS, QUANTIZED, REAL
 from schemas.image import RGB, YUV
@@ -145,6 +146,13 @@ def scale(inputs, descriptor, name, want):
     return 3e-6 * on_magnitudes("scale", inputs, descriptor)
 
 
+def resample(inputs, descriptor, name, want):
+    """As for `scale`."""
+    if inputs["input"].data_type not in FLOATS:
+        return 1
+    return 3e-6 * on_magnitudes(ALL_OPERATORS["resample"], inputs, descriptor)
+
+
 def preprocess(inputs, descriptor, name, want):
     """A twentieth of a pixel value, which is what blending in 16 bits may lose through the colour matrix."""
     if name == "transform":
@@ -164,6 +172,7 @@ def period(operator, descriptor):
 ROUNDING_ERROR = {
     "color_convert": color_convert,
     "scale": scale,
+    "resample": resample,
     "preprocess": preprocess,
     **dict.fromkeys(("warp_affine", "warp_perspective", "remap"), warp),
     "magnitude": lambda inputs, descriptor, name, want: None if descriptor.get("type") == "L1NORM" else 1,
@@ -187,4 +196,13 @@ ROUNDING_ERROR = {
 RECORD_ERROR = {"optical_flow": {"x": 0.02, "y": 0.02}, "hog_detect": {"score": 1e-4}}
 
 # They may differ from the reference, and yet every back end gives the same bytes.
-SAME_EVERYWHERE = {"color_convert", "scale", "preprocess", "warp_affine", "warp_perspective", "remap", "phase"}
+SAME_EVERYWHERE = {
+    "color_convert",
+    "scale",
+    "resample",
+    "preprocess",
+    "warp_affine",
+    "warp_perspective",
+    "remap",
+    "phase",
+}

@@ -94,6 +94,18 @@ class RandomProgram:
                 return b.cast(b.permute(b.cast(x, DataType.F16), (0, 1, 3, 2)), DataType.F32)
         return b.in_layout(b.activate(b.in_layout(x, "NHWC"), "RELU"), "NCHW")
 
+    def grow_halves(self, x):
+        """Arithmetic that is stored as F16 on the way, and then decides integers."""
+        b, y = self.b, self.b.cast(x, DataType.F16)
+        if self.rng.random() < 0.5:
+            weights = b.constant(self.rng.integers(-3, 4, (3, x.info.shape[1], 1, 1)), DataType.F16)
+            y = b("convolution", b.cast(b.cast(x, DataType.S8), DataType.F16), weights)
+        for _ in range(self.rng.integers(1, 4)):
+            y = b.apply(self.pick(["ADD", "MUL", "DIV"]), y, self.pick(NUMBERS))
+            if self.rng.random() < 0.3:
+                y = b.activate(y, *self.pick([("RELU",), ("ABS",), ("BOUNDED_RELU", 0.1)]))
+        return b.cast(b.cast(y, DataType.S32), DataType.F32)
+
     def grow_reduction(self, x):
         greatest = self.b("reduce", x, operation="MAX", axes=[self.pick([1, 2, -1])], keep_dims=True)
         return self.b.apply("SUB", x, greatest)

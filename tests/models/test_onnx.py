@@ -1,15 +1,12 @@
 """The pieces that common networks are made of, against ONNX Runtime, and files as they really come."""
 
-import os
-
 import numpy as np
 import onnx
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from engine import Engine
-from schemas import InvalidRequestError, ModelUnavailableError, OpserveError, Tensor, UnsupportedError
+from schemas import InvalidRequestError, OpserveError, Tensor, UnsupportedError
 from tests.models.making import Onnx, noise, planned, run_onnx
 
 ROOT_2 = np.float32(2**0.5)
@@ -220,7 +217,7 @@ def test_any_tensor_can_be_asked_for(cpu, tmp_path):
         ({"x": noise(1, 8, 5, 6).astype(float)}, "inputs.x.data_type", "expected F32, got F64"),
         ({"x": Tensor(np.zeros((4, 4, 3), np.uint8), format="RGB888")}, "inputs.x.shape", "preprocess"),
         ({"y": noise(1, 8, 5, 6)}, "inputs.x", "takes exactly x"),
-        ({"x": noise(1, 8, 1, 6)}, "nodes.Conv0.inputs.weights.shape", "the window spans 3 cells"),
+        ({"x": noise(1, 8, 1, 6)}, "nodes.Conv0.inputs.weights.shape", "the window spans 3 elements"),
     ],
 )
 def test_inputs_that_do_not_fit(cpu, tmp_path, inputs, field, saying):
@@ -261,26 +258,6 @@ def test_external_weights_must_lie_in_the_folder(cpu, tmp_path, heavy, way):
         path.write_bytes(proto.SerializeToString())
     with pytest.raises(InvalidRequestError, match="too short" if way == "short" else "outside the model's folder"):
         cpu.load(path)
-
-
-def test_a_model_outlives_its_file_but_notices_an_overwrite(cpu, tmp_path, heavy):
-    kept, spoilt = (heavy[0].save(tmp_path / name, heavy[1]) for name in ("kept.onnx", "spoilt.onnx"))
-    first, second, inputs = cpu.load(kept), cpu.load(spoilt), {"x": noise(1, 64)}
-    kept.unlink()
-    want = second.run(inputs)[heavy[1]].array
-    np.testing.assert_array_equal(first.run(inputs)[heavy[1]].array, want)
-    os.truncate(spoilt, 100)
-    np.testing.assert_array_equal(second.run(inputs)[heavy[1]].array, want)
-    with pytest.raises(ModelUnavailableError, match="has been overwritten"):
-        second.run({"x": noise(3, 64)})
-
-
-def test_plans_stay_bounded_as_sizes_vary(tmp_path, heavy):
-    engine = Engine("cpu", 1, model_bytes=300_000)
-    model = engine.load(heavy[0].save(tmp_path / "m.onnx", heavy[1]))
-    for items in range(1, 30):
-        assert model.run({"x": noise(items, 64)})[heavy[1]].shape == (items, 64)
-    assert 0 < engine.model_cache.nbytes <= 300_000
 
 
 @pytest.fixture(scope="module")

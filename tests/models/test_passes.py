@@ -8,7 +8,9 @@ import pytest
 
 from engine import Engine
 from engine.graph import passes
-from engine.graph.passes.rewriting import rewritten
+from engine.graph.passes.rewriting import Pass, rewritten
+from engine.graph.tracing import Traced
+from engine.program.target import F32_KERNELS
 from schemas import OpserveError, Tensor
 from tests.kernels.harness import engine_for
 from tests.models.making import Onnx, noise, planned
@@ -18,7 +20,7 @@ from tests.models.test_graphs import graph, node
 
 def results(engine, program, x):
     runnable = passes.with_own_outputs(replace(program, nodes=list(program.nodes), outputs=dict(program.outputs)))
-    return [y.array for y in engine._compile(runnable, engine.backend).run({"x": x}).values()]
+    return [y.array for y in engine.planner.compile(Traced.of(runnable), engine.backend).run({"x": x}).values()]
 
 
 def assert_same(got, want, what):
@@ -35,15 +37,15 @@ def test_each_pass_keeps_the_results_of_random_programs(cpu):
     for seed in range(600):
         drawn = RandomProgram(seed)
         program, before = drawn.program, results(cpu, drawn.program, drawn.input)
-        for index, rule in enumerate(passes.rules()):
-            earlier, program = program, rewritten(program, rule)
+        for index, rule in enumerate(passes.passes()):
+            earlier, program = program, rewritten(program, rule, F32_KERNELS)
             if program.nodes != earlier.nodes:
                 changed[index] += 1
                 after = results(cpu, program, drawn.input)
                 for got, want in zip(after, before, strict=True):
                     assert_same(got, want, f"seed {seed}, pass {index}")
                 before = after
-    assert min(changed[index] for index in range(len(passes.rules()))) >= 3, changed
+    assert min(changed[index] for index in range(len(passes.passes()))) >= 3, changed
 
 
 def chain(*operations, first="x"):
@@ -157,7 +159,37 @@ def test_the_reference_runs_the_nodes_as_they_are_stated():
     ],
 )
 def test_a_typo_in_a_pass_is_our_fault(monkeypatch, typo):
-    monkeypatch.setattr(passes, "rules", lambda: [typo])
+    monkeypatch.setattr(passes, "passes", lambda: [Pass(typo)])
     with pytest.raises((RuntimeError, KeyError)) as failure:
-        Engine("cpu", 1).graph(chain(("activation", {}, {"function": "ABS"})), ["x"]).run({"x": noise(2)})
+        Engine("cpu", 1).graph(chain(*2 * [("activation", {}, {"function": "ABS"})]), ["x"]).run({"x": noise(2)})
     assert not isinstance(failure.value, OpserveError)
+
+
+def blocks(dtype):
+    """Four of convolution, batch normalization and ReLU, as a graph and its constants."""
+    operations, constants = [], {}
+    for n in range(4):
+        constants |= {f"w{n}": noise(8, 8, 3, 3, seed=n) / 8, f"m{n}": noise(8, seed=n), f"v{n}": 1 + noise(8) ** 2}
+        operations += [
+            ("convolution", {"weights": f"w{n}"}, {"pad_stride_info": {"pad_x": 1, "pad_y": 1}}),
+            ("batch_normalization", {"mean": f"m{n}", "variance": f"v{n}"}, {}),
+            ("activation", {}, {"function": "RELU"}),
+        ]
+    return chain(*operations), ["x"], {name: values.astype(dtype) for name, values in constants.items()}
+
+
+def test_layers_fuse_however_their_floats_are_stored(engine):
+    inputs = {"x": noise(1, 8, 9, 9).astype(np.float16)}
+    model = engine.graph(*blocks(np.float16))
+    in_f32 = planned(engine.graph(*blocks(np.float32)), {"x": noise(1, 8, 9, 9)})
+    assert planned(model, inputs) == in_f32 == ["permute", *4 * ["convolution"], "permute"]
+    got, want = (model.run(inputs, backend=backend)["y"].array for backend in (None, "reference"))
+    np.testing.assert_allclose(got, want, rtol=0, atol=4e-3 * abs(want).max(), strict=True)
+
+
+def test_arithmetic_in_f16_is_one_chain_unless_its_rounding_decides(engine):
+    x, constants = np.float16([2048, 3]), {"k": np.float16([1, 1])}
+    sums = [arithmetic("ADD", "k"), arithmetic("ADD", "k")]
+    fused, decisive = (engine.graph(chain(*sums, *last), ["x"], constants) for last in ([], [TO_INTEGERS]))
+    assert (planned(fused, {"x": x}), fused.run({"x": x})["y"].array.tolist()) == (["chain"], [2050, 5])
+    assert decisive.run({"x": x})["y"].array.tolist() == [2048, 5]

@@ -8,8 +8,8 @@ import pytest
 
 from engine import Engine
 from service.core.jobs import Jobs
-from service.core.models import Models
 from service.core.settings import Settings
+from service.protocols.v1.calls import Calls
 from service.wire.body import Body
 from tests.models.test_graphs import graph, node
 
@@ -92,28 +92,19 @@ def lookups(size, count=1):
     return graph(*nodes, **{f"y{n}": f"g{n}.output" for n in range(count)})
 
 
-def test_the_cache_counts_derived_constants():
-    engine = Engine("cpu", 1, model_bytes=20 << 20)
-    for extra in range(8):
+def test_the_cache_counts_computed_constants():
+    engine = Engine("cpu", 1, model_bytes=0, prepared_bytes=0)
+    for extra in range(12):
         model = engine.graph(lookups((1 << 20) + extra), ["x"], {"k": np.float32([7])})
         assert model.run({"x": np.int32([5])})["y0"].array.tolist() == [7]
-    held = [prepared for prepared, _ in engine.model_cache._entries.values() if prepared.plans]
-    assert 0 < len(held) * (4 << 20) <= engine.model_cache.nbytes <= 20 << 20
+    held = sum(packed.nbytes for packed in engine.planner.store._packed.values())
+    assert 16 << 20 < held <= engine.planner.cache.nbytes <= 32 << 20
 
 
-def test_the_plan_of_each_back_end_is_counted():
-    engine, sizes = Engine("cpu", 1), []
-    model = engine.graph(lookups(1 << 20), ["x"], {"k": np.float32([7])})
-    for backend in "cpu", "auto":
-        model.run({"x": np.int32([5])}, backend=backend)
-        sizes.append(engine.model_cache.nbytes)
-    assert sizes[1] - sizes[0] >= 4 << 20
-
-
-def test_a_request_is_charged_for_derived_constants_before_they_are_made():
+def test_a_request_is_charged_for_computed_constants_before_they_are_made():
     tensors = {
         "inputs": {"x": {"data_type": "S32", "data": [5]}},
         "constants": {"k": {"data_type": "F32", "data": [7]}},
     }
     body = Body(memoryview(json.dumps(lookups(1 << 22, count=20) | tensors).encode()))
-    assert Models(Jobs(Settings(backend="cpu"))).run_graph(None, body).memory >= 20 * (16 << 20)
+    assert Calls(Jobs(Settings(backend="cpu"))).run_graph(None, body).finish().memory >= 20 * (16 << 20)

@@ -7,10 +7,10 @@ import numpy as np
 import pyopencl as cl
 import pytest
 
-from engine import Engine, Plan
+from engine import Engine
 from engine.backends.opencl.buffers import Memory
 from engine.backends.opencl.programs import Programs
-from engine.backends.reference import ReferenceBackend
+from engine.graph.tracing import Traced
 from schemas import BackendUnavailableError, Tensor, UnsupportedError
 from tests.engine.test_engine import X, chain
 from tests.kernels import harness
@@ -18,7 +18,7 @@ from tests.kernels import harness
 
 def opened(**options):
     engine = Engine("opencl", threads=2, **options)
-    return engine, engine._backends["opencl"].open()
+    return engine, engine.planner.backends["opencl"].open()
 
 
 def dequantized(engine, size=5, scale=0.5):
@@ -58,7 +58,9 @@ def test_a_chain_goes_to_the_device_and_back_once(monkeypatch):
     for name in "upload", "download":
         move = getattr(device.memory, name)
         monkeypatch.setattr(device.memory, name, lambda *args, name=name, move=move: trips.append(name) or move(*args))
-    got, want = (Plan(chain(), backend).run({"x": X}) for backend in (engine._backends["opencl"], ReferenceBackend()))
+    got, want = (
+        engine.planner.compile(Traced.of(chain()), backend).run({"x": X}) for backend in ("opencl", "reference")
+    )
     np.testing.assert_array_equal(got["y"].array, want["y"].array)
     assert trips == ["upload", "download"]
 

@@ -15,6 +15,7 @@ from engine.runtime import auto as dispatch
 from schemas import BackendUnavailableError
 from service.core.jobs import Account, Jobs
 from service.core.settings import Settings
+from service.protocols.v1.calls import Calls
 from service.wire.body import Body
 from tests.models.test_graphs import graph, node
 
@@ -28,7 +29,9 @@ def settle(monkeypatch):
 
     def settle(engine, gpu_seconds, is_gpu=True, inputs=X, run=None):
         monkeypatch.setattr(discovery, "is_gpu", lambda device: is_gpu)
-        monkeypatch.setattr(dispatch, "_seconds", lambda plan, x: 1 if plan.run(x).backend == "cpu" else gpu_seconds)
+        monkeypatch.setattr(
+            dispatch, "_seconds", lambda plan, x: 1 if plan.execute(x).backend == "cpu" else gpu_seconds
+        )
         run = run or partial(engine.run, "mean_stddev")
         assert [run(inputs).backend for _ in range(3)] == ["cpu"] * 3
         engine._dispatcher.trial.join()
@@ -39,7 +42,7 @@ def settle(monkeypatch):
 
 def break_device(monkeypatch, engine):
     """Its next allocation is one that the driver must refuse."""
-    device = engine._backends["opencl"].open()
+    device = engine.planner.backends["opencl"].open()
     monkeypatch.setattr(device.memory, "take", lambda size: cl.Buffer(device.queue.context, 0, 0))
 
 
@@ -55,7 +58,7 @@ def test_auto_takes_what_measured_faster(settle, gpu_seconds, is_gpu, winner):
 
 def test_auto_leaves_what_is_too_large_for_the_device_to_the_cpu(settle):
     engine = settle(Engine(), 0.5)
-    engine._backends["opencl"].open().largest_buffer = 600_000
+    engine.planner.backends["opencl"].open().largest_buffer = 600_000
     outputs = engine.run("mean_stddev", {"input": np.ones(600_001, np.uint8)})
     assert (outputs.backend, outputs.fallback, outputs["sum"].array) == ("cpu", None, 600_001)
 
@@ -85,18 +88,18 @@ def test_a_reply_tells_of_a_fallback(settle, monkeypatch):
     body = Body(
         memoryview(json.dumps({"inputs": {"input": {"data_type": "U8", "data": X["input"].tolist()}}}).encode())
     )
-    reply = jobs.run_operator(OPERATORS["mean_stddev"], None, body).run(body, account)
+    reply = Calls(jobs).run_operator(OPERATORS["mean_stddev"], None, body).finish().run(body, account)
     assert json.loads(b"".join(reply.parts))["fallback"] == account.fallback
     assert account.backend == "cpu"
 
 
 def spoil(monkeypatch, engine, change):
     """The device's results pass through `change`."""
-    gpu = engine._backends["opencl"]
+    gpu = engine.planner.backends["opencl"]
     compile_program = gpu.compile
 
-    def compile_spoilt(program):
-        execute = compile_program(program)
+    def compile_spoilt(program, weights):
+        execute = compile_program(program, weights)
         return lambda inputs: [change(y) for y in execute(inputs)]
 
     monkeypatch.setattr(gpu, "compile", compile_spoilt)
@@ -140,7 +143,7 @@ def test_the_trial_has_its_own_inputs_and_lets_the_process_end(monkeypatch):
 
     def judge(plan, inputs):
         reused.wait(60)
-        seen.append(inputs["input"].array.sum())
+        seen.append(inputs[0].sum())
         return False, 1
 
     monkeypatch.setattr(dispatch, "_LEAST_SECONDS", 0)

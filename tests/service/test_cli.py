@@ -1,4 +1,5 @@
 import json
+import re
 import socket
 import subprocess
 
@@ -7,6 +8,7 @@ import pytest
 from PIL import Image
 
 from engine.operators.registry import OPERATORS
+from tests.models.making import Onnx, noise
 from tests.photos import photo
 from tests.service.running import OPSERVE
 
@@ -62,6 +64,16 @@ def test_bench_times_each_back_end():
 
 
 def test_each_command_has_its_help():
-    for command in [], ["serve"], ["run"], ["compare"], ["bench"], ["doctor"]:
+    for command in [], ["serve"], ["run"], ["inspect"], ["compare"], ["bench"], ["doctor"]:
         done = subprocess.run([*OPSERVE, *command, "--help"], capture_output=True, text=True)
         assert (done.returncode, "Usage" in done.stdout) == (0, True), done.stderr
+
+
+def test_inspect_shows_nodes_shapes_kernels_and_memory(tmp_path):
+    m = Onnx(x=["items", 16, "height", "width"])
+    path = m.save(tmp_path / "m.onnx", m("Relu", m("Conv", "x", noise(16, 16, 3, 3))))
+    usual, stated = (opserve("inspect", path, *shapes).stdout for shapes in ([], ["x=2x16x4x5"]))
+    assert re.search(r"convolution \+ RELU .* F32 1×222×222×16 NHWC +convolve_winograd +3,154,176", usual)
+    assert re.search(r"convolution \+ RELU .* F32 2×2×3×16 NHWC +convolve_gemm", stated)
+    assert re.search(r"Weights 9,216 bytes, temporaries [\d,]+ bytes", stated)
+    assert "expected NAME=1x3x224x224 for x, got 'y=1'" in opserve("inspect", path, "y=1").stderr

@@ -91,7 +91,7 @@ ON_REFERENCE = [
 )
 def test_a_run_takes_no_more_than_its_estimate_says(backend, operator, inputs, descriptor):
     tensors = {name: noise(TensorInfo(**fields)) for name, fields in inputs.items()}
-    estimate = ENGINE.estimate(operator, tensors, descriptor)
+    estimate = ENGINE.estimate(operator, tensors, descriptor, backend)
     estimate = estimate.nbytes + (backend == "reference") * ReferenceBackend.scratch_per_element * estimate.elements
     assert peak_bytes(lambda: ENGINE.run(operator, tensors, descriptor, backend=backend)) < estimate + SLACK
 

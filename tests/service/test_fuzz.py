@@ -22,13 +22,14 @@ from service.core.jobs import Account, Jobs
 from service.core.settings import Settings
 from service.http.bodies import _inflated
 from service.http.head import Head, head_length
+from service.protocols.v1.calls import Calls
 from service.wire import _json_numbers
 from service.wire.body import Body
 from service.wire.form import body_of_form
 from service.wire.replies import FileType
 
 SETTINGS = Settings(backend="cpu", threads=1, max_image_pixels=100_000, max_output_bytes=1 << 20)
-JOBS = Jobs(SETTINGS)
+CALLS = Calls(Jobs(SETTINGS))
 DTYPES = sorted({data_type.dtype for data_type in DataType}, key=str)
 
 scalars = st.one_of(
@@ -50,7 +51,7 @@ anything = st.recursive(
 def serve(operator, data, file_type=None, **about):
     try:
         body = Body(exact(data), **about)
-        job = JOBS.run_operator(operator, file_type, body)
+        job = CALLS.run_operator(operator, file_type, body).finish()
         if job.memory < 1 << 24:
             assert job.run(body, Account()).nbytes
     except OpserveError as error:

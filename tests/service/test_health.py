@@ -17,7 +17,7 @@ ONE = {"inputs": {"x": {"data_type": "F32", "data": [1]}}}
 WITH_TYPOS = """
 from engine.graph.builder import Builder
 from engine.importers.tflite import reader
-from service.cli import app
+from service.cli.app import app
 reader.read_tflite = lambda contents, file: contents.lenght
 Builder.activate = lambda self, *arguments: self.progarm
 app()

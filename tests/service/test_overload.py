@@ -7,7 +7,17 @@ from contextlib import ExitStack
 import pytest
 
 from engine.operators.registry import OPERATORS
-from tests.service.running import STALLABLE, assert_refused, eventually, framed, head, raw_request, read_reply, running
+from tests.service.running import (
+    STALLABLE,
+    assert_refused,
+    eventually,
+    framed,
+    head,
+    raw_request,
+    read_reply,
+    running,
+    save_doubler,
+)
 
 ROUTE = "/v1/ops/mean_stddev"
 SIZE = 100_000
@@ -128,3 +138,35 @@ def test_the_process_ends_on_time_though_its_work_does_not(stalled):
     assert [read_reply(stream).status_code for stream in streams] == [503] * 3
     assert busy.server.process.wait(60) == 0
     assert busy.stall.exists()
+
+
+def test_light_work_does_not_wait_behind_heavy_work(stalled, tmp_path):
+    (folder := tmp_path / "models").mkdir()
+    held = stalled("--models", save_doubler(folder))
+    x = {"data_type": "F32", "shape": [1000, 1000], "binary_data_size": 4_000_000}
+    heavy = framed(
+        {"inputs": {"a": x | {"binary_data_offset": 0}, "b": x | {"binary_data_offset": 0}}, "backend": "reference"},
+        bytes(4_000_000),
+    )
+    streams = [held.send(raw_request("/v1/ops/gemm", **heavy)) for _ in range(3)]
+    eventually(lambda: (held.runs(), held.server.metric("opserve_queue_depth")) == (2, 1))
+    reply = held.server.http.post("/v1/models/doubler", json={"inputs": {"x": {"data_type": "F32", "data": [2]}}})
+    assert reply.json()["outputs"]["y"]["data"] == [4]
+    held.stall.unlink()
+    assert [read_reply(stream).status_code for stream in streams] == [200] * 3
+
+
+def test_tracing_a_large_graph_waits_for_memory_like_other_work(stalled):
+    held = stalled("--max-bytes-in-flight", "8MiB")
+    stream = held.send()
+    eventually(lambda: held.runs() == 1)
+
+    def validate(count):
+        nodes = [{"name": f"n{n}", "operator": "softmax", "inputs": {"input": "x"}} for n in range(count)]
+        body = {"inputs": {"x": {"data_type": "F32", "shape": [2]}}, "nodes": nodes, "outputs": {"y": "n0.output"}}
+        return held.server.http.post("/v1/graph/validate", json=body, headers={"X-Queue-Timeout": "0.5"})
+
+    assert validate(2).status_code == 200
+    assert_refused(validate(500), 503, "deadline_exceeded")
+    held.stall.unlink()
+    assert (read_reply(stream).status_code, validate(500).status_code) == (200, 200)

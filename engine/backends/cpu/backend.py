@@ -1,15 +1,19 @@
 import itertools
 import os
+from functools import partial
 from pathlib import Path
 
 from engine import _native
-from engine.backends.backend import BackendStatus, Executable
-from engine.backends.cpu.calls import record
+from engine.backends.backend import BackendStatus, Executable, Weights
+from engine.backends.cpu import calls  # noqa: F401 (each module registers its primitives)
 from engine.backends.cpu.cores import usable_cores
 from engine.backends.cpu.recording import Call, Recording
 from engine.backends.memory import allocator
+from engine.backends.recording import on_host, take_constants
+from engine.primitives import Value
 from engine.primitives.schedule import Schedule
 from engine.program.program import Program
+from engine.program.target import F32_KERNELS
 from schemas import InvalidRequestError
 from schemas.errors import one_of, quote
 from schemas.options import BackendName
@@ -26,6 +30,7 @@ def instruction_sets() -> list[str]:
 
 class CpuBackend:
     name = BackendName.CPU
+    target = F32_KERNELS
 
     def __init__(self, threads: int | None, isa: str | None) -> None:
         if threads is not None and not 1 <= threads <= _MOST_THREADS:
@@ -43,37 +48,47 @@ class CpuBackend:
         """Copies bytes with all threads."""
         self._pool.copy(target, source, source.nbytes)
 
-    def compile(self, program: Program) -> Executable:
-        source = program.lower()
-        recording = Recording(self._library, source)
-        for primitive in source.primitives:
-            with recording.schedule.deriving(all(map(source.is_constant, primitive.values))):
-                record(primitive, recording)
-        recording.schedule.prepare(lambda schedule: _NativePlan(schedule, self._library, self._pool)([]))
-        return _NativePlan(recording.schedule, self._library, self._pool)
+    def compile(self, program: Program, weights: Weights) -> Executable:
+        def compute(recipe: Schedule) -> list[Array]:
+            sources = {value: constant.load() for value, constant in recipe.constants.items()}
+            return _NativePlan(recipe, sources, self._library, self._pool)([])
+
+        recording = Recording(self._library, program.schedule)
+        recording.record_all()
+        constants = take_constants(recording.schedule, weights, self.device, partial(on_host, weights), compute)
+        return _NativePlan(recording.schedule, constants, self._library, self._pool)
+
+    def kernels(self, program: Program) -> list[list[str]]:
+        return Recording(self._library, program.schedule).kernels(program)
 
 
 class _NativePlan:
     """The memories of a run are the inputs, the outputs, the constants, and one arena for all temporaries."""
 
-    def __init__(self, schedule: Schedule, library: _native.KernelLibrary, pool: _native.ThreadPool) -> None:
-        lasting = [*schedule.inputs, *schedule.outputs, *schedule.constants]
-        slots, slot_sizes = schedule.share_temporaries()
+    def __init__(
+        self,
+        schedule: Schedule,
+        constants: dict[Value, Array],
+        library: _native.KernelLibrary,
+        pool: _native.ThreadPool,
+    ) -> None:
+        memories = [*schedule.inputs, *schedule.outputs, *constants]
+        slots, slot_sizes = schedule.share_temporaries(constants)
         offsets = list(itertools.accumulate((size + -size % _CACHE_LINE for size in slot_sizes), initial=0))
-        places = {value: (index, 0) for index, value in enumerate(lasting)}
-        places |= {value: (len(lasting), offsets[slot]) for value, slot in slots.items()}
+        addresses = {value: (index, 0) for index, value in enumerate(memories)}
+        addresses |= {value: (len(memories), offsets[slot]) for value, slot in slots.items()}
 
         self._plan = _native.Plan()
         for call in schedule.primitives:
             assert isinstance(call, Call)
             starts = zip(call.buffers, itertools.chain(call.offsets, itertools.repeat(0)), strict=False)
-            buffers = [(places[value][0], places[value][1] + start) for value, start in starts]
+            buffers = [(addresses[value][0], addresses[value][1] + start) for value, start in starts]
             self._plan.append(library, call.kernel, buffers, call.arguments)
         self._pool = pool
         self._outputs = [allocator(value.info.shape, value.info.data_type.dtype) for value in schedule.outputs]
         self._arena = allocator((offsets[-1],)) if offsets[-1] else bytes
-        self._constants = list(schedule.constants.values())
-        self._sizes = [*(value.info.nbytes for value in lasting), offsets[-1]]
+        self._constants = list(constants.values())
+        self._sizes = [*(value.info.nbytes for value in memories), offsets[-1]]
 
     def __call__(self, inputs: list[Array]) -> list[Array]:
         outputs = [allocate() for allocate in self._outputs]

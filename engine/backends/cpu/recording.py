@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import singledispatch
 
 from engine import _native
+from engine.backends.recording import Launch, Recorder
 from engine.numerics.affine import Affine
 from engine.numerics.reciprocal import split_reciprocals
 from engine.primitives import Primitive, Value
@@ -16,20 +18,33 @@ Arguments = dict[str, Argument]
 
 
 @dataclass(frozen=True)
-class Call(Primitive):
+class Call(Launch):
     kernel: str
     arguments: Mapping[str, Argument]
     buffers: tuple[Value, ...]
     offsets: Sequence[int]
     """Bytes to skip at the start of the first buffers."""
 
+    @property
+    def values(self) -> list[Value]:
+        return list(self.buffers)
 
-class Recording:
-    """Its `schedule` has calls for primitives."""
+    @property
+    def kernel_name(self) -> str:
+        return self.kernel
 
+    @property
+    def signature(self) -> object:
+        return self.kernel, self.arguments, self.offsets
+
+
+class Recording(Recorder):
     def __init__(self, library: _native.KernelLibrary, source: Schedule) -> None:
+        super().__init__(source)
         self.library = library
-        self.schedule = source.without_primitives()
+
+    def record(self, primitive: Primitive) -> None:
+        record(primitive, self)
 
     def call(
         self, kernel: str, buffers: Sequence[Value], offsets: Sequence[int] = (), /, **arguments: Argument
@@ -38,13 +53,19 @@ class Recording:
         self.schedule.add(Call(kernel, plain, tuple(map(self.schedule.storage, buffers)), offsets))
 
 
+@singledispatch
+def record(primitive: Primitive, recording: Recording) -> None:
+    """Each primitive registers its own function for this, in calls/."""
+    raise NotImplementedError(f"the CPU has no kernel for {type(primitive).__name__}")
+
+
 def dtype_of(value: Value) -> str:
-    return value.info.data_type.dtype.name
+    return value.info.data_type.dtype_name
 
 
 def reading(side: str, info: TensorInfo) -> Arguments:
     """What a reader of real values needs to know of a tensor."""
-    arguments: Arguments = {"dtype": info.data_type.dtype.name}
+    arguments: Arguments = {"dtype": info.data_type.dtype_name}
     if info.data_type is DataType.U8:
         arguments["item_size"] = info.size // info.shape[0]
     elif info.data_type in QUANTIZED:

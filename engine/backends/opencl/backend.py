@@ -4,9 +4,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from engine.backends.backend import BackendStatus, Executable
+from engine.backends.backend import BackendStatus, Executable, Weights
 from engine.backends.opencl.nodes import gpu_nodes
 from engine.program.program import Program
+from engine.program.target import F32_KERNELS
 from schemas import BackendUnavailableError
 from schemas.options import BackendName
 from schemas.values import Array
@@ -19,6 +20,7 @@ class OpenClBackend:
     """Opens its device at first use, and again after the device has failed."""
 
     name = BackendName.OPENCL
+    target = F32_KERNELS
 
     def __init__(self, wanted: str | None, cache: Path | None, copy: Callable[[Array, Array], None]) -> None:
         self._wanted = wanted
@@ -64,21 +66,30 @@ class OpenClBackend:
         except BackendUnavailableError as error:
             return BackendStatus(self.name, reason=error.detail, details=details)
 
-    def compile(self, program: Program) -> Executable:
-        device, schedule = self.open(), program.lower()
+    def compile(self, program: Program, weights: Weights) -> Executable:
+        device, schedule = self.open(), program.schedule
         from engine.backends.opencl.plan import DevicePlan
 
         with self._reporting_failure():
-            plan = DevicePlan.of(device, schedule)
+            plan = DevicePlan.of(device, schedule, weights)
 
         def execute(inputs: list[Array]) -> list[Array]:
             nonlocal plan
             with self._reporting_failure():
                 if plan.device is not self._device:
-                    plan = DevicePlan.of(self.open(), schedule)
+                    weights.release()  # They lie on a device that has failed.
+                    plan = DevicePlan.of(self.open(), schedule, weights)
                 return plan(inputs)
 
         return execute
+
+    def kernels(self, program: Program) -> list[list[str]]:
+        device = self.open()
+        from engine.backends.opencl import launches  # noqa: F401 (each module registers its primitives)
+        from engine.backends.opencl.recording import Recording
+
+        with self._reporting_failure():
+            return Recording(device, program.schedule).kernels(program)
 
     @contextmanager
     def _reporting_failure(self) -> Iterator[None]:

@@ -1,50 +1,55 @@
 """A schedule that is ready to run on a device. Nothing returns to the host between its source."""
 
+from functools import partial
+
 import pyopencl as cl
 
+from engine.backends.backend import Weights
+from engine.backends.opencl import launches  # noqa: F401 (each module registers its primitives)
 from engine.backends.opencl.buffers import Slab
 from engine.backends.opencl.device import Device
-from engine.backends.opencl.launches import record
-from engine.backends.opencl.recording import Launch, Recording
-from engine.primitives import Value
+from engine.backends.opencl.recording import Enqueued, Recording
+from engine.backends.recording import take_constants
+from engine.primitives import Constant, Value
 from engine.primitives.schedule import Schedule
 from schemas.values import Array
 
 
 class DevicePlan:
     @classmethod
-    def of(cls, device: Device, source: Schedule) -> "DevicePlan":
-        recording = Recording(device, source)
-        for value in (
-            *source.inputs,
-            *source.outputs,
-            *(x for primitive in source.primitives for x in primitive.values),
-        ):
-            recording.check_size(value)
-        for primitive in source.primitives:
-            with recording.schedule.deriving(all(map(source.is_constant, primitive.values))):
-                record(primitive, recording)
-        recording.schedule.prepare(lambda launches: cls(device, launches)([]))
-        return cls(device, recording.schedule)
+    def of(cls, device: Device, source: Schedule, weights: Weights) -> "DevicePlan":
+        def upload(constant: Constant) -> cl.Buffer:
+            return device.memory.constant(constant.load())
 
-    def __init__(self, device: Device, schedule: Schedule) -> None:
-        """`schedule` has launches for source."""
+        def load(value: Value, constant: Constant) -> cl.Buffer:
+            return weights.get((device, constant.key), value.info.nbytes, partial(upload, constant))
+
+        def compute(recipe: Schedule) -> list[cl.Buffer]:
+            plan = cls(device, recipe, {value: upload(constant) for value, constant in recipe.constants.items()})
+            return list(map(device.memory.constant, plan([])))
+
+        recording = Recording(device, source)
+        for value in (*source.inputs, *source.outputs):
+            recording.check_size(value)
+        recording.record_all()
+        return cls(device, recording.schedule, take_constants(recording.schedule, weights, device, load, compute))
+
+    def __init__(self, device: Device, schedule: Schedule, constants: dict[Value, cl.Buffer]) -> None:
+        """`schedule` holds launches."""
         self.device = device
         self.outputs = [value.info for value in schedule.outputs]
 
         # The buffers of a run are the inputs, the outputs, the temporaries and the constants.
-        launches = [primitive for primitive in schedule.primitives if isinstance(primitive, Launch)]
-        slots, self._slot_sizes = schedule.share_temporaries()
-        places = {value: index for index, value in enumerate([*schedule.inputs, *schedule.outputs])}
+        slots, self._slot_sizes = schedule.share_temporaries(constants)
+        numbers = {value: index for index, value in enumerate([*schedule.inputs, *schedule.outputs])}
         first_slot = len(schedule.inputs) + len(schedule.outputs)
-        places |= {value: first_slot + slot for value, slot in slots.items()}
-        used = {value for launch in launches for value in launch.values}
-        constants = {value: array for value, array in schedule.constants.items() if value in used}
-        places |= {value: first_slot + len(self._slot_sizes) + index for index, value in enumerate(constants)}
-        self._constants = [device.memory.constant(array) for array in constants.values()]
+        numbers |= {value: first_slot + slot for value, slot in slots.items()}
+        numbers |= {value: first_slot + len(self._slot_sizes) + index for index, value in enumerate(constants)}
+        self._constants = list(constants.values())
         self._launches = [
-            (launch, [places[given] if isinstance(given, Value) else given for given in launch.arguments])
-            for launch in launches
+            (launch, [numbers[given] if isinstance(given, Value) else given for given in launch.arguments])
+            for launch in schedule.primitives
+            if isinstance(launch, Enqueued)
         ]
 
     def __call__(self, inputs: list[Array]) -> list[Array]:

@@ -1,6 +1,7 @@
 """A schedule, turned into kernel launches."""
 
 from dataclasses import dataclass
+from functools import singledispatch
 from typing import TypeAlias
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from engine.backends.opencl.device import Device
 from engine.backends.opencl.programs import Kernel
+from engine.backends.recording import Launch, Recorder
 from engine.primitives import Primitive, Value
 from engine.primitives.schedule import Schedule
 from schemas import DataType, TensorInfo, UnsupportedError
@@ -34,19 +36,31 @@ _TYPE_NAMES = {
 
 
 @dataclass(frozen=True)
-class Launch(Primitive):
+class Enqueued(Launch):
     kernel: Kernel
     grid: tuple[int, int]
     arguments: tuple[Value | bytes | None, ...]
 
+    @property
+    def kernel_name(self) -> str:
+        return str(self.kernel.handle.function_name)
 
-class Recording:
-    """Its `schedule` has launches for primitives."""
+    @property
+    def signature(self) -> object:
+        # A device keeps its kernels for as long as it lasts, and no weights are shared between devices.
+        return id(self.kernel), self.grid, [... if isinstance(x, Value) else x for x in self.arguments]
 
+
+class Recording(Recorder):
     def __init__(self, device: Device, source: Schedule) -> None:
+        super().__init__(source)
         self.device = device
         self.kernel = device.programs.kernel
-        self.schedule = source.without_primitives()
+
+    def record(self, primitive: Primitive) -> None:
+        for value in primitive.values:
+            self.check_size(value)
+        record(primitive, self)
 
     def constant(self, values: ArrayLike, data_type: DataType = DataType.F32) -> Value:
         return self.schedule.constant(values, data_type)
@@ -71,7 +85,7 @@ class Recording:
             if isinstance(value, Value):
                 self.check_size(value)
         self.schedule.add(
-            Launch(
+            Enqueued(
                 kernel, grid, tuple(self.schedule.storage(x) if isinstance(x, Value) else _packed(x) for x in arguments)
             )
         )
@@ -79,6 +93,12 @@ class Recording:
     def spread(self, kernel: Kernel, items: int, *arguments: Argument) -> None:
         """Launch at least this many work items."""
         self.launch(kernel, divide_up(items, kernel.group), *arguments)
+
+
+@singledispatch
+def record(primitive: Primitive, recording: Recording) -> None:
+    """Each primitive registers its own function for this, in launches/."""
+    raise NotImplementedError(f"OpenCL has no kernel for {type(primitive).__name__}")
 
 
 def divide_up(count: int, by: int) -> int:

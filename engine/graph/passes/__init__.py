@@ -7,32 +7,36 @@ Most rules keep every bit. Those that round differently leave alone the floats f
 from engine.graph.passes.fusion import chain_pointwise, fuse_into_products, fuse_padding
 from engine.graph.passes.integers import delay_dequantizing, give_integers, tabulate, take_integers
 from engine.graph.passes.layout import ChannelsLast
-from engine.graph.passes.rewriting import Rule, rewritten
+from engine.graph.passes.rewriting import Pass, rewritten
 from engine.graph.passes.simplify import find_activations, simplify_moves
-from engine.operators.internal.retag import RETAG
+from engine.operators.registry import ALL_OPERATORS
 from engine.program.program import Program
+from engine.program.target import Target
+from engine.program.traits import Trait
 
 
-def rules() -> list[Rule]:
-    """The rule of each pass, in order. They serve for one program."""
+def passes() -> list[Pass]:
+    """In order. They serve for one program."""
     return [
-        simplify_moves,
-        find_activations,
-        delay_dequantizing,
-        tabulate,
-        fuse_into_products,
-        take_integers,
-        give_integers,
-        fuse_padding,
-        ChannelsLast(),
-        simplify_moves,
-        chain_pointwise,
+        Pass(simplify_moves),
+        Pass(find_activations, needs=Trait.POINTWISE),
+        Pass(delay_dequantizing, needs="dequantize"),
+        Pass(tabulate, needs="quantize"),
+        Pass(fuse_into_products, needs=Trait.TAKES_EPILOGUE),
+        Pass(take_integers, needs="dequantize"),
+        Pass(give_integers, needs="quantize"),
+        Pass(fuse_padding, needs="pad"),
+        Pass(ChannelsLast(), needs=Trait.PREFERS_CHANNELS_LAST),
+        Pass(simplify_moves, needs=Trait.PREFERS_CHANNELS_LAST),
+        Pass(chain_pointwise, needs=Trait.POINTWISE),
     ]
 
 
-def optimized(program: Program) -> Program:
-    for rule in rules():
-        program = rewritten(program, rule)
+def optimized(program: Program, target: Target | None) -> Program:
+    """With no `target`, the nodes stay as they are stated. So does a single one, which has nothing to join."""
+    if target and len(program.nodes) > 1:
+        for each in passes():
+            program = rewritten(program, each, target)
     return with_own_outputs(program)
 
 
@@ -44,6 +48,6 @@ def with_own_outputs(program: Program) -> Program:
             varying.update(node.outputs.values())
     for name, value in program.outputs.items():
         if value in taken or value not in varying:
-            program.outputs[name] = program.add_node(RETAG, {"input": value}, value.info).output
+            program.outputs[name] = program.add_node(ALL_OPERATORS["retag"], {"input": value}, value.info).output
         taken.add(value)
     return program

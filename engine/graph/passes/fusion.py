@@ -1,22 +1,20 @@
 """Joins nodes, so that a tensor between them is never written."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from engine.graph.passes.rewriting import Rewriter
-from engine.graph.passes.simplify import is_f32
 from engine.operators.common.checks import channel_axis
 from engine.operators.common.sliding import to_nhwc
-from engine.operators.internal.chain import CHAIN
 from engine.primitives import Value
 from engine.primitives.pointwise import MOST_OPERANDS
 from engine.program.program import Node
-from schemas import ActivationLayerInfo, DataType
+from engine.program.traits import Trait
+from schemas import ActivationLayerInfo, Tensor
 from schemas.data_type import AFFINE
 from schemas.values import Array
 
-_PRODUCTS = ("convolution", "deconvolution", "fully_connected")
 _MOST_STAGES = 16
 """Of one chain. Each longer chain is checked anew, so with no limit planning would take quadratic time."""
 _MOST_F32 = float(np.finfo(np.float32).max)
@@ -24,28 +22,34 @@ _MOST_F32 = float(np.finfo(np.float32).max)
 
 def fuse_into_products(b: Rewriter, node: Node) -> Value | None:
     """A scale and a shift for each channel go into a product's weights and bias, and an activation follows them."""
-    if node.operator.name not in ("activation", "elementwise", "batch_normalization") or not is_f32(node):
+    if Trait.SCALES_CHANNELS not in node.operator.traits or not b.target.computes_on_floats(node):
         return None
-    for x in list(node.inputs.values())[: 2 if node.operator.name == "elementwise" else 1]:
-        product = b.made_by(x, *_PRODUCTS, alone=True)
-        if (
-            not product
-            or product.descriptor.activation
-            or not is_f32(product)
-            or x.info.shape != node.output.info.shape
-        ):
+    for port in _scaled_ports(node):
+        x = node.inputs[port]
+        product = b.made_by(x, Trait.TAKES_EPILOGUE, alone=True)
+        if not product or product.descriptor.activation or not b.target.computes_on_floats(product):
             continue
+        if (x.info.shape, x.info.data_type) != (node.output.info.shape, node.output.info.data_type):
+            continue
+        drops_rounding = b.target.rounds_to_store(product)
         if terms := _scale_and_shift(b, node, x):
-            is_the_bias = "bias" not in product.inputs and (terms[0] == 1).all()
+            is_the_bias = "bias" not in product.inputs and (terms[0] == 1).all() and not drops_rounding
             # A later product of whole numbers would pass an exact quotient on.
             divides = node.operator.name == "elementwise" and node.descriptor.operation == "DIV"
-            if (is_the_bias or b.may_round(node, even_behind_products=divides)) and (
-                inputs := _folded(b, product, *terms)
-            ):
+            may_fold = is_the_bias or b.may_round(node, even_behind_products=divides or drops_rounding)
+            if may_fold and (inputs := _folded(b, product, *terms)):
                 return b.redo(product, inputs, activation=getattr(node.descriptor, "activation", None))
         if node.operator.name == "activation":
-            return b.redo(product, activation=_activation(node))
+            activation = _activation(node)
+            # A clamp gives the same before a rounding as after it.
+            if not drops_rounding or activation.bounds or b.may_round(node, even_behind_products=True):
+                return b.redo(product, activation=activation)
     return None
+
+
+def _scaled_ports(node: Node) -> tuple[str, ...]:
+    """The inputs that may be the one that `node` scales."""
+    return node.operator.inputs if Trait.POINTWISE in node.operator.traits else node.operator.inputs[:1]
 
 
 def _scale_and_shift(b: Rewriter, node: Node, x: Value) -> tuple[Array, Array] | None:
@@ -92,16 +96,21 @@ def _folded(b: Rewriter, product: Node, scale: Array, shift: Array) -> dict[str,
             return None
         if (gain := abs(scale).max()) > 1 and gain * _greatest_weight(b, weights) > _MOST_F32:
             return None
-        weights = b.apply("MUL", weights, scale.reshape(-1, *[1] * (weights.info.rank - 1)))
-    return {"weights": weights, "bias": b.constant(shift, DataType.F32)}
+        weights = b.apply(
+            "MUL", b.cast(weights, b.target.arithmetic), scale.reshape(-1, *[1] * (weights.info.rank - 1))
+        )
+    return {"weights": weights, "bias": b.constant(shift, b.target.arithmetic)}
 
 
 def _greatest_weight(b: Rewriter, weights: Value) -> float:
-    """The greatest magnitude among stored weights. Derived ones are not worked out, but taken to be up to 2¹⁰⁰."""
-    if weights not in b.program.constants:
+    """The greatest magnitude among stored weights. Computed ones are not worked out, but taken to be up to 2¹⁰⁰."""
+    if weights not in b.program.constants or not b.is_known(weights):
         return 2.0**100
-    values = b.known(weights)
-    return max(float(values.max()), -float(values.min()))
+    return b.summary(weights, _greatest_magnitude)
+
+
+def _greatest_magnitude(x: Tensor) -> float:
+    return max(float(x.array.max()), -float(x.array.min()))
 
 
 def _activation(node: Node) -> ActivationLayerInfo:
@@ -124,30 +133,39 @@ def fuse_padding(b: Rewriter, node: Node) -> Value | None:
 
 
 def chain_pointwise(b: Rewriter, node: Node) -> Value | None:
-    if node.operator.name not in ("activation", "elementwise") or not is_f32(node):
+    """Joins `node` to the pointwise node that gives its first operand."""
+    if not (own := _as_chain(b, node)) or not own.stages:
         return None
-    operands, stages = _as_chain(node)
-    orders = [operands, operands[::-1]] if stages[0] in ("ADD", "MUL") else [operands]
+    orders = [own.operands]
+    if own.stages[0] in ("ADD", "MUL") and len(own.stages) == 1:  # Either operand may come first.
+        orders.append(own.operands[::-1])
     for x, *others in orders:
-        earlier = b.made_by(x, "activation", "elementwise", "chain", "dequantize", alone=True)
-        if earlier and _may_start_chain(earlier) and not b.is_constant(x):
-            first_operands, first_stages = _as_chain(earlier)
-            fits = len(first_operands + others) <= MOST_OPERANDS and len(first_stages) < _MOST_STAGES
-            if fits and first_operands[0].info.shape == node.output.info.shape:
-                return b(CHAIN, *first_operands, *others, stages=first_stages + stages)
+        earlier = b.made_by(x, Trait.POINTWISE, "chain", alone=True)
+        if not earlier or b.is_constant(x) or not (start := _as_chain(b, earlier)):
+            continue
+        if b.target.rounds_to_store(earlier) and not b.may_round(node, even_behind_products=True):
+            continue
+        fits = len(start.operands + others) <= MOST_OPERANDS and len(start.stages) < _MOST_STAGES
+        if fits and start.operands[0].info.shape == node.output.info.shape:
+            stages, stored = start.stages + own.stages, node.output.info.data_type
+            return b("chain", *start.operands, *others, stages=stages, output_data_type=stored)
     return None
 
 
-def _may_start_chain(node: Node) -> bool:
-    if node.operator.name == "dequantize":
-        return node.inputs["input"].info.data_type in AFFINE
-    return node.operator is CHAIN or is_f32(node)
+class _Chain(NamedTuple):
+    operands: list[Value]
+    stages: tuple[Any, ...]
 
 
-def _as_chain(node: Node) -> tuple[list[Value], tuple[Any, ...]]:
-    """A node's operands and stages. A chain reads real values, so a `dequantize` takes no stage."""
-    if node.operator.name == "dequantize":
-        return [node.inputs["input"]], ()
-    if node.operator.name == "elementwise":
-        return [node.inputs["a"], node.inputs["b"]], (node.descriptor.operation,)
-    return list(node.inputs.values()), node.descriptor.stages if node.operator is CHAIN else (_activation(node),)
+def _as_chain(b: Rewriter, node: Node) -> _Chain | None:
+    """What `node` does, if a chain can do it. A chain reads real values, so a `dequantize` takes no stage."""
+    match node.operator.name:
+        case "chain":
+            return _Chain(list(node.inputs.values()), node.descriptor.stages)
+        case "dequantize" if node.inputs["input"].info.data_type in AFFINE:
+            return _Chain([node.inputs["input"]], ())
+        case "elementwise" if b.target.computes_on_floats(node):
+            return _Chain([node.inputs["a"], node.inputs["b"]], (node.descriptor.operation,))
+        case "activation" if b.target.computes_on_floats(node):
+            return _Chain([node.inputs["input"]], (_activation(node),))
+    return None

@@ -1,20 +1,19 @@
 """Models spell 8-bit work as floats between `dequantize` and `quantize`. These rules make it work on the integers."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import islice
 
 import numpy as np
 
-from engine.graph.passes.rewriting import PRODUCTS, Rewriter
-from engine.graph.passes.simplify import is_f32, number_in
+from engine.graph.passes.rewriting import Rewriter
+from engine.graph.passes.simplify import number_in
 from engine.numerics.affine import Affine
 from engine.operators.common.checks import channel_axis
 from engine.operators.common.results import rearranged, stored_alike
-from engine.operators.internal.lookup import LOOKUP
 from engine.operators.nn.products.operands import are_bytes, sum_scales
 from engine.primitives import Value
 from engine.program.program import Node, nodes_for
+from engine.program.traits import Trait
 from schemas import DataType, Tensor
 from schemas.data_type import AFFINE
 from schemas.values import Array
@@ -23,18 +22,6 @@ _MOST_TABULATED = 16
 """The nodes that one table may stand for."""
 _UNSEEN_STEPS = 1 / 64
 """How far a float bias may be rounded, in steps of the quantized result."""
-_MOVES = (
-    "permute",
-    "slice",
-    "pad",
-    "gather",
-    "broadcast_to",
-    "depth_to_space",
-    "space_to_depth",
-    "space_to_batch_nd",
-    "batch_to_space_nd",
-)
-_ON_REAL_VALUES = ("activation", "elementwise", "pooling", "softmax", "reduce", "concatenate", "l2_normalize")
 
 
 def tabulate(b: Rewriter, node: Node) -> Value | None:
@@ -56,7 +43,7 @@ def tabulate(b: Rewriter, node: Node) -> Value | None:
         tabulated[earlier.output] = b.redo(earlier, inputs)
     if not b.is_known(table := tabulated[node.output]):
         return None
-    return b(LOOKUP, x, b.constant(Tensor.wrap(table.info, b.known(table))))
+    return b("lookup", x, b.constant(Tensor.wrap(table.info, b.known(table))))
 
 
 def _pointwise_nodes(b: Rewriter, y: Value) -> Iterator[Node]:
@@ -64,10 +51,14 @@ def _pointwise_nodes(b: Rewriter, y: Value) -> Iterator[Node]:
     waiting, seen = [y], {y}
     while waiting:
         value = waiting.pop()
-        if (node := b.made_by(value, "activation", "elementwise")) and is_f32(node) and not b.is_constant(value):
+        if (node := b.made_by(value, "activation", "elementwise")) and _is_f32(node) and not b.is_constant(value):
             yield node
             waiting += [x for x in dict.fromkeys(node.inputs.values()) if x not in seen]
             seen.update(node.inputs.values())
+
+
+def _is_f32(node: Node) -> bool:
+    return all(x.info.data_type is DataType.F32 for x in (*node.inputs.values(), *node.outputs.values()))
 
 
 def _is_byte(x: Value) -> bool:
@@ -83,7 +74,7 @@ def delay_dequantizing(b: Rewriter, node: Node) -> Value | None:
         moved = b.in_layout(b.reshape(x, descriptor.shape), descriptor.layout)
     elif name == "pooling" and descriptor.pool_type == "MAX":
         moved = b.redo(node, {"input": x}, output_data_type=None)
-    elif (name in _MOVES and not (name == "pad" and descriptor.value)) or _only_picks(node):
+    elif (Trait.MOVES_ONLY in node.operator.traits and not (name == "pad" and descriptor.value)) or _only_picks(node):
         moved = b.redo(node, {"input": x})
     else:
         return None
@@ -99,9 +90,9 @@ def take_integers(b: Rewriter, node: Node) -> Value | None:
         return x if restores else b.redo(node, {"input": x})
     if node.output.info.data_type is not DataType.F32 or all(map(b.is_constant, node.inputs.values())):
         return None
-    if name in _ON_REAL_VALUES and all(integers.values()):
+    if Trait.ANY_STORAGE in node.operator.traits and all(integers.values()):
         return b.redo(node, {port: x for port, x in integers.items() if x}, output_data_type=DataType.F32)
-    return _integer_product(b, node) if name in PRODUCTS else None
+    return _integer_product(b, node) if Trait.PRODUCT in node.operator.traits else None
 
 
 def _integer_product(b: Rewriter, node: Node) -> Value | None:
@@ -116,14 +107,14 @@ def _integer_product(b: Rewriter, node: Node) -> Value | None:
     if bias is None:
         return b.redo(node, factors, output_data_type=DataType.F32)
     # This comes first since the operator checks here that the weights' scales lie along the bias.
-    unbiased = b.redo(replace(node, inputs=factors), output_data_type=DataType.F32)
+    unbiased = b.redo(node._replace(inputs=factors), output_data_type=DataType.F32)
     units = _in_units(b, node, bias, scales, room)
     if units is None and w.info.quantization_axis is not None and b.is_known(w):
         # Quantizers give a nearly dead channel so small a scale that its bias only just fits.
-        units = _in_units(b, node, bias, scales, 2**31 - _greatest_sums(x, Tensor.wrap(w.info, b.known(w))))
+        units = _in_units(b, node, bias, scales, 2**31 - _greatest_steps(x) * b.summary(w, _summed_magnitudes))
     if units is not None:
         return b.redo(node, factors | {bias_port: b.constant(units, DataType.S32)}, output_data_type=DataType.F32)
-    if not is_f32(node):
+    if not _is_f32(node):
         return None
     if node.operator.name == "gemm":
         return b.apply("ADD", unbiased, bias) if node.descriptor.beta == 1 else None
@@ -142,11 +133,11 @@ def _greatest_sum(node: Node, x: Value, w: Value) -> int:
     return depth * _greatest_steps(x) * _greatest_steps(w)
 
 
-def _greatest_sums(x: Value, w: Tensor) -> Array:
-    """The same for each output channel, with these very weights. They have a scale for each."""
+def _summed_magnitudes(w: Tensor) -> Array:
+    """In steps, for each output channel. The weights have a scale for each."""
     magnitudes = abs(w.array - Affine.of(w.info).broadcastable()[1].astype(np.int16))
     others = tuple(axis for axis in range(w.info.rank) if axis != w.info.quantization_axis)
-    return np.asarray(magnitudes.sum(others, np.int64) * _greatest_steps(x))
+    return np.asarray(magnitudes.sum(others, np.int64))
 
 
 def _greatest_steps(x: Value) -> int:
@@ -183,7 +174,7 @@ def give_integers(b: Rewriter, node: Node) -> Value | None:
     if node.operator.name != "quantize" or node.descriptor.rounding_policy != "TO_NEAREST_EVEN":
         return None
     x, y = node.inputs["input"], node.output.info
-    earlier = b.made_by(x, *PRODUCTS, *_ON_REAL_VALUES, alone=True)
+    earlier = b.made_by(x, Trait.PRODUCT, Trait.ANY_STORAGE, alone=True)
     if earlier and x.info.data_type is DataType.F32 and y.data_type in AFFINE and y.quantization_axis is None:
         return b.redo(earlier, output_data_type=y.data_type, output_quantization=y.quantization)
     return None

@@ -7,16 +7,10 @@ from engine.graph.passes.simplify import order_of
 from engine.operators.common.checks import axis_of
 from engine.primitives import Value
 from engine.program.program import Node
+from engine.program.traits import Trait
 from schemas import DataLayout
 
 _LAST, _FIRST = (0, 2, 3, 1), (0, 3, 1, 2)
-
-_PRODUCTS = ("convolution", "deconvolution")
-_BY_LAYOUT = ("pooling", "normalization", "batch_normalization", "instance_normalization", "scale")
-_BY_ELEMENT = ("activation", "elementwise", "cast", "quantize", "dequantize")
-# The fields that name axes, and those with an entry for each axis.
-_AXES = {"concatenate": ("axis",), "softmax": ("axis",), "l2_normalize": ("axis",), "reduce": ("axes",)}
-_PER_AXIS = {"pad": ("pad_list",), "slice": ("starts", "ends", "strides")}
 
 
 class ChannelsLast:
@@ -32,14 +26,15 @@ class ChannelsLast:
             return self._permuted(b, node)
         if name == "retag" and x in self._twins and x.info.shape == node.output.info.shape:
             return self._retagged(b, node)
+        traits = node.operator.traits
         has_twin = any(value in self._twins and not b.is_constant(value) for value in node.inputs.values())
         is_nchw = x.info.rank == 4 and x.info.layout is not DataLayout.NHWC
         changes: dict[str, Any] = {}
-        if name in _PRODUCTS and is_nchw and not getattr(node.descriptor, "winograd_info", None):
+        if Trait.PREFERS_CHANNELS_LAST in traits and is_nchw and not getattr(node.descriptor, "winograd_info", None):
             maps = ["input", "weights"]
-        elif has_twin and (name == "lookup" or (name in _BY_LAYOUT and is_nchw)):
+        elif has_twin and Trait.FOLLOWS_LAYOUT in traits and is_nchw:
             maps = ["input"]
-        elif name in (*_BY_ELEMENT, *_AXES, *_PER_AXIS) and has_twin and node.output.info.rank == 4:
+        elif _takes_any_order(node) and has_twin and node.output.info.rank == 4:
             maps, changes = list(node.inputs), _moved_fields(node)
         else:
             return None
@@ -73,12 +68,21 @@ class ChannelsLast:
         )
 
 
+def _takes_any_order(node: Node) -> bool:
+    """Whether it does the same on permuted axes, once its descriptor is permuted too."""
+    operator = node.operator
+    return Trait.POINTWISE in operator.traits or bool(operator.axis_fields or operator.per_axis_fields)
+
+
 def _moved_fields(node: Node) -> dict[str, Any]:
     x, fields = next(iter(node.inputs.values())).info, dict(node.descriptor)
     changes: dict[str, Any] = {}
-    for name in _AXES.get(node.operator.name, ()):
+    for name in node.operator.axis_fields:
         given = fields[name]
-        changes[name] = [_FIRST[axis_of(x, axis)] for axis in given] if name == "axes" else _FIRST[axis_of(x, given)]
-    for name in _PER_AXIS.get(node.operator.name, ()):
+        if isinstance(given, tuple):
+            changes[name] = [_FIRST[axis_of(x, axis)] for axis in given]
+        else:
+            changes[name] = _FIRST[axis_of(x, given)]
+    for name in node.operator.per_axis_fields:
         changes[name] = fields[name] and [fields[name][axis] for axis in _LAST]
     return changes

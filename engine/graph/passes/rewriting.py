@@ -1,17 +1,17 @@
 """One pass over a program, in which a rule may replace each node by others."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import replace
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
 
 from engine.graph.builder import Builder
 from engine.primitives import Value
 from engine.program.program import Node, Program
-from schemas import OpserveError
+from engine.program.target import Target
+from engine.program.traits import Trait
+from schemas import ModelUnavailableError, OpserveError
 from schemas.data_type import FLOATS
-
-PRODUCTS = ("convolution", "deconvolution", "fully_connected", "gemm")
 
 
 class _DeclinedError(Exception):
@@ -24,24 +24,28 @@ class Rewriter(Builder):
     most_known_work = 1 << 20
     """Less than an importer may spend, since a rule can always leave its node alone."""
 
-    def __init__(self, old: Program) -> None:
+    def __init__(self, old: Program, target: Target) -> None:
         super().__init__()
+        self.target = target
         self.program.inputs = old.inputs
-        for value, storage in old.constants.items():
-            self.adopt(value, storage)
-        self.readers = Counter([*old.outputs.values(), *(x for node in old.nodes for x in node.inputs.values())])
-        self._last_reader = {x: node for node in old.nodes for x in node.inputs.values()}
-        self._decisive = _decisive_values(old, until=PRODUCTS)
-        self._ever_decisive = _decisive_values(old, until=())
+        for value, constant in old.constants.items():
+            self.adopt(value, constant)
+        self.readers = Counter([*old.outputs.values(), *[x for node in old.nodes for x in node.inputs.values()]])
+        self._old = old
 
-    def made_by(self, value: Value, *operators: str, alone: bool = False) -> Node | None:
-        """The node that gives `value`, if it is one of these. With `alone`, only if nothing else reads the value."""
+    def made_by(self, value: Value, *kinds: str | Trait, alone: bool = False) -> Node | None:
+        """The node that gives `value`, if its operator has one of these names or traits.
+
+        With `alone`, only if nothing else reads the value.
+        """
         node = self.producers.get(value)
-        return node if node and node.operator.name in operators and not (alone and self.readers[value] > 1) else None
+        if node is None or (alone and self.readers[value] > 1):
+            return None
+        return node if any(is_of_kind(node, kind) for kind in kinds) else None
 
     def only_reader(self, node: Node) -> Node | None:
         """The node that reads the result of the node in hand, if nothing else does."""
-        return self._last_reader.get(node.output) if self.readers[node.output] == 1 else None
+        return self._last_readers.get(node.output) if self.readers[node.output] == 1 else None
 
     def may_round(self, node: Node, even_behind_products: bool = False) -> bool:
         """Whether the result of the node in hand may change by a rounding, with no integer changing for it.
@@ -71,21 +75,49 @@ class Rewriter(Builder):
                 raise
             raise _DeclinedError from None
 
+    @cached_property
+    def _last_readers(self) -> dict[Value, Node]:
+        return {x: node for node in self._old.nodes for x in node.inputs.values()}
+
+    @cached_property
+    def _decisive(self) -> set[Value]:
+        return _decisive_values(self._old, past_products=False)
+
+    @cached_property
+    def _ever_decisive(self) -> set[Value]:
+        return _decisive_values(self._old, past_products=True)
+
 
 Rule = Callable[[Rewriter, Node], Value | None]
 """Gives the value that takes the place of a node's one output, or None to keep the node."""
 
 
-def rewritten(program: Program, rule: Rule) -> Program:
-    b, moved = Rewriter(program), dict[Value, Value]()
+class Pass(NamedTuple):
+    rule: Rule
+    needs: str | Trait | None = None
+    """A program in which no operator has this name or trait is passed over."""
+
+
+def is_of_kind(node: Node, kind: str | Trait) -> bool:
+    """Whether its operator has this name, or this trait."""
+    return kind == node.operator.name or kind in node.operator.traits
+
+
+def rewritten(program: Program, how: Pass, target: Target) -> Program:
+    if how.needs and not any(is_of_kind(node, how.needs) for node in program.nodes):
+        return program
+    b, moved = Rewriter(program, target), dict[Value, Value]()
     for node in program.nodes:
-        node = replace(node, inputs={name: moved.get(x, x) for name, x in node.inputs.items()})
+        if not moved.keys().isdisjoint(node.inputs.values()):
+            node = node._replace(inputs={name: moved.get(x, x) for name, x in node.inputs.items()})
         b.name = node.name
-        if (result := _replacement(b, node, rule)) is None:
+        if (result := _replacement(b, node, how.rule)) is None:
             b.append(node)
         else:
             moved[node.output] = result
             b.readers[result] += b.readers[node.output]
+    if not moved:
+        return program
     return b.program.leading_to({name: moved.get(y, y) for name, y in program.outputs.items()})
 
 
@@ -99,19 +131,21 @@ def _replacement(b: Rewriter, node: Node, rule: Rule) -> Value | None:
         return None if result is None else b.retag(result, node.output.info)
     except _DeclinedError:
         return None
+    except ModelUnavailableError:
+        raise
     except OpserveError as error:
         # The program was valid before the pass, so the request is not to blame.
         raise RuntimeError(f"a pass failed on the {node.operator.name} of the node {node.name!r}") from error
 
 
-def _decisive_values(program: Program, until: Collection[str]) -> set[Value]:
+def _decisive_values(program: Program, past_products: bool) -> set[Value]:
     """The values from which a later node takes integers, as a cast, an arg max or `quantize` does.
 
-    One rounding can decide those. The search for them ends at the operators that `until` names.
+    One rounding can decide those. The search for them ends at each product, unless it goes `past_products`.
     """
     decisive: set[Value] = set()
     for node in reversed(program.nodes):
         decides = any(y.info.data_type not in FLOATS or y in decisive for y in node.outputs.values())
-        if decides and node.operator.name not in until:
+        if decides and (past_products or Trait.PRODUCT not in node.operator.traits):
             decisive.update(x for x in node.inputs.values() if x.info.data_type in FLOATS)
     return decisive

@@ -8,7 +8,7 @@ from engine.graph.passes.rewriting import Rewriter
 from engine.operators.common.checks import axis_of
 from engine.primitives import Value
 from engine.program.program import Node
-from schemas import DataType
+from engine.program.traits import Trait
 
 
 def simplify_moves(b: Rewriter, node: Node) -> Value | None:
@@ -32,7 +32,9 @@ def order_of(permute: Node) -> list[int]:
 
 def find_activations(b: Rewriter, node: Node) -> Value | None:
     """Arithmetic with one number becomes a LINEAR activation, and x · gate(x) the activation that it spells."""
-    if not is_f32(node) or all(map(b.is_constant, node.inputs.values())):
+    if Trait.POINTWISE not in node.operator.traits or not keeps_float_type(b, node):
+        return None
+    if all(map(b.is_constant, node.inputs.values())):
         return None
     if scaling := _scaling(b, node):
         return _scaled(b, node, scaling)
@@ -46,8 +48,10 @@ def find_activations(b: Rewriter, node: Node) -> Value | None:
     return None
 
 
-def is_f32(node: Node) -> bool:
-    return all(x.info.data_type is DataType.F32 for x in (*node.inputs.values(), *node.outputs.values()))
+def keeps_float_type(b: Rewriter, node: Node) -> bool:
+    """Whether it computes on floats, and stores its result as its inputs are stored."""
+    stored = node.output.info.data_type
+    return all(x.info.data_type is stored for x in node.inputs.values()) and b.target.computes_on_floats(node)
 
 
 def number_in(b: Rewriter, value: Value) -> float | None:
@@ -73,7 +77,7 @@ class _Scaling(NamedTuple):
 
 def _scaling(b: Rewriter, node: Node | None) -> _Scaling | None:
     """What `node` does, if that is to scale and shift one tensor."""
-    if node is None or not is_f32(node):
+    if node is None or not keeps_float_type(b, node):
         return None
     if node.operator.name == "activation" and node.descriptor.function == "LINEAR":
         return _Scaling(node.inputs["input"], *node.descriptor.parameters)
@@ -125,7 +129,12 @@ def _undo(b: Rewriter, value: Value, function: str, *parameters: float) -> Value
     if function == "LINEAR":
         scaling = _scaling(b, node)
         return scaling.x if scaling and _are([scaling.factor, scaling.addend], *parameters) else None
-    if node and node.operator.name == "activation" and is_f32(node) and node.descriptor.function == function:
+    if (
+        node
+        and node.operator.name == "activation"
+        and keeps_float_type(b, node)
+        and node.descriptor.function == function
+    ):
         return node.inputs["input"] if _are(node.descriptor.parameters, *parameters) else None
     return None
 

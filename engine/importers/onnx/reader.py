@@ -12,13 +12,13 @@ import onnx
 from engine.graph.builder import Builder
 from engine.graph.network import Network, NetworkNode, Port
 from engine.importers.converters import refuse_unsupported
-from engine.importers.files import Loader, ModelFile
+from engine.importers.files import ModelFile
 from engine.importers.onnx import arithmetic, converts, layers, quantized, resizing, selection, shapes  # noqa: F401
 from engine.importers.onnx.folding import FOLDED
 from engine.importers.onnx.messages import attribute_of, external_place, info_of, parsed, place_of, type_of, values_of
-from engine.primitives import Value
+from engine.primitives import Constant, Value
 from engine.program.operator import Values
-from schemas import InputSpec, InvalidRequestError, OpserveError, Tensor, UnsupportedError
+from schemas import InputSpec, InvalidRequestError, OpserveError, UnsupportedError
 from schemas.errors import quote, shorten
 
 OPSETS = range(7, 30)
@@ -45,14 +45,14 @@ class _Weights:
         self._others: dict[str, ModelFile] = {}
         self._last = 0
 
-    def loader(self, tensor: onnx.TensorProto) -> Loader:
+    def constant(self, tensor: onnx.TensorProto) -> Constant:
         if tensor.data_location == tensor.EXTERNAL:
             name, offset = external_place(tensor)
             file = self._others[name] = self._others.get(name) or self._file.beside(name)
             info = info_of(tensor)
-            return file.loader(file.array_at(offset, info.data_type.dtype, info.shape), offset)
+            return file.constant(file.array_at(offset, info.data_type.dtype, info.shape), offset)
         values = values_of(tensor)
-        return self._file.loader(values, self._offset(values.tobytes()) if values.nbytes > 1024 else -1)
+        return self._file.constant(values, self._offset(values.tobytes()) if values.nbytes > 1024 else -1)
 
     def _offset(self, stored: bytes) -> int:
         """Protobuf does not tell where a field lay. Tensors come in order, so each search is short."""
@@ -83,7 +83,7 @@ class _Reader:
         refuse_unsupported(self._unsupported, "ONNX")
 
         for tensor in graph.initializer:
-            self._add_constant(tensor.name, self._weights.loader(tensor))
+            self._add_constant(tensor.name, tensor)
         for given in graph.input:
             if given.name not in stored:
                 self._ports[given.name] = network.add_input(given.name, _spec(given), Builder.plain)
@@ -111,24 +111,26 @@ class _Reader:
                 if n >= converter.gives and name and name in read
             ]
             if not objections:
-                converter.check(inputs, attributes)
+                # Only the sizes of a request decide which of the two traces it.
+                for either in filter(None, (FOLDED.get(op), converts.get(op))):
+                    either.check(inputs, attributes)
         else:
             self._unsupported[op].update(["computed inputs"] * (op in FOLDED))
             return
         if objections:
             self._unsupported[op].update(objections)
 
-    def _add_constant(self, name: str, load: Loader) -> None:
-        self._ports[name] = Port(NetworkNode.constant(name, lambda: Tensor(load())))
+    def _add_constant(self, name: str, tensor: onnx.TensorProto) -> None:
+        self._ports[name] = Port(NetworkNode.of_constant(name, info_of(tensor), self._weights.constant(tensor)))
 
     def _add(self, node: onnx.NodeProto) -> None:
         op, converter = _op_of(node), converts.get(_op_of(node))
         if op == "Constant":
-            return self._add_constant(node.output[0], self._weights.loader(_constant(node)))
+            return self._add_constant(node.output[0], _constant(node))
         inputs = {str(n): self._ports[name] for n, name in enumerate(node.input) if name}
         # QLinearSoftmax states the opset that it follows.
         keywords = {"opset": self._opset, **_attributes(node), "op": op.rpartition(".")[2], "count": len(node.output)}
-        step = NetworkNode(
+        added = NetworkNode(
             node.output[0],
             inputs,
             partial(_trace, op, keywords),
@@ -137,7 +139,7 @@ class _Reader:
             hosted=("0",) if converter and converter.hosted else (),
             reads_values=op not in ("Shape", "Size"),
         )
-        self._ports |= {name: Port(step, str(n)) for n, name in enumerate(node.output) if name}
+        self._ports |= {name: Port(added, str(n)) for n, name in enumerate(node.output) if name}
 
 
 def _trace(op: str, keywords: Mapping[str, Any], b: Builder, inputs: Values) -> Values:

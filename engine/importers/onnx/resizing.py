@@ -11,7 +11,7 @@ import numpy as np
 from engine.graph.builder import Builder
 from engine.importers import shared
 from engine.importers.onnx import converts
-from engine.operators.internal.resample import RESAMPLE
+from engine.operators.internal.resample import Resample
 from engine.primitives import Value
 from schemas import DataType, InvalidRequestError, UnsupportedError
 from schemas.values import Array
@@ -79,7 +79,7 @@ def resize(
     is_blended, is_real = mode == "linear", x.info.data_type.dtype.kind == "f"
     if is_blended and not is_real:
         return _blended_integers(b, x, positions)
-    if x.info.rank in (3, 4) and x.info.data_type in RESAMPLE.data_types:
+    if x.info.rank in (3, 4) and x.info.data_type in Resample.data_types:
         for first in 2, 1:
             if positions.keys() <= {first, first + 1}:
                 return _resampled(b, x, positions, first)

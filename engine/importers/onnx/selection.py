@@ -7,7 +7,6 @@ import numpy as np
 from engine.graph.builder import Builder
 from engine.importers import shared
 from engine.importers.onnx import converts
-from engine.operators.internal.keep_rows import KEEP_ROWS
 from engine.primitives import Value
 from schemas import DataType, InvalidRequestError, UnsupportedError
 from schemas.data_type import FLOATS, INTEGERS
@@ -84,4 +83,4 @@ def suppression(
     each = kept[0].info.size
     owners = b("broadcast_to", b.constant(np.reshape(pairs, (-1, 1, 2)), DataType.S64), shape=[len(pairs), each, 2])
     indices = b.reshape(b.cast(b.concatenate(kept, 0), DataType.S64), [len(pairs), each, 1])
-    return b(KEEP_ROWS, b.reshape(b.concatenate([owners, indices], 2), [len(pairs) * each, 3]))
+    return b("keep_rows", b.reshape(b.concatenate([owners, indices], 2), [len(pairs) * each, 3]))

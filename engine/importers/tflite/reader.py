@@ -9,14 +9,14 @@ from typing import Any
 from engine.graph.builder import Builder
 from engine.graph.network import Network, NetworkNode, Port
 from engine.importers.converters import Converter, refuse_unsupported
-from engine.importers.files import Loader, ModelFile
+from engine.importers.files import ModelFile
 from engine.importers.tflite import arithmetic, converts, detection, layers, tensors  # noqa: F401
 from engine.importers.tflite.flatbuffer import DamageError
 from engine.importers.tflite.quantization import Coding, codings
 from engine.importers.tflite.schema import FileOperator, FileTensor, main_graph, type_name
 from engine.primitives import Value
 from engine.program.operator import Values
-from schemas import InputSpec, InvalidRequestError, OpserveError, Tensor, TensorInfo
+from schemas import InputSpec, InvalidRequestError, OpserveError, TensorInfo
 from schemas.errors import quote, shorten
 
 _TYPE_OPTIONS = {"ARG_MIN": "output_type", "ARG_MAX": "output_type", "SHAPE": "out_type"}
@@ -100,7 +100,7 @@ class _Reader:
             reads, writes = codings(operator.name, operands, results)
         except OpserveError as error:
             raise error.within(place) from None
-        step = NetworkNode(
+        added = NetworkNode(
             name,
             {str(n): self._port(index) for n, index in operator.inputs.items()},
             _Node(converter, keywords, reads, writes, stated),
@@ -108,16 +108,15 @@ class _Reader:
             known_inputs=tuple(str(n) for n in operator.inputs if converter.needs_values(n)),
             reads_values=operator.name != "SHAPE",
         )
-        self._ports |= {index: Port(step, str(n)) for n, index in enumerate(operator.outputs)}
+        self._ports |= {index: Port(added, str(n)) for n, index in enumerate(operator.outputs)}
 
     def _port(self, index: int) -> Port:
         """A tensor that nothing has given by now is a constant."""
         if index not in self._ports:
             tensor = self._tensors[index]
-            fields = Coding.stated(tensor).fields
-            TensorInfo.parse({"shape": tensor.shape} | fields, shorten(tensor.name))
-            load = self._file.loader(tensor.values(self._contents), tensor.buffer.start)
-            self._ports[index] = Port(NetworkNode.constant(self._names[index], partial(_constant, load, fields)))
+            info = TensorInfo.parse({"shape": tensor.shape} | Coding.stated(tensor).fields, shorten(tensor.name))
+            constant = self._file.constant(tensor.values(self._contents), tensor.buffer.start)
+            self._ports[index] = Port(NetworkNode.of_constant(self._names[index], info, constant))
         return self._ports[index]
 
 
@@ -166,7 +165,3 @@ def _spec(tensor: FileTensor, shape: tuple[int | None, ...] | None) -> InputSpec
 
 def _entering(coding: Coding, b: Builder, x: Value) -> Value:
     return b.retag(b.plain(x), layout="NHWC" if x.info.rank == 4 else "UNKNOWN", **coding.fields)
-
-
-def _constant(load: Loader, fields: Mapping[str, Any]) -> Tensor:
-    return Tensor(load(), **fields)

@@ -17,25 +17,30 @@ from schemas import (
     TensorInfo,
 )
 from schemas.base import Schema
-from schemas.data_type import AFFINE
+from schemas.data_type import AFFINE, FLOATS
 
 
 class Stages(Schema):
     stages: tuple[ActivationLayerInfo | ElementwiseOperation, ...]
+    output_data_type: DataType = DataType.F32
 
 
 class Chain(Operator[Stages]):
-    """Activations and arithmetic in F32, in one pass. Each operation takes the next input, and `x0` may be bytes."""
+    """Activations and arithmetic in F32, in one pass. Each operation takes the next input.
+
+    Inputs and the output may be stored as F16, and `x0` may be bytes.
+    """
 
     name = "chain"
+    is_internal = True
     descriptor = Stages
-    data_types = (DataType.F32, *AFFINE)
+    data_types = (*FLOATS, *AFFINE)
     inputs = ("x0",)
     optional_inputs = tuple(f"x{index}" for index in range(1, MOST_OPERANDS))
 
     def infer(self, inputs: Infos, descriptor: Stages) -> Infos:
         x = inputs["x0"]
-        return {"output": TensorInfo(data_type=DataType.F32, shape=x.shape, layout=x.layout)}
+        return {"output": TensorInfo(data_type=descriptor.output_data_type, shape=x.shape, layout=x.layout)}
 
     def reference(self, inputs: Mapping[str, Tensor], descriptor: Stages, outputs: Infos) -> dict[str, ArrayLike]:
         operands = map(exact_values, inputs.values())
@@ -47,6 +52,3 @@ class Chain(Operator[Stages]):
 
     def lower(self, schedule: Schedule, inputs: Values, descriptor: Stages, outputs: Values) -> None:
         schedule.pointwise(outputs["output"], list(inputs.values()), *descriptor.stages)
-
-
-CHAIN = Chain()

@@ -17,6 +17,7 @@ class KeepRows(Operator[Schema]):
     """Drops, on the host, the rows of a matrix that end in a negative number."""
 
     name = "keep_rows"
+    is_internal = True
     descriptor = Schema
     data_types = (DataType.S64,)
     hosted = ("output",)
@@ -36,6 +37,3 @@ class KeepRows(Operator[Schema]):
 
     def describe(self, outputs: Infos) -> dict[str, Any]:
         return {"output": outputs["output"].to_json() | {"shape": [None, outputs["output"].shape[1]]}}
-
-
-KEEP_ROWS = KeepRows()

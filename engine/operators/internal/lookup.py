@@ -7,6 +7,7 @@ from engine.operators.common.results import rearranged
 from engine.primitives import Lookup
 from engine.primitives.schedule import Schedule
 from engine.program.operator import Infos, Operator, Values
+from engine.program.traits import Trait
 from schemas import (
     DataType,
     Tensor,
@@ -18,6 +19,8 @@ class LookUp(Operator[Schema]):
     """Each byte's entry in a table of 256, which is stored as the result is to be."""
 
     name = "lookup"
+    is_internal = True
+    traits = (Trait.FOLLOWS_LAYOUT,)
     descriptor = Schema
     data_types = tuple(kind for kind in DataType if kind.dtype.itemsize == 1)
     inputs = ("input", "table")
@@ -31,6 +34,3 @@ class LookUp(Operator[Schema]):
 
     def lower(self, schedule: Schedule, inputs: Values, descriptor: Schema, outputs: Values) -> None:
         schedule.add(Lookup(schedule.packed(inputs["input"]), inputs["table"], outputs["output"]))
-
-
-LOOKUP = LookUp()

@@ -11,6 +11,7 @@ from engine.operators.common.results import rearranged
 from engine.primitives import Resize, Sampling
 from engine.primitives.schedule import Schedule
 from engine.program.operator import Infos, Operator, Values
+from engine.program.traits import Trait
 from schemas import (
     DataType,
     Tensor,
@@ -32,6 +33,8 @@ class Resample(Operator[Positions]):
     """Reads the maps of [N, H, W, C] at any positions within them, blending neighbours."""
 
     name = "resample"
+    is_internal = True
+    traits = (Trait.FIXED_POINT,)
     descriptor = Positions
     data_types = tuple(kind for kind in DataType if kind.dtype.name in ("uint8", "int8", "float16", "float32"))
 
@@ -52,6 +55,3 @@ class Resample(Operator[Positions]):
         source, target = (Plane.of(TensorInfo(data_type=plain, shape=value.info.shape[1:])) for value in (x, y))
         sampling = Sampling(source, (target.height, target.width), lambda: descriptor.taps)
         schedule.add(Resize(x, y, sampling, target, x.info.shape[0]))
-
-
-RESAMPLE = Resample()

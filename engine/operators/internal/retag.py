@@ -17,6 +17,7 @@ class Retag(Operator[TensorInfo]):
     """The same stored values under other metadata. It costs nothing, unless it is an output or drops padding."""
 
     name = "retag"
+    is_internal = True
     descriptor = TensorInfo
     data_types = tuple(DataType)
 
@@ -41,6 +42,3 @@ class Retag(Operator[TensorInfo]):
 
     def work(self, inputs: Infos, descriptor: TensorInfo, outputs: Infos) -> int:
         return 0
-
-
-RETAG = Retag()

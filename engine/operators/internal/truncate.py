@@ -7,6 +7,7 @@ from engine.operators.common.checks import broadcast_shape, require_data_type
 from engine.operators.common.results import rearranged
 from engine.operators.nn.pointwise.elementwise import Elementwise
 from engine.program.operator import Infos
+from engine.program.traits import Trait
 from schemas import (
     ElementwiseDescriptor,
     ElementwiseOperation,
@@ -22,6 +23,8 @@ class Truncate(Elementwise):
     """
 
     name = "truncate"
+    is_internal = True
+    traits = (Trait.POINTWISE,)
     data_types = INTEGERS
 
     def infer(self, inputs: Infos, descriptor: ElementwiseDescriptor) -> Infos:
@@ -36,6 +39,3 @@ class Truncate(Elementwise):
         if descriptor.operation is ElementwiseOperation.DIV:
             return {"output": np.sign(a) * np.sign(b) * (abs(a) // np.maximum(abs(b), 1))}
         return {"output": np.where((b < 0) & (abs(a) != 1), 0, a ** abs(b))}
-
-
-TRUNCATE = Truncate()

@@ -12,12 +12,13 @@ from schemas import InvalidRequestError, Tensor, UnsupportedError
 from schemas.base import Schema
 from schemas.options import Encoding
 from service.core.errors import UnreadableBodyError
-from service.core.jobs import Job
+from service.core.invocation import Invocation, backend_named
+from service.core.jobs import Draft
 from service.core.models import Models
+from service.core.targets import ModelTarget
 from service.wire.body import PICTURES, Body
-from service.wire.reader import decoding_for
-from service.wire.replies import Reply
-from service.wire.request import Request
+from service.wire.files import decoding_for, read_file
+from service.wire.replies import Reply, encoder_for
 
 _NEEDED = ("boxes", "scores")
 
@@ -35,15 +36,16 @@ class DetectionOptions(Schema):
     backend: str | None = None
 
 
-def detect(models: Models, name: str | None, picture: Body) -> Job:
+def detect(models: Models, name: str | None, picture: Body) -> Draft[Reply]:
     model, options = models.detector(name), DetectionOptions.parse(dict(picture.parameters))
     if not picture.is_picture:
         raise UnreadableBodyError(f"expected {PICTURES}", "image")
     ((input_name, spec),) = model.inputs.items()
-    given = models.jobs.reader.file(picture, decoding_for(spec) or "RGB888", {})
+    given = read_file(picture, models.jobs.settings, decoding_for(spec) or "RGB888")
     write = partial(_predictions, model.labels, options, given.info.image_size)
     outputs = [output for output in (*_NEEDED, "classes") if output in model.outputs]
-    return models.job(model, Request.of({input_name: given}, options.backend, None), outputs, Encoding.JSON, write)
+    invocation = Invocation(ModelTarget(model), {input_name: given}, backend_named(options.backend), outputs)
+    return models.jobs.draft(invocation, encoder_for(Encoding.JSON, write))
 
 
 def _predictions(

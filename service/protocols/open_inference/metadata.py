@@ -4,8 +4,7 @@ from contextlib import suppress
 from typing import Any
 
 from engine import Model
-from schemas import DataType, InputSpec, OpserveError, TensorInfo
-from schemas.image import image_shape
+from schemas import DataType, InputSpec, OpserveError
 
 DATATYPES = {
     "BOOL": DataType.BOOL,
@@ -27,7 +26,7 @@ def describe(name: str, model: Model) -> dict[str, Any]:
     trials: list[dict[tuple[str, str], Any]] = []
     for side in 64, 96:
         with suppress(OpserveError):
-            infos = {name: _sample(spec, side) for name, spec in model.inputs.items()}
+            infos = {name: spec.sample(side) for name, spec in model.inputs.items()}
             trials.append({("in", name): x.to_json() for name, x in infos.items()})
             if any(spec.shape is None or not spec.data_type for spec in outputs.values()):
                 trials[-1] |= {("out", name): y for name, y in model.estimate(infos).described.items()}
@@ -42,14 +41,6 @@ def describe(name: str, model: Model) -> dict[str, Any]:
         "inputs": entries("in", model.inputs),
         "outputs": entries("out", outputs),
     }
-
-
-def _sample(spec: InputSpec, side: int) -> TensorInfo:
-    format = spec.format[0] if spec.format else None
-    stated = spec.shape if spec.shape is not None else image_shape(format, side, side, "") if format else (None,)
-    data_type = spec.data_type or (DataType.U8 if format else DataType.F32)
-    shape = [side if size is None else size for size in stated]
-    return TensorInfo.parse({"data_type": DataType.of(data_type.dtype), "shape": shape, "format": format})
 
 
 def _entry(name: str, spec: InputSpec, seen: list[Any]) -> dict[str, Any]:

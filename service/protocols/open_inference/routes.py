@@ -19,6 +19,7 @@ from service.protocols.open_inference.infer import infer
 from service.protocols.open_inference.metadata import describe
 from service.protocols.open_inference.regions import Regions, Registration
 from service.wire.body import Body
+from service.wire.inline import InlineReader
 from service.wire.replies import Reply
 
 Answer = Callable[[dict[str, str], Body], Any]
@@ -26,8 +27,11 @@ Answer = Callable[[dict[str, str], Body], Any]
 
 
 class InferenceRoutes:
-    def __init__(self, models: Models, serving: Serving, not_ready: Callable[[], str | None]) -> None:
+    def __init__(
+        self, models: Models, inline: InlineReader, serving: Serving, not_ready: Callable[[], str | None]
+    ) -> None:
         self._models, self._serving, self._not_ready = models, serving, not_ready
+        self._inline = inline
         self._regions = regions = Regions(models.jobs.settings.shared_memory)
         self.shortcuts: dict[str, Handler] = {
             f"/v2/models/{name}/infer": partial(self._infer, name) for name in models.names
@@ -54,7 +58,7 @@ class InferenceRoutes:
         self.routes.append(self._answering("POST", f"{memory}/register", self._register))
 
     def _answering(self, method: str, path: str, answer: Answer) -> Route:
-        def prepare(exchange: Exchange, body: Body) -> Job:
+        def prepare(exchange: Exchange, body: Body) -> Job[Reply]:
             answered = answer(exchange.scope["path_params"], body)
             return Job.of(Reply.json({} if answered is None else answered))
 
@@ -62,7 +66,9 @@ class InferenceRoutes:
 
     async def _infer(self, name: str, exchange: Exchange) -> None:
         exchange.account.operator = self._models.label(name)
-        await self._serving.serve_again(exchange, ("v2", name), partial(infer, self._models, self._regions, name))
+        await self._serving.serve(
+            exchange, partial(infer, self._models, self._inline, self._regions, name), ("v2", name)
+        )
 
     async def _ready(self, exchange: Exchange) -> None:
         if reason := self._not_ready():
@@ -70,7 +76,9 @@ class InferenceRoutes:
         await exchange.reply(Reply.json({"ready": True}))
 
     def _server(self) -> dict[str, Any]:
-        extensions = ["binary_tensor_data"] + ["system_shared_memory"] * self._models.jobs.settings.shared_memory
+        extensions = ["binary_tensor_data"]
+        if self._models.jobs.settings.shared_memory:
+            extensions.append("system_shared_memory")
         return {"name": "opserve", "version": version("opserve"), "extensions": extensions}
 
     def _state(self, name: str) -> dict[str, str]:
@@ -82,7 +90,7 @@ class InferenceRoutes:
         return {"name": name, "ready": True}
 
     def _register(self, path: dict[str, str], body: Body) -> None:
-        self._regions.register(path["region"], self._models.jobs.reader.inline.schema(Registration, bytes(body.data)))
+        self._regions.register(path["region"], self._inline.schema(Registration, bytes(body.data)))
 
 
 def _name(path: dict[str, str]) -> str:

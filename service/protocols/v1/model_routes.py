@@ -1,4 +1,4 @@
-"""The routes of graphs, models and detection."""
+"""The routes of graphs and models."""
 
 from collections.abc import Callable
 from functools import partial
@@ -8,49 +8,42 @@ from pydantic import BaseModel
 
 from engine import Model
 from schemas import InputSpec
-from service.core.jobs import Job
+from service.core.jobs import Draft
 from service.core.models import Models
 from service.http.exchange import Exchange
 from service.http.gate import Handler
 from service.http.serving import Serving, file_type, route
+from service.protocols.v1.calls import Calls
 from service.wire.body import Body
+from service.wire.replies import Reply
 
 
 class ModelRoutes:
-    def __init__(self, models: Models, serving: Serving) -> None:
-        self._models, self._serving = models, serving
+    def __init__(self, calls: Calls, models: Models, serving: Serving) -> None:
+        self._calls, self._models, self._serving = calls, models, serving
         self.shortcuts: dict[str, Handler] = {f"/v1/models/{name}": partial(self._run, name) for name in models.names}
-        self.shortcuts |= {"/v1/graph": self._graph, "/v1/vision/detection": self._detect}
+        self.shortcuts["/v1/graph"] = self._graph
         self.routes = [
             route("/v1/graph", self._graph),
-            route("/v1/graph/validate", lambda exchange: serving.serve(exchange, models.validate_graph)),
+            route("/v1/graph/validate", lambda exchange: serving.serve(exchange, calls.validate_graph)),
             route("/v1/models/{name}", lambda exchange: self._run(exchange.scope["path_params"]["name"], exchange)),
-            route("/v1/models/{name}/validate", partial(self._on_model, models.validate)),
-            route("/v1/models/{name}/layers", partial(self._on_model, models.layers)),
-            route("/v1/vision/detection", self._detect),
-            route("/v1/vision/custom/{name}", self._detect),
+            route("/v1/models/{name}/validate", partial(self._on_model, calls.validate_model)),
+            route("/v1/models/{name}/layers", partial(self._on_model, calls.run_layers)),
         ]
 
     async def _graph(self, exchange: Exchange) -> None:
         exchange.account.operator, wanted = "graph", file_type(exchange)
-        await self._serving.serve_again(exchange, ("graph", wanted), partial(self._models.run_graph, wanted))
+        await self._serving.serve(exchange, partial(self._calls.run_graph, wanted), ("graph", wanted))
 
     async def _run(self, name: str, exchange: Exchange) -> None:
         exchange.account.operator, wanted = self._models.label(name), file_type(exchange)
-        models = self._models
-        await self._serving.serve_again(
-            exchange, ("model", name, wanted), lambda body: models.run(models.get(name), wanted, body)
+        await self._serving.serve(
+            exchange, lambda body: self._calls.run_model(self._models.get(name), wanted, body), ("model", name, wanted)
         )
 
-    async def _on_model(self, prepare: Callable[[Model, Body], Job], exchange: Exchange) -> None:
+    async def _on_model(self, decode: Callable[[Model, Body], Draft[Reply]], exchange: Exchange) -> None:
         name = exchange.scope["path_params"]["name"]
-        await self._serving.serve(exchange, lambda body: prepare(self._models.get(name), body))
-
-    async def _detect(self, exchange: Exchange) -> None:
-        from service.protocols.deepstack.detection import detect
-
-        exchange.account.operator, name = "detection", exchange.scope.get("path_params", {}).get("name")
-        await self._serving.serve(exchange, partial(detect, self._models, name))
+        await self._serving.serve(exchange, lambda body: decode(self._models.get(name), body))
 
 
 class ModelEntry(BaseModel):

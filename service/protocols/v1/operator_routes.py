@@ -8,17 +8,17 @@ from engine.program.operator import Operator
 from schemas import InvalidRequestError
 from schemas.errors import shorten
 from schemas.options import Encoding
-from service.core.jobs import Jobs
 from service.http.bodies import parameters
 from service.http.exchange import Exchange
 from service.http.gate import Handler
-from service.http.serving import Prepare, Serving, file_type, route
+from service.http.serving import Decode, Serving, file_type, route
+from service.protocols.v1.calls import Calls
 from service.wire.replies import Reply
 
 
-class TensorRoutes:
-    def __init__(self, jobs: Jobs, serving: Serving) -> None:
-        self._jobs = jobs
+class OperatorRoutes:
+    def __init__(self, calls: Calls, serving: Serving) -> None:
+        self._calls = calls
         self._serving = serving
         self.shortcuts: dict[str, Handler] = {
             f"/v1/ops/{name}": partial(self._run, operator) for name, operator in OPERATORS.items()
@@ -31,28 +31,29 @@ class TensorRoutes:
         ]
 
     async def _run(self, operator: Operator[Any], exchange: Exchange) -> None:
-        exchange.account.operator = operator.name
-        await self._serve(exchange, partial(self._jobs.run_operator, operator, file_type(exchange)))
+        exchange.account.operator, wanted = operator.name, file_type(exchange)
+        decode = partial(self._calls.run_operator, operator, wanted)
+        await self._serving.serve(exchange, decode, (operator, wanted), is_light=True)
 
     async def _validate(self, exchange: Exchange) -> None:
-        await self._serve(exchange, partial(self._jobs.validate, _operator(exchange)))
+        await self._serve(exchange, partial(self._calls.validate_operator, _operator(exchange)))
 
     async def _keep(self, exchange: Exchange) -> None:
-        await self._serve(exchange, self._jobs.keep)
+        await self._serve(exchange, self._calls.keep)
 
     async def _fetch_or_drop(self, exchange: Exchange) -> None:
         ref = exchange.scope["path_params"]["ref"]
         if exchange.scope["method"] == "DELETE":
-            self._jobs.kept.drop(ref)
+            self._calls.jobs.kept.drop(ref)
             return await exchange.reply(Reply([], status=204))
         options = dict(parameters(exchange))
         encoding = Encoding.parse(options.pop("encoding", Encoding.JSON), "encoding")
         for name in options:
             raise InvalidRequestError("unknown parameter", shorten(name))
-        await self._serve(exchange, lambda body: self._jobs.fetch(ref, file_type(exchange) or encoding))
+        await self._serve(exchange, lambda body: self._calls.fetch(ref, file_type(exchange) or encoding))
 
-    async def _serve(self, exchange: Exchange, prepare: Prepare) -> None:
-        await self._serving.serve(exchange, prepare, recall=prepare)
+    async def _serve(self, exchange: Exchange, decode: Decode) -> None:
+        await self._serving.serve(exchange, decode, is_light=True)
 
 
 def _operator(exchange: Exchange) -> Operator[Any]:

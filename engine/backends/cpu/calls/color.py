@@ -1,5 +1,4 @@
-from engine.backends.cpu.calls import record
-from engine.backends.cpu.recording import Arguments, Recording
+from engine.backends.cpu.recording import Arguments, Recording, record
 from engine.numerics.colors import fixed_matrix
 from engine.numerics.images import Plane, channel_planes
 from engine.primitives import Extract, Interleave, Recolor

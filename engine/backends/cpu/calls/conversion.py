@@ -1,5 +1,4 @@
-from engine.backends.cpu.calls import record
-from engine.backends.cpu.recording import Recording, dtype_of, reading, writing
+from engine.backends.cpu.recording import Recording, dtype_of, reading, record, writing
 from engine.primitives import Cast, Convert, FindRanges
 
 

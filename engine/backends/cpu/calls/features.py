@@ -1,6 +1,5 @@
-from engine.backends.cpu.calls import record
 from engine.backends.cpu.calls.filters import sobel_filters
-from engine.backends.cpu.recording import Recording
+from engine.backends.cpu.recording import Recording, record
 from engine.numerics.images import Plane, outside_code
 from engine.primitives import Fast, Harris, HogBlocks, HogCells, HogScores, Track
 

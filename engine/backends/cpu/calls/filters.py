@@ -2,8 +2,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from engine.backends.cpu.calls import record
-from engine.backends.cpu.recording import Arguments, Recording, dtype_of
+from engine.backends.cpu.recording import Arguments, Recording, dtype_of, record
 from engine.numerics.correlation import factors, fits, reciprocal, sum_range
 from engine.numerics.images import Plane, outside_code
 from engine.primitives import Canny, Correlate, Magnitude, Phase, Rank, Threshold

@@ -1,5 +1,4 @@
-from engine.backends.cpu.calls import record
-from engine.backends.cpu.recording import Arguments, Recording, dtype_of, writing
+from engine.backends.cpu.recording import Arguments, Recording, dtype_of, record, writing
 from engine.numerics.images import Plane
 from engine.primitives import Preprocess, Resize, Sampling, Value, Warp
 

@@ -1,5 +1,4 @@
-from engine.backends.cpu.calls import record
-from engine.backends.cpu.recording import Recording, dtype_of
+from engine.backends.cpu.recording import Recording, dtype_of, record
 from engine.primitives import Normalize
 
 

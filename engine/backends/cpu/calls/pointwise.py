@@ -1,5 +1,4 @@
-from engine.backends.cpu.calls import record
-from engine.backends.cpu.recording import Arguments, Recording, activating, dtype_of, reading, writing
+from engine.backends.cpu.recording import Arguments, Recording, activating, dtype_of, reading, record, writing
 from engine.primitives import Broadcast, IntegerPointwise, Lookup, Pointwise
 from schemas import ElementwiseOperation
 from schemas.data_type import QUANTIZED

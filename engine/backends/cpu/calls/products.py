@@ -1,9 +1,10 @@
+from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
-from engine.backends.cpu.calls import record
-from engine.backends.cpu.recording import Arguments, Recording, activating, dtype_of
+from engine.backends.cpu.recording import Arguments, Recording, activating, dtype_of, record
 from engine.primitives import Convolve, Slide, Strides, Value
-from schemas import ConvolutionMethod, DataType
+from schemas import ActivationFunction, ActivationLayerInfo, ConvolutionMethod, DataType
 
 _WINOGRAD_CHANNELS = 16
 """With fewer channels or output channels, the transforms cost more than they save."""
@@ -12,73 +13,117 @@ _WINOGRAD_TILES = 12
 _DIRECT_OUTPUT_CHANNELS = 4
 _DEPTHWISE_PLANES = 16
 """These many repay turning planes into pixels and back."""
+_ONE_PIXEL = Strides(start=0, item=0, row=0, column=0, channel=1)
+_NO_ACTIVATION = ActivationLayerInfo(function=ActivationFunction.IDENTITY)
+
+
+class _Kernel(NamedTuple):
+    name: str
+    suits: Callable[[Convolve], bool]
+    tile: int = 0
+    """The side of a Winograd tile."""
+
+
+def _winograd_tile(convolve: Convolve) -> int:
+    """0 for another method."""
+    best = next((side for side in (4, 2) if convolve.tiles(side) >= _WINOGRAD_TILES), 0)
+    if convolve.method is ConvolutionMethod.WINOGRAD:
+        return convolve.winograd_tile or best or 2
+    repays = convolve.suits_winograd and min(convolve.channels, convolve.output_channels) >= _WINOGRAD_CHANNELS
+    return best if convolve.method is ConvolutionMethod.AUTO and repays else 0
+
+
+def _has_planes(convolve: Convolve) -> bool:
+    """Whether each channel's rows are contiguous, and long enough to fill vectors."""
+    return convolve.source_strides.column == 1 and convolve.columns.stride == 1 and convolve.columns.outputs >= 24
+
+
+def _needs_gemm(convolve: Convolve) -> bool:
+    return convolve.method is ConvolutionMethod.GEMM or convolve.weights_per_item > 0
+
+
+def _suits_depthwise(convolve: Convolve) -> bool:
+    least_groups = _DEPTHWISE_PLANES if _has_planes(convolve) else _DIRECT_OUTPUT_CHANNELS
+    return convolve.is_depthwise and convolve.groups >= least_groups
+
+
+def _suits_direct(convolve: Convolve) -> bool:
+    if convolve.method is ConvolutionMethod.DIRECT:
+        return True
+    is_narrow = convolve.output_channels < _DIRECT_OUTPUT_CHANNELS
+    return is_narrow and (_has_planes(convolve) or convolve.channels < _DIRECT_OUTPUT_CHANNELS)
+
+
+_KERNELS = [
+    _Kernel("convolve_winograd", lambda convolve: _winograd_tile(convolve) == 4, tile=4),
+    _Kernel("convolve_winograd", lambda convolve: _winograd_tile(convolve) == 2, tile=2),
+    _Kernel("convolve_gemm", _needs_gemm),
+    _Kernel("convolve_depthwise", _suits_depthwise),
+    _Kernel("convolve_direct", _suits_direct),
+    _Kernel("convolve_gemm", lambda convolve: True),
+]
+"""The first that suits is taken."""
 
 
 @record.register
 def record_convolve(primitive: Convolve, recording: Recording) -> None:
-    primitive = _flattened(primitive)
-    tile = _winograd_tile(primitive)
-    kernel = f"convolve_{'winograd' if tile else _method(primitive)}"
-    arguments = _arguments(primitive) | {"tile": tile}
-    packing = arguments | {"packs": 1}
-    nbytes = recording.library.result_bytes(kernel, packing)
-    packed = recording.schedule.temporary(DataType.U32, [-(-nbytes // 4)], primitive.weights)
-    recording.call(kernel, [primitive.weights, packed], **packing)
-    recording.call(kernel, [primitive.source, packed, primitive.target, *filter(None, [primitive.bias])], **arguments)
+    convolve = _flattened(primitive)
+    kernel = next(kernel for kernel in _KERNELS if kernel.suits(convolve))
+    packing = _arguments(_one_window(convolve)) | {"tile": kernel.tile, "packs": 1}
+    nbytes = recording.library.result_bytes(kernel.name, packing)
+    packed = recording.schedule.temporary(DataType.U32, [-(-nbytes // 4)], convolve.weights)
+    recording.call(kernel.name, [convolve.weights, packed], **packing)
+    buffers = [convolve.source, packed, convolve.target, *filter(None, [convolve.bias])]
+    recording.call(kernel.name, buffers, tile=kernel.tile, **_arguments(convolve))
 
 
-def _winograd_tile(primitive: Convolve) -> int:
-    """0 for another method."""
-    best = next((side for side in (4, 2) if primitive.tiles(side) >= _WINOGRAD_TILES), 0)
-    if primitive.method is ConvolutionMethod.WINOGRAD:
-        return primitive.winograd_tile or best or 2
-    repays = primitive.suits_winograd and min(primitive.channels, primitive.output_channels) >= _WINOGRAD_CHANNELS
-    return best if primitive.method is ConvolutionMethod.AUTO and repays else 0
-
-
-def _method(primitive: Convolve) -> str:
-    if primitive.method is ConvolutionMethod.GEMM or primitive.weights_per_item:
-        return "gemm"
-    has_planes = (
-        primitive.source_strides.column == 1 and primitive.columns.stride == 1 and primitive.columns.outputs >= 24
+def _one_window(convolve: Convolve) -> Convolve:
+    """With only what decides how its weights are packed, so that plans for all sizes share them."""
+    rows, columns = (
+        Slide((slide.taps - 1) * slide.dilation + 1, 1, slide.taps, dilation=slide.dilation)
+        for slide in (convolve.rows, convolve.columns)
     )
-    if primitive.is_depthwise and primitive.groups >= (_DEPTHWISE_PLANES if has_planes else _DIRECT_OUTPUT_CHANNELS):
-        return "depthwise"
-    is_narrow = primitive.output_channels < _DIRECT_OUTPUT_CHANNELS and (
-        has_planes or primitive.channels < _DIRECT_OUTPUT_CHANNELS
+    return replace(
+        convolve,
+        items=convolve.items if convolve.weights_per_item else 1,
+        rows=rows,
+        columns=columns,
+        source_strides=_ONE_PIXEL,
+        target_strides=_ONE_PIXEL,
+        bias=None,
+        activation=_NO_ACTIVATION,
     )
-    return "direct" if primitive.method is ConvolutionMethod.DIRECT or is_narrow else "gemm"
 
 
-def _flattened(primitive: Convolve) -> Convolve:
+def _flattened(convolve: Convolve) -> Convolve:
     """Without a window, rows and items that follow each other are just more columns."""
-    if any(slide != Slide.still(slide.size) for slide in (primitive.rows, primitive.columns)):
-        return primitive
-    both, columns = (primitive.source_strides, primitive.target_strides), primitive.columns.size
-    if primitive.rows.size > 1 and any(strides.row != columns * strides.column for strides in both):
-        return primitive
-    columns *= primitive.rows.size
-    if not primitive.weights_per_item and all(strides.item == columns * strides.column for strides in both):
-        primitive, columns = replace(primitive, items=1), columns * primitive.items
-    return replace(primitive, rows=Slide.still(1), columns=Slide.still(columns))
+    if any(slide != Slide.still(slide.size) for slide in (convolve.rows, convolve.columns)):
+        return convolve
+    both, columns = (convolve.source_strides, convolve.target_strides), convolve.columns.size
+    if convolve.rows.size > 1 and any(strides.row != columns * strides.column for strides in both):
+        return convolve
+    columns *= convolve.rows.size
+    if not convolve.weights_per_item and all(strides.item == columns * strides.column for strides in both):
+        convolve, columns = replace(convolve, items=1), columns * convolve.items
+    return replace(convolve, rows=Slide.still(1), columns=Slide.still(columns))
 
 
-def _arguments(primitive: Convolve) -> Arguments:
+def _arguments(convolve: Convolve) -> Arguments:
     arguments: Arguments = {
-        "items": primitive.items,
-        "groups": primitive.groups,
-        "channels": primitive.channels,
-        "output_channels": primitive.output_channels,
-        "rows": primitive.rows,
-        "columns": primitive.columns,
-        "weights_per_item": primitive.weights_per_item * primitive.weights.info.itemsize,
-        "has_bias": int(primitive.bias is not None),
-        **_operand("source", primitive.source, primitive.source_strides),
-        **_operand("weights", primitive.weights, primitive.weight_strides),
-        **_operand("target", primitive.target, primitive.target_strides),
-        **activating("activation", primitive.activation),
+        "items": convolve.items,
+        "groups": convolve.groups,
+        "channels": convolve.channels,
+        "output_channels": convolve.output_channels,
+        "rows": convolve.rows,
+        "columns": convolve.columns,
+        "weights_per_item": convolve.weights_per_item * convolve.weights.info.itemsize,
+        "has_bias": int(convolve.bias is not None),
+        **_operand("source", convolve.source, convolve.source_strides),
+        **_operand("weights", convolve.weights, convolve.weight_strides),
+        **_operand("target", convolve.target, convolve.target_strides),
+        **activating("activation", convolve.activation),
     }
-    if (scaling := primitive.scaling) is None:
+    if (scaling := convolve.scaling) is None:
         return arguments | {"source_offset": 0, "target_offset": 0, "divisor": 1.0}
     return arguments | {
         "source_offset": scaling.source_offset,

@@ -1,7 +1,6 @@
 from collections.abc import Iterator
 
-from engine.backends.cpu.calls import record
-from engine.backends.cpu.recording import Recording
+from engine.backends.cpu.recording import Recording, record
 from engine.primitives import Copy
 from engine.primitives.moves import Move, Stride
 

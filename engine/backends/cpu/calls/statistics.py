@@ -1,7 +1,6 @@
 from dataclasses import asdict
 
-from engine.backends.cpu.calls import record
-from engine.backends.cpu.recording import Recording, dtype_of, reading
+from engine.backends.cpu.recording import Recording, dtype_of, reading, record
 from engine.numerics.affine import Affine
 from engine.primitives import ByteStatistics, Statistics
 from schemas import DataType

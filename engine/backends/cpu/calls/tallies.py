@@ -1,5 +1,4 @@
-from engine.backends.cpu.calls import record
-from engine.backends.cpu.recording import Recording, dtype_of
+from engine.backends.cpu.recording import Recording, dtype_of, record
 from engine.numerics.images import Plane
 from engine.primitives import CountValues, Equalize, Extremes, Integrate, Rebin
 from schemas import DataType

@@ -1,5 +1,4 @@
-from engine.backends.opencl.launches import record
-from engine.backends.opencl.recording import Recording, divide_up, divisor
+from engine.backends.opencl.recording import Recording, divide_up, divisor, record
 from engine.numerics.colors import fixed_matrix
 from engine.numerics.images import Plane, channel_planes
 from engine.primitives import Extract, Interleave, Recolor

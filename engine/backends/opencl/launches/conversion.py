@@ -1,8 +1,7 @@
 import numpy as np
 
 from engine.backends.opencl.arguments import type_code
-from engine.backends.opencl.launches import record
-from engine.backends.opencl.recording import Argument, Recording, divide_up, divisor, type_name
+from engine.backends.opencl.recording import Argument, Recording, divide_up, divisor, record, type_name
 from engine.numerics.affine import Affine
 from engine.primitives import (
     Cast,

@@ -1,8 +1,7 @@
 import numpy as np
 
-from engine.backends.opencl.launches import record
 from engine.backends.opencl.launches.filters import gradients
-from engine.backends.opencl.recording import Recording, divisor
+from engine.backends.opencl.recording import Recording, divisor, record
 from engine.numerics.images import Plane, outside_code
 from engine.primitives import Fast, Harris, HogBlocks, HogCells, HogScores, Track, Value
 

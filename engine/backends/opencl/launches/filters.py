@@ -3,8 +3,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from engine.backends.opencl.arguments import type_code
-from engine.backends.opencl.launches import record
-from engine.backends.opencl.recording import Argument, Recording, divide_up, divisor, type_name
+from engine.backends.opencl.recording import Argument, Recording, divide_up, divisor, record, type_name
 from engine.numerics.images import Plane, outside_code
 from engine.primitives import Canny, Correlate, Magnitude, Phase, Rank, Threshold, Value
 from engine.primitives.filters import sobel, sobel_type

@@ -3,9 +3,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from engine.backends.opencl.arguments import type_code
-from engine.backends.opencl.launches import record
 from engine.backends.opencl.programs import Kernel
-from engine.backends.opencl.recording import Recording, divisor
+from engine.backends.opencl.recording import Recording, divisor, record
 from engine.numerics.affine import Affine
 from engine.numerics.images import Plane, outside_code
 from engine.numerics.taps import Method

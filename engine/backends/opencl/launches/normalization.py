@@ -1,8 +1,7 @@
-from engine.backends.opencl.launches import record
 from engine.backends.opencl.launches.conversion import VECTORS_PER_ITEM, form
 from engine.backends.opencl.moments import BATCH, MOMENTS_BYTES, parts_for
 from engine.backends.opencl.programs import Kernel
-from engine.backends.opencl.recording import Argument, Recording, divide_up, divisor
+from engine.backends.opencl.recording import Argument, Recording, divide_up, divisor, record
 from engine.primitives import Normalize
 
 _MOST_COLUMNS = 64

@@ -1,8 +1,7 @@
 import numpy as np
 
 from engine.backends.opencl.arguments import FUNCTIONS, activation, type_code
-from engine.backends.opencl.launches import record
-from engine.backends.opencl.recording import Argument, Recording, divide_up, divisor
+from engine.backends.opencl.recording import Argument, Recording, divide_up, divisor, record
 from engine.primitives import STANDARDIZE, Broadcast, Convert, IntegerPointwise, Lookup, Pointwise
 from engine.primitives.pointwise import MOST_OPERANDS
 from schemas import DataType, ElementwiseOperation

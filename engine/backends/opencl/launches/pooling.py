@@ -1,6 +1,5 @@
 from engine.backends.opencl.arguments import extents, slide, type_code
-from engine.backends.opencl.launches import record
-from engine.backends.opencl.recording import Recording
+from engine.backends.opencl.recording import Recording, record
 from engine.primitives import Pool, PoolRegions
 from schemas import ReductionOperation
 

@@ -1,7 +1,6 @@
 from engine.backends.opencl.arguments import type_code
-from engine.backends.opencl.launches import record
 from engine.backends.opencl.programs import Kernel
-from engine.backends.opencl.recording import Argument, Recording, divisor
+from engine.backends.opencl.recording import Argument, Recording, divisor, record
 from engine.primitives import Along, Reduce, Softmax
 from schemas import DataType, ReductionOperation
 

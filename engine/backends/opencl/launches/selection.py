@@ -1,8 +1,7 @@
 import math
 
 from engine.backends.opencl.arguments import type_code
-from engine.backends.opencl.launches import record
-from engine.backends.opencl.recording import Recording, divisor
+from engine.backends.opencl.recording import Recording, divisor, record
 from engine.primitives import Gather, Suppress, TopK
 
 

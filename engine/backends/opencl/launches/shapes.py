@@ -2,8 +2,7 @@ import math
 
 import numpy as np
 
-from engine.backends.opencl.launches import record
-from engine.backends.opencl.recording import Recording, divide_up, divisor
+from engine.backends.opencl.recording import Recording, divide_up, divisor, record
 from engine.primitives import Copy
 from engine.primitives.moves import Stride
 from schemas import DataType

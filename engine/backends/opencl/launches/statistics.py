@@ -1,9 +1,8 @@
 from dataclasses import astuple
 
-from engine.backends.opencl.launches import record
 from engine.backends.opencl.launches.conversion import form, parameters
 from engine.backends.opencl.moments import BATCH, MOMENTS_BYTES, parts_for
-from engine.backends.opencl.recording import Recording, divide_up, divisor, type_name
+from engine.backends.opencl.recording import Recording, divide_up, divisor, record, type_name
 from engine.numerics.affine import Affine
 from engine.primitives import ByteStatistics, Statistics
 from schemas.data_type import FLOATS

@@ -1,6 +1,5 @@
 from engine.backends.opencl.arguments import type_code
-from engine.backends.opencl.launches import record
-from engine.backends.opencl.recording import Recording, divide_up, divisor
+from engine.backends.opencl.recording import Recording, divide_up, divisor, record
 from engine.numerics.images import Plane
 from engine.primitives import CountValues, Equalize, Extremes, Integrate, Rebin
 from schemas import DataType

@@ -11,6 +11,7 @@ from engine.primitives import STANDARDIZE
 from engine.primitives.schedule import Schedule
 from engine.primitives.views import View
 from engine.program.operator import Infos, Operator, Values
+from engine.program.traits import Trait
 from schemas import BatchNormalizationDescriptor, DataType, ElementwiseOperation, Tensor, TensorInfo
 from schemas.data_type import REAL
 
@@ -24,6 +25,7 @@ class BatchNormalization(Operator[Descriptor]):
     """
 
     name = "batch_normalization"
+    traits = (Trait.FOLLOWS_LAYOUT, Trait.COMPUTES_IN_FLOATS, Trait.SCALES_CHANNELS)
     descriptor = Descriptor
     data_types = REAL
     inputs = ("input", "mean", "variance")

@@ -8,6 +8,7 @@ from engine.operators.common.checks import channel_axis, require_elements, requi
 from engine.primitives import Normalize
 from engine.primitives.schedule import Schedule
 from engine.program.operator import Infos, Operator, Values
+from engine.program.traits import Trait
 from schemas import DataLayout, DataType, InstanceNormalizationDescriptor, Tensor, TensorInfo
 from schemas.data_type import FLOATS
 
@@ -22,6 +23,7 @@ class InstanceNormalization(Operator[Descriptor]):
     """
 
     name = "instance_normalization"
+    traits = (Trait.FOLLOWS_LAYOUT, Trait.COMPUTES_IN_FLOATS)
     descriptor = Descriptor
     data_types = FLOATS
     optional_inputs = ("gamma", "beta")

@@ -10,6 +10,7 @@ from engine.operators.nn.pointwise.activation import SQRT
 from engine.operators.nn.reductions.reduce import add_reduction
 from engine.primitives.schedule import Schedule
 from engine.program.operator import Infos, Operator, Values
+from engine.program.traits import Trait
 from schemas import (
     DataType,
     ElementwiseOperation,
@@ -24,6 +25,11 @@ class L2Normalize(Operator[L2NormalizeDescriptor]):
     """x / √max(Σx², epsilon) along one axis."""
 
     name = "l2_normalize"
+    traits = (
+        Trait.ANY_STORAGE,
+        Trait.COMPUTES_IN_FLOATS,
+    )
+    axis_fields = ("axis",)
     descriptor = L2NormalizeDescriptor
     data_types = REAL
     example: ClassVar[dict[str, Any]] = {"inputs": {"input": {"data_type": "F32", "data": [[3, 4]]}}}

@@ -12,6 +12,7 @@ from engine.operators.nn.pointwise.activation import linear
 from engine.primitives import Along, Pool, Slide
 from engine.primitives.schedule import Schedule
 from engine.program.operator import Infos, Operator, ReferenceCost, Values
+from engine.program.traits import Trait
 from schemas import (
     DataType,
     ElementwiseOperation,
@@ -31,6 +32,7 @@ class Normalization(Operator[NormalizationDescriptor]):
     """
 
     name = "normalization"
+    traits = (Trait.FOLLOWS_LAYOUT, Trait.COMPUTES_IN_FLOATS)
     descriptor = NormalizationDescriptor
     data_types = REAL
     example: ClassVar[dict[str, Any]] = {

@@ -9,6 +9,7 @@ from engine.operators.common.results import exact_values, rearranged, result, sa
 from engine.primitives import Lookup
 from engine.primitives.schedule import Schedule
 from engine.program.operator import Infos, Operator, Values
+from engine.program.traits import Trait
 from schemas import ActivationDescriptor, ActivationFunction, ActivationLayerInfo, DataType, Tensor
 from schemas.data_type import REAL
 from schemas.values import Array
@@ -30,6 +31,7 @@ class Activation(Operator[ActivationDescriptor]):
     """
 
     name = "activation"
+    traits = (Trait.POINTWISE, Trait.ANY_STORAGE, Trait.COMPUTES_IN_FLOATS, Trait.SCALES_CHANNELS)
     descriptor = ActivationDescriptor
     data_types = REAL
     example: ClassVar[dict[str, Any]] = {

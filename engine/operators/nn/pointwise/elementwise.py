@@ -9,6 +9,7 @@ from engine.operators.common.results import exact_values, result, same_picture, 
 from engine.primitives import Broadcast, IntegerPointwise
 from engine.primitives.schedule import Schedule
 from engine.program.operator import Infos, Operator, Values
+from engine.program.traits import Trait
 from schemas import ConvertPolicy, DataType, ElementwiseDescriptor, InvalidRequestError, Tensor, UnsupportedError
 from schemas.data_type import INTEGERS, REAL
 from schemas.values import Array
@@ -34,6 +35,12 @@ class Elementwise(Operator[ElementwiseDescriptor]):
     """
 
     name = "elementwise"
+    traits: ClassVar[tuple[Trait, ...]] = (
+        Trait.POINTWISE,
+        Trait.ANY_STORAGE,
+        Trait.COMPUTES_IN_FLOATS,
+        Trait.SCALES_CHANNELS,
+    )
     descriptor = ElementwiseDescriptor
     data_types: ClassVar[tuple[DataType, ...]] = REAL + INTEGERS
     inputs = ("a", "b")

@@ -12,6 +12,7 @@ from engine.operators.nn.reductions.reduce import add_reduction
 from engine.primitives import Pool, Slide
 from engine.primitives.schedule import Schedule
 from engine.program.operator import Infos, Operator, ReferenceCost, Values
+from engine.program.traits import Trait
 from schemas import (
     DataLayout,
     DataType,
@@ -41,6 +42,7 @@ class Pooling(Operator[PoolingDescriptor]):
     """
 
     name = "pooling"
+    traits = (Trait.FOLLOWS_LAYOUT, Trait.ANY_STORAGE, Trait.COMPUTES_IN_FLOATS)
     descriptor = PoolingDescriptor
     data_types = (*REAL, DataType.U8, DataType.S8)
     example: ClassVar[dict[str, Any]] = {

@@ -23,6 +23,7 @@ from engine.primitives import Slide
 from engine.primitives.schedule import Schedule
 from engine.primitives.views import View
 from engine.program.operator import Infos, Operator, ReferenceCost, Values
+from engine.program.traits import Trait
 from schemas import (
     ConvolutionDescriptor,
     ConvolutionMethod,
@@ -58,6 +59,7 @@ class Convolution(Operator[ConvolutionDescriptor]):
     """
 
     name = "convolution"
+    traits = (Trait.PRODUCT, Trait.TAKES_EPILOGUE, Trait.PREFERS_CHANNELS_LAST)
     descriptor = ConvolutionDescriptor
     data_types = REAL
     inputs = ("input", "weights")
@@ -131,6 +133,7 @@ class Deconvolution(Operator[DeconvolutionDescriptor]):
     """
 
     name = "deconvolution"
+    traits = (Trait.PRODUCT, Trait.TAKES_EPILOGUE, Trait.PREFERS_CHANNELS_LAST)
     descriptor = DeconvolutionDescriptor
     data_types = REAL
     inputs = ("input", "weights")

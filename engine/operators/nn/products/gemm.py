@@ -26,6 +26,7 @@ from engine.primitives import Slide, Strides, Value
 from engine.primitives.schedule import Schedule
 from engine.primitives.views import View
 from engine.program.operator import Infos, Operator, Values
+from engine.program.traits import Trait
 from schemas import (
     DataLayout,
     DataType,
@@ -50,6 +51,7 @@ class FullyConnected(Operator[FullyConnectedDescriptor]):
     """
 
     name = "fully_connected"
+    traits = (Trait.PRODUCT, Trait.TAKES_EPILOGUE)
     descriptor = FullyConnectedDescriptor
     data_types = REAL
     inputs = ("input", "weights")
@@ -129,6 +131,7 @@ class GEMM(Operator[GEMMDescriptor]):
     """
 
     name = "gemm"
+    traits = (Trait.PRODUCT,)
     descriptor = GEMMDescriptor
     data_types = REAL
     inputs = ("a", "b")

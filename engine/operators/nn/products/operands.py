@@ -123,7 +123,9 @@ class Product:
             bias = schedule.as_f32(bias)
             if x.info.data_type in QUANTIZED:
                 scales = schedule.constant(sum_scales(x.info, w.info), DataType.F32)
-                bias = schedule.pointwise(schedule.derive(bias.info, bias), [bias, scales], ElementwiseOperation.MUL)
+                bias = schedule.pointwise(
+                    schedule.temporary_of(bias.info, bias), [bias, scales], ElementwiseOperation.MUL
+                )
         self.source = schedule.packed(x) if scaling or x.info.data_type in FLOATS else schedule.as_f32(x)
         self.weights = schedule.packed(w) if scaling else schedule.as_f32(w)
         self.target = target

@@ -12,6 +12,7 @@ from engine.primitives import Along, Value
 from engine.primitives.schedule import Schedule
 from engine.primitives.views import View
 from engine.program.operator import Infos, Operator, Values
+from engine.program.traits import Trait
 from schemas import (
     DataType,
     InvalidRequestError,
@@ -34,6 +35,11 @@ class Reduce(Operator[ReduceDescriptor]):
     """
 
     name = "reduce"
+    traits = (
+        Trait.ANY_STORAGE,
+        Trait.COMPUTES_IN_FLOATS,
+    )
+    axis_fields = ("axes",)
     descriptor = ReduceDescriptor
     data_types = REAL + INTEGERS
     example: ClassVar[dict[str, Any]] = {

@@ -13,6 +13,7 @@ from engine.primitives import Along
 from engine.primitives.schedule import Schedule
 from engine.primitives.views import View
 from engine.program.operator import Infos, Operator, Values
+from engine.program.traits import Trait
 from schemas import (
     DataType,
     QuantizationInfo,
@@ -29,6 +30,11 @@ class Softmax(Operator[SoftmaxDescriptor]):
     """
 
     name = "softmax"
+    traits = (
+        Trait.ANY_STORAGE,
+        Trait.COMPUTES_IN_FLOATS,
+    )
+    axis_fields = ("axis",)
     descriptor = SoftmaxDescriptor
     data_types = REAL
     example: ClassVar[dict[str, Any]] = {"inputs": {"input": {"data_type": "F32", "data": [[1, 2, 3]]}}}

@@ -8,6 +8,7 @@ from engine.primitives import Cast as CastValues
 from engine.primitives.schedule import Schedule
 from engine.primitives.views import View
 from engine.program.operator import Infos, Operator, Values
+from engine.program.traits import Trait
 from schemas import CastDescriptor, ConvertPolicy, DataType, Tensor, TensorInfo, UnsupportedError
 from schemas.data_type import QUANTIZED
 
@@ -20,6 +21,7 @@ class Cast(Operator[CastDescriptor]):
     """
 
     name = "cast"
+    traits = (Trait.POINTWISE,)
     descriptor = CastDescriptor
     data_types = tuple(DataType)
     example: ClassVar[dict[str, Any]] = {

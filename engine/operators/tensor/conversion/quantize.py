@@ -11,6 +11,7 @@ from engine.operators.common.quantization import quantized, real_values
 from engine.primitives import Convert, FindRanges
 from engine.primitives.schedule import Schedule
 from engine.program.operator import Infos, Operator, Values
+from engine.program.traits import Trait
 from schemas import (
     DataType,
     DequantizeDescriptor,
@@ -31,6 +32,7 @@ class Dequantize(Operator[DequantizeDescriptor]):
     """
 
     name = "dequantize"
+    traits = (Trait.POINTWISE,)
     descriptor = DequantizeDescriptor
     data_types = (*QUANTIZED, DataType.U8)
     optional_inputs = ("min_max",)
@@ -81,6 +83,7 @@ class Quantize(Operator[QuantizeDescriptor]):
     """
 
     name = "quantize"
+    traits = (Trait.POINTWISE,)
     descriptor = QuantizeDescriptor
     data_types = FLOATS + QUANTIZED
     example: ClassVar[dict[str, Any]] = {

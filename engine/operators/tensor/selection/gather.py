@@ -10,6 +10,7 @@ from engine.operators.common.results import rearranged
 from engine.primitives import Along, Cast
 from engine.primitives.schedule import Schedule
 from engine.program.operator import Infos, Operator, Values
+from engine.program.traits import Trait
 from schemas import DataType, GatherDescriptor, InvalidRequestError, Tensor, TensorInfo
 
 
@@ -20,6 +21,7 @@ class Gather(Operator[GatherDescriptor]):
     """
 
     name = "gather"
+    traits = (Trait.MOVES_ONLY,)
     descriptor = GatherDescriptor
     data_types = tuple(DataType)
     inputs = ("input", "indices")
@@ -44,9 +46,11 @@ class Gather(Operator[GatherDescriptor]):
         self, inputs: Mapping[str, Tensor], descriptor: GatherDescriptor, outputs: Infos
     ) -> dict[str, ArrayLike]:
         x, indices, axis = inputs["input"], inputs["indices"].array, axis_of(inputs["input"].info, descriptor.axis)
-        size, pads = x.shape[axis], [(0, int(i == axis)) for i in range(len(x.shape))]
-        places = np.where((indices >= -size) & (indices < size), indices % max(size, 1), size)
-        return {"output": np.pad(x.array, pads, constant_values=_zero(x.info)).take(places, axis)}
+        size, zero = x.shape[axis], _zero(x.info)
+        if not size:
+            return {"output": np.full(outputs["output"].shape, zero)}
+        is_inside = ((indices >= -size) & (indices < size)).reshape(indices.shape + (1,) * (x.info.rank - axis - 1))
+        return {"output": np.where(is_inside, x.array.take(indices % size, axis), x.data_type.dtype.type(zero))}
 
     def lower(self, schedule: Schedule, inputs: Values, descriptor: GatherDescriptor, outputs: Values) -> None:
         x, indices = schedule.packed(inputs["input"]), schedule.packed(inputs["indices"])

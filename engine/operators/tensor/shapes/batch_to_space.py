@@ -19,6 +19,7 @@ from engine.primitives import Copy, Value
 from engine.primitives.moves import Move, Stride, byte_strides
 from engine.primitives.schedule import Schedule
 from engine.program.operator import Infos, Operator, Values
+from engine.program.traits import Trait
 from schemas import (
     BatchToSpaceNdDescriptor,
     DataLayout,
@@ -40,6 +41,7 @@ class BatchToSpaceNd(Operator[BatchToSpaceNdDescriptor]):
     """
 
     name = "batch_to_space_nd"
+    traits = (Trait.MOVES_ONLY,)
     descriptor = BatchToSpaceNdDescriptor
     data_types = tuple(DataType)
     example: ClassVar[dict[str, Any]] = {
@@ -89,6 +91,7 @@ class SpaceToBatchNd(Operator[SpaceToBatchNdDescriptor]):
     """
 
     name = "space_to_batch_nd"
+    traits = (Trait.MOVES_ONLY,)
     descriptor = SpaceToBatchNdDescriptor
     data_types = tuple(DataType)
     example: ClassVar[dict[str, Any]] = {

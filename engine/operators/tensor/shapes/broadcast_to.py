@@ -9,6 +9,7 @@ from engine.operators.common.results import rearranged
 from engine.primitives.schedule import Schedule
 from engine.primitives.views import View
 from engine.program.operator import Infos, Operator, Values
+from engine.program.traits import Trait
 from schemas import BroadcastToDescriptor, DataType, InvalidRequestError, Tensor
 
 
@@ -16,6 +17,7 @@ class BroadcastTo(Operator[BroadcastToDescriptor]):
     """Repeats each axis of size 1, and adds axes in front, to give `shape`."""
 
     name = "broadcast_to"
+    traits = (Trait.MOVES_ONLY,)
     descriptor = BroadcastToDescriptor
     data_types = tuple(DataType)
     example: ClassVar[dict[str, Any]] = {

@@ -9,6 +9,7 @@ from engine.operators.common.results import exact_values, rearranged, result, st
 from engine.primitives.schedule import Schedule
 from engine.primitives.views import View
 from engine.program.operator import Infos, Operator, Values
+from engine.program.traits import Trait
 from schemas import (
     ConcatenateDescriptor,
     DataType,
@@ -17,12 +18,15 @@ from schemas import (
     TensorInfo,
     UnsupportedError,
 )
+from schemas.data_type import QUANTIZED
 
 
 class Concatenate(Operator[ConcatenateDescriptor]):
     """Joins `input0`, `input1` and so on, which share a type, along one axis. Those that need it are requantized."""
 
     name = "concatenate"
+    traits = (Trait.ANY_STORAGE,)
+    axis_fields = ("axis",)
     descriptor = ConcatenateDescriptor
     data_types = tuple(DataType)
     inputs = ("input0",)
@@ -58,9 +62,12 @@ class Concatenate(Operator[ConcatenateDescriptor]):
     def reference(
         self, inputs: Mapping[str, Tensor], descriptor: ConcatenateDescriptor, outputs: Infos
     ) -> dict[str, ArrayLike]:
-        parts = []
+        y, parts = outputs["output"], []
         for x in (inputs[name] for name in _names(inputs)):
-            part = rearranged(outputs["output"], x.shape)
+            if x.data_type is y.data_type and y.data_type not in QUANTIZED:
+                parts.append(x.array)
+                continue
+            part = rearranged(y, x.shape)
             parts.append(x.array if stored_alike(x.info, part) else stored(exact_values(x), part))
         return {"output": np.concatenate(parts, axis_of(inputs["input0"].info, descriptor.axis))}
 
@@ -69,7 +76,7 @@ class Concatenate(Operator[ConcatenateDescriptor]):
         for x in (schedule.strided(inputs[name]) for name in _names(inputs)):
             part = rearranged(y.info, x.info.shape)
             if x.info.size and not stored_alike(x.info, part):
-                x = schedule.pointwise(schedule.derive(part, x), [x])
+                x = schedule.pointwise(schedule.temporary_of(part, x), [x])
             schedule.copy(View.of(x), View.of(y).sliced(axis, range(start, start := start + part.shape[axis])))
 
 

@@ -14,6 +14,7 @@ from engine.primitives import Value
 from engine.primitives.schedule import Schedule
 from engine.primitives.views import View
 from engine.program.operator import Infos, Operator, Values
+from engine.program.traits import Trait
 from schemas import (
     DataLayout,
     DataType,
@@ -29,6 +30,7 @@ class DepthToSpace(Operator[DepthToSpaceDescriptor]):
     """out[c, y·b + i, x·b + j] = in[(i·b + j)·C + c, y, x], on rank 4 in either layout."""
 
     name = "depth_to_space"
+    traits = (Trait.MOVES_ONLY,)
     descriptor = DepthToSpaceDescriptor
     data_types = tuple(DataType)
     example: ClassVar[dict[str, Any]] = {
@@ -61,6 +63,7 @@ class SpaceToDepth(Operator[SpaceToDepthDescriptor]):
     """The inverse of `depth_to_space`."""
 
     name = "space_to_depth"
+    traits = (Trait.MOVES_ONLY,)
     descriptor = SpaceToDepthDescriptor
     data_types = tuple(DataType)
     example: ClassVar[dict[str, Any]] = {

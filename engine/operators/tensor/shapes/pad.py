@@ -10,6 +10,7 @@ from engine.operators.common.results import rearranged
 from engine.primitives.schedule import Schedule
 from engine.primitives.views import View
 from engine.program.operator import Infos, Operator, Values
+from engine.program.traits import Trait
 from schemas import (
     DataType,
     InvalidRequestError,
@@ -27,6 +28,8 @@ class Pad(Operator[PadDescriptor]):
     """Adds a constant, or the tensor's mirror image, before and after each axis."""
 
     name = "pad"
+    traits = (Trait.MOVES_ONLY,)
+    per_axis_fields = ("pad_list",)
     descriptor = PadDescriptor
     data_types = tuple(DataType)
     example: ClassVar[dict[str, Any]] = {

@@ -9,6 +9,7 @@ from engine.operators.tensor.shapes.examples import MAPS, SIX
 from engine.primitives.schedule import Schedule
 from engine.primitives.views import View
 from engine.program.operator import Infos, Operator, Values
+from engine.program.traits import Trait
 from schemas import (
     DataLayout,
     DataType,
@@ -23,6 +24,7 @@ class Permute(Operator[PermuteDescriptor]):
     """Reorders the axes, as NumPy's `transpose` does. The layout and a quantization axis follow."""
 
     name = "permute"
+    traits = (Trait.MOVES_ONLY,)
     descriptor = PermuteDescriptor
     data_types = tuple(DataType)
     example: ClassVar[dict[str, Any]] = {"inputs": SIX, "descriptor": {"permutation": [1, 0]}}

@@ -9,6 +9,7 @@ from engine.operators.tensor.shapes.examples import MAPS, SIX
 from engine.primitives.schedule import Schedule
 from engine.primitives.views import View
 from engine.program.operator import Infos, Operator, Values
+from engine.program.traits import Trait
 from schemas import (
     DataType,
     InvalidRequestError,
@@ -21,6 +22,8 @@ class Slice(Operator[SliceDescriptor]):
     """NumPy's `start:end:stride` on each axis, with negative and out-of-range values."""
 
     name = "slice"
+    traits = (Trait.MOVES_ONLY,)
+    per_axis_fields = ("starts", "ends", "strides")
     descriptor = SliceDescriptor
     data_types = tuple(DataType)
     example: ClassVar[dict[str, Any]] = {"inputs": SIX, "descriptor": {"starts": [0, 1], "ends": [2, 3]}}

@@ -25,6 +25,7 @@ from engine.primitives import Extract, Interleave, Recolor, Value
 from engine.primitives.schedule import Schedule
 from engine.primitives.views import View
 from engine.program.operator import Infos, Operator, Values
+from engine.program.traits import Trait
 from schemas import (
     Channel,
     ChannelCombineDescriptor,
@@ -51,6 +52,7 @@ class ColorConvert(Operator[ColorConvertDescriptor]):
     """
 
     name = "color_convert"
+    traits = (Trait.FIXED_POINT,)
     descriptor = ColorConvertDescriptor
     data_types = (DataType.U8,)
     example: ClassVar[dict[str, Any]] = example_of(

@@ -28,6 +28,7 @@ from engine.primitives import Canny
 from engine.primitives.filters import sobel
 from engine.primitives.schedule import Schedule
 from engine.program.operator import Infos, Operator, Values
+from engine.program.traits import Trait
 from schemas import (
     BorderMode,
     CannyEdgeDescriptor,
@@ -86,6 +87,7 @@ class Magnitude(Operator[MagnitudeDescriptor]):
     """|x| + |y|, or √(x² + y²) within 1 of the rounded root. It has the inputs' type, and saturates."""
 
     name = "magnitude"
+    traits = (Trait.FIXED_POINT,)
     descriptor = MagnitudeDescriptor
     data_types = (DataType.S16, DataType.S32)
     inputs = ("x", "y")
@@ -112,6 +114,7 @@ class Phase(Operator[PhaseDescriptor]):
     """The angle atan2(y, x) as U8, within 1 of the rounded one. It is 0 where both are."""
 
     name = "phase"
+    traits = (Trait.FIXED_POINT,)
     descriptor = PhaseDescriptor
     data_types = (DataType.S16, DataType.S32)
     inputs = ("x", "y")

@@ -25,6 +25,7 @@ from engine.operators.vision.color.color import combine
 from engine.primitives import Resize, Sampling
 from engine.primitives.schedule import Schedule
 from engine.program.operator import Infos, Operator, ReferenceCost, Values
+from engine.program.traits import Trait
 from schemas import (
     BorderMode,
     DataLayout,
@@ -54,6 +55,7 @@ class Scale(Operator[ScaleDescriptor]):
     """
 
     name = "scale"
+    traits = (Trait.FOLLOWS_LAYOUT, Trait.FIXED_POINT)
     descriptor = ScaleDescriptor
     data_types = tuple(DataType)
     example: ClassVar[dict[str, Any]] = example_of([[0, 100], [100, 200]], {"width": 4, "height": 2})

@@ -18,6 +18,7 @@ from engine.operators.common.pictures import (
 from engine.primitives import Value, Warp
 from engine.primitives.schedule import Schedule
 from engine.program.operator import Infos, Operator, Values
+from engine.program.traits import Trait
 from schemas import (
     BorderMode,
     DataType,
@@ -45,6 +46,7 @@ class Remap(Operator[RemapDescriptor]):
     """
 
     name = "remap"
+    traits = (Trait.FIXED_POINT,)
     descriptor = RemapDescriptor
     data_types = (DataType.U8,)
     inputs = ("input", "map_x", "map_y")
@@ -100,6 +102,7 @@ class WarpAffine(_ByMatrix[WarpAffineDescriptor]):
     """Output (x, y) reads the position `matrix`·(x, y, 1), computed in F32, as `remap` would."""
 
     name = "warp_affine"
+    traits = (Trait.FIXED_POINT,)
     descriptor = WarpAffineDescriptor
     example: ClassVar[dict[str, Any]] = example_of(
         _RAMP, {"matrix": [[1, 0, 0.5], [0, 1, 0]], "border_mode": "REPLICATE"}
@@ -111,6 +114,7 @@ class WarpPerspective(_ByMatrix[WarpPerspectiveDescriptor]):
     """The same as `warp_affine`, with the position divided by the third element of the product."""
 
     name = "warp_perspective"
+    traits = (Trait.FIXED_POINT,)
     descriptor = WarpPerspectiveDescriptor
     example: ClassVar[dict[str, Any]] = example_of(_RAMP, {"matrix": [[1, 0, 0], [0, 1, 0], [0.5, 0, 1]]})
     workloads = ((GREY_FRAME, {"matrix": [[0.9, -0.1, 100], [0.1, 0.9, -40], [0.00002, 0.00001, 1]]}),)

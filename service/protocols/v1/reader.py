@@ -1,6 +1,7 @@
 """Reads the request in a body of any kind."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import msgspec
@@ -8,22 +9,40 @@ import msgspec
 from engine import Model
 from engine.program.operator import Operator
 from engine.runtime.plan import as_tensor
-from schemas import Format, Graph, InputSpec, InvalidRequestError, KeyPoint, OpserveError, Tensor
+from schemas import Graph, InputSpec, InvalidRequestError, KeyPoint, OpserveError
 from schemas.errors import quote, shorten
+from schemas.options import BackendName, Encoding
 from schemas.records import Record, record_type
 from service.core.errors import UnsupportedMediaError
+from service.core.invocation import Input, backend_named
 from service.core.settings import Settings
 from service.wire import envelope, query
 from service.wire.body import Body
+from service.wire.files import decoding_for, read_file
 from service.wire.inline import InlineReader
-from service.wire.npy import read_npy
-from service.wire.request import Input, Request
+
+
+@dataclass(slots=True)
+class Request:
+    """What every kind of request has."""
+
+    inputs: dict[str, Input]
+    backend: BackendName | None
+    encoding: Encoding
+    """Of the reply."""
+
+    @classmethod
+    def of(cls, inputs: dict[str, Input], backend: Any, encoding: Any) -> "Request":
+        """By default, the reply takes the form of the first input."""
+        if encoding is None:
+            encoding = next((given.encoding for given in inputs.values() if given.encoding), Encoding.JSON)
+        return cls(inputs, backend_named(backend), Encoding.parse(encoding, "encoding"))
 
 
 class RequestReader:
-    def __init__(self, settings: Settings, find_kept: Callable[[str], Tensor]) -> None:
+    def __init__(self, settings: Settings, inline: InlineReader) -> None:
         self._settings = settings
-        self.inline = InlineReader(settings, find_kept)
+        self.inline = inline
 
     def request(self, body: Body, operator: Operator[Any]) -> tuple[Request, Any]:
         """With its descriptor."""
@@ -70,7 +89,8 @@ class RequestReader:
             if f"inputs.{name}" in inputs:
                 raise InvalidRequestError("this name is taken", field)
         request = self._of_json(body, stated, inputs | constants, parameters)
-        request.constants = [name for name, _ in constants.values()]
+        for name, _ in constants.values():
+            request.inputs[name].is_constant = True
         return request, self.inline.schema(
             Graph, msgspec.json.encode({"nodes": stated.nodes, "outputs": stated.outputs})
         )
@@ -78,10 +98,10 @@ class RequestReader:
     def _of_file(self, body: Body, name: str, parameters: dict[str, Any]) -> Request:
         """Takes what it uses out of `parameters`."""
         try:
-            given = self.file(body, parameters.pop("decode", None), parameters.pop(name, {}))
+            given = read_file(body, self._settings, parameters.pop("decode", None), parameters.pop(name, {}))
         except InvalidRequestError as error:
             raise error if error.field == "decode" else error.within(f"inputs.{name}") from None
-        self.check_rank(given, f"inputs.{name}.shape")
+        self._settings.check_rank(given.info.rank, f"inputs.{name}.shape")
         return Request.of({name: given}, parameters.pop("backend", None), parameters.pop("encoding", None))
 
     def _json_body(self, body: Body, parameters: dict[str, Any]) -> Body:
@@ -102,7 +122,7 @@ class RequestReader:
         for field, (name, x) in given.items():
             inputs[name] = self._records(name, (records or {}).get(name), x) if isinstance(x, bytes) else read[field]
             inputs[name].keep |= bool(stated.keep) and field in read
-            self.check_rank(inputs[name], f"{field}.shape")
+            self._settings.check_rank(inputs[name].info.rank, f"{field}.shape")
         backend, encoding = (
             parameters.get(name) if (x := getattr(stated, name)) is None else x for name in ("backend", "encoding")
         )
@@ -116,11 +136,11 @@ class RequestReader:
         """A body that is one tensor. The parameters of a file are its metadata."""
         parameters = query.nested(body.parameters)
         if body.file_kind:
-            given = self.file(body, parameters.pop("decode", None), parameters)
+            given = read_file(body, self._settings, parameters.pop("decode", None), parameters)
         else:
             _require_json(body, parameters)
             given = self.inline.inputs({"": envelope.decode_skeleton(body, envelope.TensorJson)}, body)[""]
-        self.check_rank(given, "shape")
+        self._settings.check_rank(given.info.rank, "shape")
         return given
 
     def _descriptor(self, operator: Operator[Any], text: bytes) -> Any:
@@ -134,30 +154,6 @@ class RequestReader:
         listed = envelope.decode(text, object)
         matrix = as_tensor(name, listed, record or record_type(listed) or KeyPoint)
         return Input(matrix.info, lambda _: matrix)
-
-    def file(self, body: Body, decode: Any, metadata: Any) -> Input:
-        if not isinstance(metadata, dict):
-            raise InvalidRequestError(f"expected fields, such as input.layout=NHWC, got {quote(metadata)}")
-        if (kind := body.file_kind) and kind != "NPY":
-            from service.wire.pictures import read_picture
-
-            given = read_picture(body.data, kind, None if decode is None else str(decode), self._settings)
-        elif decode is None:
-            given = read_npy(body.data)
-        else:
-            raise InvalidRequestError("decode is for pictures; use input.data_type to convert an array", "decode")
-        return given.described_as(metadata) if metadata else given
-
-    def check_rank(self, given: Input, field: str) -> None:
-        if given.info.rank > self._settings.max_rank:
-            raise InvalidRequestError(f"expected rank {self._settings.max_rank} at most, got {given.info.rank}", field)
-
-
-def decoding_for(spec: InputSpec) -> Format | None:
-    """What a picture becomes for a model that names its formats: any photo then suits it."""
-    return next(
-        (format for format in (Format.RGB888, Format.RGBA8888, Format.U8) if format in (spec.format or ())), None
-    )
 
 
 def _require_json(body: Body, parameters: Iterable[str]) -> None:

@@ -1,0 +1,26 @@
+"""What the passes know of the kernels that will run a program."""
+
+from dataclasses import dataclass
+
+from engine.program.program import Node
+from schemas import DataType
+from schemas.data_type import FLOATS
+
+
+@dataclass(frozen=True)
+class Target:
+    arithmetic: DataType
+    """The type in which kernels compute on floats, however those are stored."""
+
+    def computes_on_floats(self, node: Node) -> bool:
+        """Whether `node` reads and writes only floats that this arithmetic holds exactly."""
+        widest = self.arithmetic.dtype.itemsize
+        values = (*node.inputs.values(), *node.outputs.values())
+        return all(x.info.data_type in FLOATS and x.info.itemsize <= widest for x in values)
+
+    def rounds_to_store(self, node: Node) -> bool:
+        """Whether its result is narrower than the arithmetic, so that fusing it with its reader drops a rounding."""
+        return node.output.info.itemsize < self.arithmetic.dtype.itemsize
+
+
+F32_KERNELS = Target(DataType.F32)
