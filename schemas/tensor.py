@@ -38,7 +38,7 @@ class Tensor:
                 fields["data_type"] = DataType.of(values.dtype)
             self.info = TensorInfo.parse({"shape": values.shape} | fields)
         else:
-            self.info = _plain_info(values.dtype, values.shape)
+            self.info = plain_info(DataType.of(values.dtype), values.shape)
         self.storage = storage_for(stored_as(values, self.info.data_type), self.info)
 
     @classmethod
@@ -101,8 +101,9 @@ class Tensor:
 
 
 @lru_cache(maxsize=256)
-def _plain_info(dtype: np.dtype[Any], shape: tuple[int, ...]) -> TensorInfo:
-    return TensorInfo.parse({"data_type": DataType.of(dtype), "shape": shape})
+def plain_info(data_type: DataType, shape: tuple[int, ...]) -> TensorInfo:
+    """The same few come again and again, and checking one takes longer than finding it."""
+    return TensorInfo.parse({"data_type": data_type, "shape": shape})
 
 
 def storage_for(values: Array, info: TensorInfo) -> Array:

@@ -62,7 +62,13 @@ class Builder:
     def append(self, node: Node) -> Node:
         """Adds a node that has been checked."""
         self.program.nodes.append(node)
-        return self._note(node)
+        for y in node.outputs.values():
+            self.producers[y] = node
+        for x in node.inputs.values():
+            if x not in self._costs:
+                return node
+        self._note_constant(node)
+        return node
 
     def constant(self, values: Tensor | ArrayLike, data_type: DataType | None = None) -> Value:
         if not isinstance(values, Tensor):
@@ -172,11 +178,7 @@ class Builder:
         self._known.update(zip(kept, interpret(program, sources, []), strict=True))
         self._spent += program.work + _NODE_WORK * len(nodes)
 
-    def _note(self, node: Node) -> Node:
-        for y in node.outputs.values():
-            self.producers[y] = node
-        if all(map(self._costs.__contains__, node.inputs.values())):
-            unknown = {x for x in node.inputs.values() if x not in self._known}
-            cost = min(node.work + sum(self._costs[x] for x in unknown), self.most_known_work + 1)
-            self._costs.update(dict.fromkeys(node.outputs.values(), cost))
-        return node
+    def _note_constant(self, node: Node) -> None:
+        unknown = {x for x in node.inputs.values() if x not in self._known}
+        cost = min(node.work + sum(self._costs[x] for x in unknown), self.most_known_work + 1)
+        self._costs.update(dict.fromkeys(node.outputs.values(), cost))

@@ -63,6 +63,10 @@ class Converter:
             name: None for name, slot in self.parameters.items() if slot.default is slot.empty and _takes_none(slot)
         }
 
+    @cached_property
+    def _needing_values(self) -> set[str]:
+        return {slot.name for slot in self._positional if not _takes_value(slot)}
+
     def parameter(self, index: int) -> inspect.Parameter | None:
         """The one that takes an input."""
         if index < len(self._positional):
@@ -71,7 +75,7 @@ class Converter:
 
     def needs_values(self, index: int) -> bool:
         """Whether the input's values must be known while planning."""
-        return (slot := self.parameter(index)) is not None and not _takes_value(slot)
+        return (slot := self.parameter(index)) is not None and slot.name in self._needing_values
 
     def objections(self, inputs: Collection[int], attributes: Mapping[str, Any]) -> Iterator[str]:
         yield from (f"{index + 1} inputs" for index in inputs if not self.parameter(index))
@@ -101,12 +105,12 @@ class Converter:
             if name in self.parameters
         }
         rest = []
-        for index, value in ((int(name), value) for name, value in inputs.items()):
-            slot = self.parameter(index)
+        for number, value in inputs.items():
+            slot = self.parameter(int(number))
             if self.in_f32 and value.info.data_type is DataType.F16:
                 value = b.cast(value, DataType.F32)
             if slot and slot.kind is not slot.VAR_POSITIONAL:
-                named[slot.name] = _as_annotated(slot, b.known(value)) if self.needs_values(index) else value
+                named[slot.name] = _as_annotated(slot, b.known(value)) if slot.name in self._needing_values else value
             else:
                 rest.append(value)
         first = [named.pop(slot.name) for slot in self._positional[:-1]] if rest else []

@@ -1,5 +1,7 @@
 """The matrices between RGB, YUV and grey. A row holds a weight for each of three channels, and a constant."""
 
+from functools import cache
+
 import numpy as np
 
 from schemas import ColorRange, ColorSpace, Format
@@ -12,9 +14,14 @@ _RED_AND_BLUE = {ColorSpace.BT709: (0.2126, 0.0722), ColorSpace.BT601: (0.299, 0
 
 def color_matrix(source: Format | None, target: Format, colors: ColorDescriptor) -> Array:
     """From the first three channels of `source` to those of `target`. Grey is one channel, so one row or weight."""
-    red, blue = _RED_AND_BLUE[colors.color_space]
+    return _matrix(source, target, colors.color_space, colors.color_range).copy()
+
+
+@cache
+def _matrix(source: Format | None, target: Format, space: ColorSpace, color_range: ColorRange) -> Array:
+    red, blue = _RED_AND_BLUE[space]
     luma = np.array([red, 1 - red - blue, blue, 0])
-    black, luma_span, chroma_span = (0, 255, 255) if colors.color_range is ColorRange.FULL else (16, 219, 224)
+    black, luma_span, chroma_span = (0, 255, 255) if color_range is ColorRange.FULL else (16, 219, 224)
     rgb = np.eye(4)
     yuv = (
         np.array(

@@ -13,6 +13,7 @@ from engine.primitives.moves import unpadding
 from engine.primitives.views import View
 from schemas import DataType, Tensor, TensorInfo
 from schemas.data_type import REAL
+from schemas.tensor import plain_info
 
 
 @dataclass
@@ -58,7 +59,7 @@ class Schedule:
         self.computed_constants.update(x for x in touched if x not in self.constants)
 
     def temporary(self, data_type: DataType, shape: Sequence[int], *sources: Value) -> Value:
-        return self.temporary_of(TensorInfo(data_type=data_type, shape=tuple(shape)), *sources)
+        return self.temporary_of(plain_info(data_type, tuple(shape)), *sources)
 
     def temporary_of(self, info: TensorInfo, *sources: Value) -> Value:
         """A new value. If it is to be made from `sources` alone and they are constant, it is made only once."""

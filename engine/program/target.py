@@ -15,8 +15,10 @@ class Target:
     def computes_on_floats(self, node: Node) -> bool:
         """Whether `node` reads and writes only floats that this arithmetic holds exactly."""
         widest = self.arithmetic.dtype.itemsize
-        values = (*node.inputs.values(), *node.outputs.values())
-        return all(x.info.data_type in FLOATS and x.info.itemsize <= widest for x in values)
+        for x in (*node.inputs.values(), *node.outputs.values()):  # A loop, since passes ask this of every node.
+            if x.info.data_type not in FLOATS or x.info.itemsize > widest:
+                return False
+        return True
 
     def rounds_to_store(self, node: Node) -> bool:
         """Whether its result is narrower than the arithmetic, so that fusing it with its reader drops a rounding."""

@@ -21,6 +21,7 @@ from schemas.values import Array
 
 _TRACING_BYTES = 8 << 10
 """What a node takes while it is traced and rewritten."""
+_FEW_NODES = 128
 
 _Execute = Callable[[Leg, Prepared, dict[str, Tensor]], Mapping[str, Any]]
 
@@ -119,10 +120,13 @@ class Model:
     def tracing_bytes(
         self, inputs: Mapping[str, TensorInfo], outputs: Sequence[str] | None = None, backend: str | None = None
     ) -> int:
-        """About the most memory that `estimate` would take now. It is 0 for metadata whose partitions are cached."""
+        """About the most memory that `estimate` would take now, to trace the large partitions that are not cached.
+
+        Small ones are traced at once, since that takes less than waiting for their memory would.
+        """
         route = self._route(outputs)
         return _tracing_bytes(
-            route, self._expect(route, inputs, self._planner.backend_name(backend), only_cached=True)[0]
+            route, self._expect(route, inputs, self._planner.backend_name(backend), only_small=True)[0]
         )
 
     def partitions(self, inputs: Mapping[str, TensorInfo], backend: str | None = None) -> list[tuple[Leg, Prepared]]:
@@ -174,7 +178,7 @@ class Model:
         route: Route,
         inputs: Mapping[str, TensorLike | TensorInfo],
         backend: BackendName,
-        only_cached: bool = False,
+        only_small: bool = False,
     ) -> tuple[list[tuple[Leg, Prepared]], dict[int, _Expected]]:
         """Follows the route with metadata alone. Returns the legs that this reaches, and what is in each slot."""
         self._check_names(inputs)
@@ -187,7 +191,7 @@ class Model:
                 continue
             known = [constant.read(info) for info, constant in map(readable.__getitem__, leg.known_inputs)]
             given = [expected[slot].info for slot in leg.inputs]
-            if only_cached:
+            if only_small and _is_large(leg):
                 prepared = self._planner.cached(_key(leg, given, known), backend)
             else:
                 prepared = self._prepared(leg, given, known, backend)
@@ -220,10 +224,16 @@ def _key(leg: Leg, infos: list[TensorInfo], known: list[Tensor]) -> Hashable:
     return leg.partition.key, *[info.key for info in infos], *values
 
 
+def _is_large(leg: Leg) -> bool:
+    return len(leg.partition.nodes) > _FEW_NODES
+
+
 def _tracing_bytes(route: Route, prepared: list[tuple[Leg, Prepared]]) -> int:
     """For the largest of the other legs."""
     done = {id(leg) for leg, _ in prepared}
-    return _TRACING_BYTES * max([len(leg.partition.nodes) for leg in route.legs if id(leg) not in done], default=0)
+    return _TRACING_BYTES * max(
+        [len(leg.partition.nodes) for leg in route.legs if id(leg) not in done and _is_large(leg)], default=0
+    )
 
 
 def _tensor(name: str, given: Any) -> Tensor:

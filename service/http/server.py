@@ -47,6 +47,8 @@ def serve(settings: Settings, create_app: AppFactory) -> NoReturn:
     _tune_malloc()
     # A light request takes the GIL several times, and by default would wait 5 ms each time while a model is planned.
     sys.setswitchinterval(0.0005)
+    # Planning makes many objects and no cycles. By default the collector would search them again and again.
+    gc.set_threshold(20_000)
     if warning := exposure_warning(settings):
         logs.log(logging.WARNING, warning)
     config = uvicorn.Config(

@@ -22,8 +22,6 @@ Decode = Callable[[Body], Job[Reply] | Draft[Reply]]
 
 _SERVER_TIMING = ", ".join(f"{phase};dur=%.3f" for phase in PHASES)
 _JOB_BYTES = 32 << 10
-_FREE_TRACING_BYTES = 1 << 20
-"""A network that takes less is traced at once, since waiting for that memory would take longer."""
 
 
 class Serving:
@@ -69,7 +67,7 @@ class Serving:
         if job := self._recalled(body, kind):
             return job
         decoded = decode(body)
-        if isinstance(decoded, Draft) and decoded.memory <= _FREE_TRACING_BYTES:
+        if isinstance(decoded, Draft) and not decoded.memory:
             return self._finished(decoded, body, kind)
         return decoded
 

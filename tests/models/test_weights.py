@@ -105,9 +105,8 @@ def test_a_model_that_a_graph_names_many_times_is_traced_once(engine):
     nodes = [{"name": f"n{n}", "model": "net", "inputs": {"x": "x"}} for n in range(16)]
     many = engine.graph(graph(*nodes, **{f"y{n}": f"n{n}.{output}" for n in range(16)}), ["x"])
     infos = {"x": TensorInfo(data_type="F32", shape=(1, 3, 8, 8))}
-    assert many.tracing_bytes(infos) > 0
     assert many.estimate(infos).work == 16 * engine.model("net").estimate(infos).work
-    assert (engine.planner.misses["partition"], engine.planner.store.misses, many.tracing_bytes(infos)) == (1, 0, 0)
+    assert (engine.planner.misses["partition"], engine.planner.store.misses) == (1, 0)
 
 
 def test_an_error_within_a_model_names_its_node(engine):

@@ -19,16 +19,16 @@ def passes() -> list[Pass]:
     """In order. They serve for one program."""
     return [
         Pass(simplify_moves),
-        Pass(find_activations, needs=Trait.POINTWISE),
+        Pass(find_activations, on=(Trait.POINTWISE,)),
         Pass(delay_dequantizing, needs="dequantize"),
-        Pass(tabulate, needs="quantize"),
-        Pass(fuse_into_products, needs=Trait.TAKES_EPILOGUE),
+        Pass(tabulate, on=("quantize",)),
+        Pass(fuse_into_products, on=(Trait.SCALES_CHANNELS,), needs=Trait.TAKES_EPILOGUE),
         Pass(take_integers, needs="dequantize"),
-        Pass(give_integers, needs="quantize"),
-        Pass(fuse_padding, needs="pad"),
+        Pass(give_integers, on=("quantize",)),
+        Pass(fuse_padding, on=("convolution",), needs="pad"),
         Pass(ChannelsLast(), needs=Trait.PREFERS_CHANNELS_LAST),
         Pass(simplify_moves, needs=Trait.PREFERS_CHANNELS_LAST),
-        Pass(chain_pointwise, needs=Trait.POINTWISE),
+        Pass(chain_pointwise, on=(Trait.POINTWISE,)),
     ]
 
 

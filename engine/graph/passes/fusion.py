@@ -22,7 +22,7 @@ _MOST_F32 = float(np.finfo(np.float32).max)
 
 def fuse_into_products(b: Rewriter, node: Node) -> Value | None:
     """A scale and a shift for each channel go into a product's weights and bias, and an activation follows them."""
-    if Trait.SCALES_CHANNELS not in node.operator.traits or not b.target.computes_on_floats(node):
+    if not b.target.computes_on_floats(node):
         return None
     for port in _scaled_ports(node):
         x = node.inputs[port]
@@ -119,7 +119,7 @@ def _activation(node: Node) -> ActivationLayerInfo:
 
 def fuse_padding(b: Rewriter, node: Node) -> Value | None:
     """Zeros around the maps are a convolution's own padding."""
-    if node.operator.name != "convolution" or not (pad := b.made_by(x := node.inputs["input"], "pad")):
+    if not (pad := b.made_by(x := node.inputs["input"], "pad")):
         return None
     items, rows, columns, channels = to_nhwc(pad.descriptor.pad_list, x.info.layout)
     own = node.descriptor.pad_stride_info

@@ -26,7 +26,7 @@ _UNSEEN_STEPS = 1 / 64
 
 def tabulate(b: Rewriter, node: Node) -> Value | None:
     """Arithmetic between a `dequantize` and a `quantize` of bytes is worked out for all 256, and looked up."""
-    if node.operator.name != "quantize" or not _is_byte(node.output):
+    if not _is_byte(node.output):
         return None
     nodes = list(islice(_pointwise_nodes(b, node.inputs["input"]), _MOST_TABULATED))
     if not nodes or (len(nodes) == 1 and nodes[0].operator.name == "activation"):  # That one makes its own table.
@@ -171,7 +171,7 @@ def _real_range(y: Value) -> tuple[float, float]:
 
 def give_integers(b: Rewriter, node: Node) -> Value | None:
     """The node before a `quantize` stores its result in that form."""
-    if node.operator.name != "quantize" or node.descriptor.rounding_policy != "TO_NEAREST_EVEN":
+    if node.descriptor.rounding_policy != "TO_NEAREST_EVEN":
         return None
     x, y = node.inputs["input"], node.output.info
     earlier = b.made_by(x, Trait.PRODUCT, Trait.ANY_STORAGE, alone=True)

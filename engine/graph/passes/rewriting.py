@@ -94,6 +94,8 @@ Rule = Callable[[Rewriter, Node], Value | None]
 
 class Pass(NamedTuple):
     rule: Rule
+    on: tuple[str | Trait, ...] = ()
+    """The names or traits of the operators that the rule may replace. With none, it may replace any."""
     needs: str | Trait | None = None
     """A program in which no operator has this name or trait is passed over."""
 
@@ -104,14 +106,16 @@ def is_of_kind(node: Node, kind: str | Trait) -> bool:
 
 
 def rewritten(program: Program, how: Pass, target: Target) -> Program:
-    if how.needs and not any(is_of_kind(node, how.needs) for node in program.nodes):
+    samples = {node.operator: node for node in program.nodes}.values()
+    offered = {node.operator for node in samples if not how.on or any(is_of_kind(node, kind) for kind in how.on)}
+    if not offered or (how.needs and not any(is_of_kind(node, how.needs) for node in samples)):
         return program
     b, moved = Rewriter(program, target), dict[Value, Value]()
     for node in program.nodes:
         if not moved.keys().isdisjoint(node.inputs.values()):
             node = node._replace(inputs={name: moved.get(x, x) for name, x in node.inputs.items()})
         b.name = node.name
-        if (result := _replacement(b, node, how.rule)) is None:
+        if node.operator not in offered or (result := _replacement(b, node, how.rule)) is None:
             b.append(node)
         else:
             moved[node.output] = result

@@ -8,7 +8,6 @@ from engine.graph.passes.rewriting import Rewriter
 from engine.operators.common.checks import axis_of
 from engine.primitives import Value
 from engine.program.program import Node
-from engine.program.traits import Trait
 
 
 def simplify_moves(b: Rewriter, node: Node) -> Value | None:
@@ -32,9 +31,7 @@ def order_of(permute: Node) -> list[int]:
 
 def find_activations(b: Rewriter, node: Node) -> Value | None:
     """Arithmetic with one number becomes a LINEAR activation, and x · gate(x) the activation that it spells."""
-    if Trait.POINTWISE not in node.operator.traits or not keeps_float_type(b, node):
-        return None
-    if all(map(b.is_constant, node.inputs.values())):
+    if not keeps_float_type(b, node) or all(map(b.is_constant, node.inputs.values())):
         return None
     if scaling := _scaling(b, node):
         return _scaled(b, node, scaling)

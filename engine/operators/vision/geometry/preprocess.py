@@ -1,6 +1,6 @@
 from collections.abc import Mapping
 from fractions import Fraction
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -125,36 +125,42 @@ class Preprocess(Operator[PreprocessDescriptor]):
         return 4 * outputs["output"].size + x.size + 6 * descriptor.height * x.image_size[1]
 
 
+# A crop that moves has the same taps in each frame, but for their start.
+_recent_taps = lru_cache(16)(Taps.of)
+_LONGEST_REMEMBERED = 4096
+
+
 class _Placement(NamedTuple):
-    """Along one axis, `size` pixels from `start` are resized to `resized`, and put `shift` into `room`."""
+    """Along one axis, `size` pixels from `start` are resized to `resized`, and put `shift` into `extent`."""
 
     start: int
     size: int
     resized: int
-    room: int
+    extent: int
 
     @property
     def shift(self) -> int:
-        return (self.room - self.resized) // 2
+        return (self.extent - self.resized) // 2
 
     @property
     def target(self) -> slice:
-        return slice(max(self.shift, 0), min(self.shift + self.resized, self.room))
+        return slice(max(self.shift, 0), min(self.shift + self.resized, self.extent))
 
     def taps(self, policy: InterpolationPolicy) -> Taps:
         kept = range(self.target.start - self.shift, self.target.stop - self.shift)
-        return Taps.of(self.size, self.resized, policy, kept=kept)
+        make = _recent_taps if max(self.size, len(kept)) <= _LONGEST_REMEMBERED else Taps.of
+        return make(self.size, self.resized, policy, kept=kept)
 
 
 def _placements(x: TensorInfo, descriptor: PreprocessDescriptor) -> list[_Placement]:
     region = descriptor.region or Rectangle(width=x.image_size[1], height=x.image_size[0])
     axes = (region.y, region.height, descriptor.height), (region.x, region.width, descriptor.width)
-    factors = [Fraction(room, size) for _, size, room in axes]
+    factors = [Fraction(extent, size) for _, size, extent in axes]
     if descriptor.fit is not Fit.STRETCH:
         factors = 2 * [min(factors) if descriptor.fit is Fit.LETTERBOX else max(factors)]
     return [
-        _Placement(start, size, max(1, (2 * size * factor + 1) // 2), room)
-        for (start, size, room), factor in zip(axes, factors, strict=True)
+        _Placement(start, size, max(1, (2 * size * factor + 1) // 2), extent)
+        for (start, size, extent), factor in zip(axes, factors, strict=True)
     ]
 
 
