@@ -11,7 +11,6 @@ if(oldest AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS oldest)
 endif()
 
 option(OPSERVE_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
-set(OPSERVE_ISAS "" CACHE STRING "The instruction sets to build, for a test that needs only some")
 
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -27,12 +26,26 @@ if(OPSERVE_SANITIZE)
   add_link_options(-fsanitize=address,undefined)
 endif()
 
+# OPSERVE_ISAS names the instruction sets to build, with spaces between them, or is `all`. That is the default for a
+# wheel. An editable install stays on this machine, so it builds the best that this CPU has.
+string(REPLACE " " ";" isas "$ENV{OPSERVE_ISAS}")
+if(NOT isas AND SKBUILD_STATE STREQUAL "editable" AND NOT CMAKE_CROSSCOMPILING)
+  try_run(probe_status probe_builds ${PROJECT_BINARY_DIR}/probe
+    SOURCES ${native}/probe/best_set.cpp ${native}/instruction_sets.cpp
+    LINK_LIBRARIES ${CMAKE_DL_LIBS} RUN_OUTPUT_VARIABLE isas)
+endif()
+if(NOT isas)
+  set(isas all)
+endif()
+
 find_package(Threads REQUIRED)
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB runtime_sources CONFIGURE_DEPENDS ${native}/*.cpp)
 nanobind_add_module(_native NOMINSIZE ${runtime_sources})
+# As one file, nanobind's own library reads Python's headers once and not twelve times.
+set_target_properties(nanobind-static PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 target_compile_options(_native PRIVATE -Wall -Wextra)
 target_link_libraries(_native PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 install(TARGETS _native LIBRARY DESTINATION engine)
@@ -63,7 +76,7 @@ endfunction()
 
 # An instruction set that only adds ways to multiply takes all other kernels from the one that it extends.
 function(extend_kernels isa base header)
-  if(OPSERVE_ISAS AND NOT isa IN_LIST OPSERVE_ISAS)
+  if(NOT isa IN_LIST isas AND NOT "all" IN_LIST isas)
     return()
   endif()
   add_library(kernels-${isa} MODULE ${multiplying_sources} $<TARGET_OBJECTS:common-${base}>)

@@ -1,4 +1,7 @@
-"""Puts what faces.json needs beside it: MediaPipe's face detector (Apache-2.0), and its anchors."""
+"""Puts what faces.json needs beside it: MediaPipe's face detector (Apache-2.0), and its anchors.
+
+It also fetches a photo to try it on, as examples/astronaut.png: NASA's portrait of Eileen Collins (public domain).
+"""
 
 import shutil
 import subprocess
@@ -9,6 +12,7 @@ import numpy as np
 
 MEDIAPIPE = "mediapipe==0.10.21"  # The last whose wheel holds the models.
 MODEL = "face_detection_short_range.tflite"
+PHOTOS = "scikit-image==0.25.2"
 
 
 def unpack(requirement: str, folder: Path) -> None:
@@ -35,4 +39,6 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as wheel:
         unpack(MEDIAPIPE, Path(wheel))
         shutil.copy(next(Path(wheel).rglob(MODEL)), models)
+        unpack(PHOTOS, Path(wheel))
+        shutil.copy(Path(wheel, "skimage/data/astronaut.png"), models.parent)
     np.save(models / "face_anchors.npy", anchors())

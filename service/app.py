@@ -109,7 +109,7 @@ def create_app(
 
 
 def _openapi(app: FastAPI) -> dict[str, Any]:
-    from service.protocols.v1.openapi import document  # Its models take a while to build.
+    from service.protocols.openapi import document  # Its models take a while to build.
 
     return document(app)
 

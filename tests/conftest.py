@@ -12,7 +12,20 @@ settings.register_profile(
     max_examples=int(os.environ.get("TEST_EXAMPLES", 150)),
     suppress_health_check=list(HealthCheck),
 )
-settings.load_profile("opserve")
+settings.register_profile("quick", settings.get_profile("opserve"), max_examples=10)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="few examples, this CPU's best kernels, and no slow test")
+
+
+def pytest_configure(config):
+    settings.load_profile("quick" if config.getoption("quick") else "opserve")
+    if config.getoption("quick"):
+        from engine.backends.cpu.backend import instruction_sets
+
+        os.environ.setdefault("TEST_TARGETS", instruction_sets()[-1])
+        config.option.markexpr = config.option.markexpr or "not slow"
 
 
 @pytest.fixture(scope="session")

@@ -17,6 +17,8 @@ from tests.models.making import Onnx, noise
 from tests.photos import photo
 from tests.service.running import running
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[1]
 PAGES = {path: path.read_text("utf-8") for path in [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/*.md"))]}
 
@@ -35,7 +37,8 @@ def folder(tmp_path_factory):
     """The files that the examples name."""
     zoo.copy_face_example(folder := tmp_path_factory.mktemp("manual"))
     shutil.copy(photo("rocket.jpg"), folder / "photo.jpg")
-    shutil.copy(photo("astronaut.png"), folder)
+    (folder / "examples").mkdir()
+    shutil.copy(photo("astronaut.png"), folder / "examples")
     np.save(folder / "x.npy", noise(1, 3, 8, 8))
     m = Onnx(x=[1, 3, 8, 8])
     m.save(folder / "model.onnx", m("Relu", "x"))

@@ -74,7 +74,7 @@ jobs:
           docker run --detach --name opserve --read-only --cap-drop ALL --publish 127.0.0.1:8000:8000 opserve:local
           curl --fail --retry 60 --retry-delay 1 --retry-all-errors http://127.0.0.1:8000/health/ready
           docker exec opserve opserve doctor
-      - run: uv run --locked pytest tests/service/test_conformance.py
+      - run: uv run --locked --group dev pytest tests/service/test_conformance.py
         env:
           TEST_URL: http://127.0.0.1:8000
           TEST_BACKENDS: cpu reference

@@ -9,7 +9,8 @@ struct block;
 size_t qemu_plugin_tb_n_insns(const struct block*);
 void qemu_plugin_register_vcpu_tb_trans_cb(u64, void (*)(u64, struct block*));
 void qemu_plugin_register_vcpu_tb_exec_cb(struct block*, void (*)(unsigned, void*), int, void*);
-void qemu_plugin_register_vcpu_syscall_cb(u64, void (*)(u64, unsigned, int64_t, u64, u64, u64, u64, u64, u64, u64, u64));
+void qemu_plugin_register_vcpu_syscall_cb(u64,
+                                          void (*)(u64, unsigned, int64_t, u64, u64, u64, u64, u64, u64, u64, u64));
 int qemu_plugin_version = 1;
 
 enum { kClose = 57, kStart = -1001, kStop = -1002 };

@@ -5,6 +5,7 @@ import stat
 import weakref
 import zlib
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
@@ -13,8 +14,8 @@ from schemas import InvalidRequestError, ModelUnavailableError
 from schemas.errors import quote
 from schemas.values import Array
 
-_LEAST_BYTES_LEFT = 16 << 10
-"""Biases and scales are smaller, and each plan reads those."""
+LEAST_BYTES_LEFT = 16 << 10
+"""Smaller tensors stay in memory, since each plan reads the biases and scales among them."""
 
 
 class ModelFile:
@@ -51,8 +52,11 @@ class ModelFile:
     def starts_with(self, prefix: bytes) -> bool:
         return os.pread(self._descriptor, len(prefix), 0) == prefix
 
+    def open(self) -> BinaryIO:
+        return open(self._descriptor, "rb", closefd=False)
+
     def read(self) -> bytes:
-        with open(self._descriptor, "rb", closefd=False) as file:
+        with self.open() as file:
             return file.read()
 
     def array_at(self, offset: int, dtype: np.dtype, shape: tuple[int, ...]) -> Array:
@@ -65,8 +69,8 @@ class ModelFile:
         return self._read_at(offset, dtype, shape)
 
     def constant(self, values: Array, offset: int) -> Constant:
-        """It reads `values` again from `offset`, where they lie as they are. It holds them for −1, or if few."""
-        if offset < 0 or values.nbytes < _LEAST_BYTES_LEFT:
+        """It reads `values` again from `offset`, where they lie as they are. It holds them if they are few."""
+        if values.nbytes < LEAST_BYTES_LEFT:
             return Constant.held(values.copy())  # A view would keep all of the file in memory.
         dtype, shape, checksum = values.dtype, values.shape, zlib.crc32(values.data)
 

@@ -29,7 +29,7 @@ def _imported(suffix: str, file: ModelFile, find_model: Callable[[str], Network]
     if suffix == ".onnx":
         from engine.importers.onnx.reader import read_onnx
 
-        return read_onnx(file.read(), file)
+        return read_onnx(file)
     if suffix == ".tflite":
         from engine.importers.tflite.reader import read_tflite
 

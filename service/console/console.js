@@ -57,7 +57,8 @@ function inputControl({ name, source, values }) {
 
 async function refresh() {
   running?.abort();
-  const { signal } = (running = new AbortController());
+  running = new AbortController();
+  const { signal } = running;
   $("result").ariaBusy = "true";
   try {
     await runEverywhere(signal);

@@ -56,7 +56,8 @@ function bars(values, least, most) {
   return painted(width, height, (pen) => {
     pen.fillStyle = "#14a394";
     const step = width / values.length;
-    values.forEach((x, n) => pen.fillRect(Math.floor(n * step), y(0), Math.max(1, Math.floor(step)), y(x) - y(0)));
+    const width = Math.max(1, Math.floor(step));
+    for (const [n, x] of values.entries()) pen.fillRect(Math.floor(n * step), y(0), width, y(x) - y(0));
   });
 }
 
@@ -68,7 +69,9 @@ export function overlays(picture, outputs, starts, labels = []) {
   const canvas = painted(picture.width, picture.height, (pen) => {
     pen.drawImage(picture, 0, 0);
     Object.assign(pen, { strokeStyle: MARK, lineWidth: 2.5, font: "18px sans-serif" });
-    for (const records of lists) records.forEach((record, n) => mark(pen, record, starts?.[n]));
+    for (const records of lists) {
+      for (const [n, record] of records.entries()) mark(pen, record, starts?.[n]);
+    }
   });
   return [captioned(`${lists.flat().filter((record) => record.tracking_status !== 0).length} found`, canvas)];
 }

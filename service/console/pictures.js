@@ -31,7 +31,7 @@ function box(pen, colour, ...place) {
 
 function town(pen) {
   const sky = pen.createLinearGradient(0, 0, 0, 420);
-  ["#1d2b53", "#8a4f7d", "#f6b26b"].forEach((colour, n) => sky.addColorStop(n / 2, colour));
+  for (const [n, colour] of ["#1d2b53", "#8a4f7d", "#f6b26b"].entries()) sky.addColorStop(n / 2, colour);
   box(pen, sky, 0, 0, 640, 480);
   pen.fillStyle = "#fff3cf";
   pen.arc(500, 110, 44, 0, 2 * Math.PI);

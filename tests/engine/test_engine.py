@@ -7,6 +7,8 @@ import pytest
 
 import engine
 from engine import Engine
+from engine.backends.cpu import backend as cpu_backend
+from engine.backends.cpu.backend import instruction_sets
 from engine.backends.cpu.cores import usable_cores
 from engine.graph.tracing import Traced
 from engine.operators.registry import OPERATORS
@@ -195,3 +197,12 @@ def test_numpy_takes_a_tensor():
     padded = Tensor(np.uint8([[1, 2], [3, 4]]), row_stride=4)
     assert np.asarray(padded).tolist() == [[1, 2], [3, 4]]
     assert not np.shares_memory(np.array(x := Tensor(np.zeros(3))), x.storage)
+
+
+def test_an_instruction_set_that_was_not_built_is_a_clear_error(monkeypatch, tmp_path):
+    best = instruction_sets()[-1]
+    (tmp_path / f"libkernels-{best}.so").symlink_to(cpu_backend._LIBRARIES / f"libkernels-{best}.so")
+    monkeypatch.setattr(cpu_backend, "_LIBRARIES", tmp_path)
+    assert Engine("cpu", 1, best).backends()[0].details["instruction_sets"] == [best]
+    with pytest.raises(InvalidRequestError, match=r"isa: this install lacks the baseline kernels.*OPSERVE_ISAS=all"):
+        Engine("cpu", 1, "baseline")

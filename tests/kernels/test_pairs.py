@@ -7,6 +7,8 @@ from schemas.descriptors.color import CONVERTIBLE
 from tests.kernels.harness import check
 from tests.kernels.pairs import Cover
 
+pytestmark = pytest.mark.slow
+
 # The values that an operator refuses in any request, besides formats and data types.
 REFUSED = {
     **{name: {"AREA"} for name in ("remap", "warp_affine", "warp_perspective")},

@@ -11,6 +11,8 @@ import pytest
 from engine.importers.onnx import converts, reader  # noqa: F401 (the reader declares them)
 from schemas import OpserveError
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def cases():

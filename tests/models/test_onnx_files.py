@@ -14,8 +14,7 @@ OPSETS = [helper.make_opsetid("", 17), helper.make_opsetid("local", 1)]
 
 
 def read(path):
-    file = ModelFile(path)
-    return read_onnx(file.read(), file)
+    return read_onnx(ModelFile(path))
 
 
 def function(name, *nodes):
@@ -125,3 +124,27 @@ def test_weights_of_the_wrong_length(whole):
     onnx.save(model, whole)
     with pytest.raises(InvalidRequestError, match=r"w0: expected 16 bytes for \[2, 2, 1, 1\], got 12"):
         read(whole)
+
+
+@pytest.mark.parametrize("is_raw", [True, False])
+@pytest.mark.parametrize("in_a_node", [True, False])
+def test_large_weights_stay_in_the_file(cpu, tmp_path, is_raw, in_a_node):
+    weights, m = noise(1024, 1024), Onnx(x=[1, 1024])
+    proto = onnx.load(m.save(tmp_path / "m.onnx", m("MatMul", "x", weights)))
+    (tensor,) = proto.graph.initializer
+    if not is_raw:
+        tensor.ClearField("raw_data")
+        tensor.float_data.extend(weights.ravel())
+    if in_a_node:
+        proto.graph.node.insert(0, onnx.helper.make_node("Constant", [], [tensor.name], value=tensor))
+        del proto.graph.initializer[:]
+    onnx.save(proto, tmp_path / "m.onnx")
+    model = cpu.load(tmp_path / "m.onnx")
+    assert model.network.port(proto.graph.node[-1].input[1]).node.constant[1].nbytes == 0
+    (y,) = model.run({"x": noise(1, 1024)}).values()
+    np.testing.assert_allclose(y.array, noise(1, 1024) @ weights, atol=1e-3)
+
+    whole = (tmp_path / "m.onnx").read_bytes()
+    (tmp_path / "m.onnx").write_bytes(whole[: len(whole) // 2])
+    with pytest.raises(InvalidRequestError, match="cut short"):
+        cpu.load(tmp_path / "m.onnx")

@@ -8,6 +8,8 @@ from schemas import UnsupportedError
 from tests.models import zoo
 from tests.models.making import planned, run_onnx, run_tflite
 
+pytestmark = pytest.mark.slow
+
 
 def assert_agrees(got, want, share):
     assert got.keys() == want.keys()

@@ -14,6 +14,8 @@ from service.http.gate import Gate
 from service.http.server import exposure_warning
 from tests.service.running import assert_refused, running
 
+pytestmark = pytest.mark.slow
+
 ROUTE, EXAMPLE = "/v1/ops/mean_stddev", OPERATORS["mean_stddev"].example
 FRAME = np.random.default_rng(0).integers(0, 256, (1, 1080, 1920), np.uint8)
 

@@ -12,6 +12,8 @@ from tests.models.making import Onnx, noise
 from tests.photos import photo
 from tests.service.running import OPSERVE
 
+pytestmark = pytest.mark.slow
+
 
 def opserve(*arguments, **options):
     return subprocess.run([*OPSERVE, *map(str, arguments)], capture_output=True, text=True, timeout=120, **options)

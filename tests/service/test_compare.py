@@ -13,6 +13,8 @@ from service.cli.compare import print_comparison
 from service.core.settings import Settings
 from tests.models.test_graphs import graph, node
 
+pytestmark = pytest.mark.slow
+
 RNG = np.random.default_rng(0)
 BYTES = {"data_type": "QASYMM8_SIGNED", "quantization": {"scale": 1 / 128}}
 WEIGHTS = BYTES | {"data": RNG.integers(-127, 128, (3, 3, 3, 3)).tolist()}

@@ -18,6 +18,8 @@ from tests.models.making import Onnx
 from tests.photos import photo
 from tests.service.running import running
 
+pytestmark = pytest.mark.slow
+
 KEY = "sésame"
 ODD_NAME = "<img src=x> it's"
 PHONE = {"width": 360, "height": 740}

@@ -16,6 +16,8 @@ from opserve_client import Client, TooLargeError
 from schemas import Tensor, TensorInfo
 from tests.service.running import assert_refused
 
+pytestmark = pytest.mark.slow
+
 # What the interpreter and huge pages add to any run.
 SLACK = 8 << 20
 ENGINE = Engine("cpu", threads=4)

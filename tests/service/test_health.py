@@ -12,6 +12,8 @@ from tests.models.making import Onnx
 from tests.photos import photo
 from tests.service.running import assert_refused, eventually, running, save_doubler
 
+pytestmark = pytest.mark.slow
+
 ONE = {"inputs": {"x": {"data_type": "F32", "data": [1]}}}
 # opserve, but reading a TFLite file and converting ONNX's Relu each meet a typo.
 WITH_TYPOS = """

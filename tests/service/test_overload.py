@@ -19,6 +19,8 @@ from tests.service.running import (
     save_doubler,
 )
 
+pytestmark = pytest.mark.slow
+
 ROUTE = "/v1/ops/mean_stddev"
 SIZE = 100_000
 SLOW = framed(

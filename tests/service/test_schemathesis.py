@@ -1,7 +1,11 @@
 import subprocess
 import sys
 
+import pytest
+
 from tests.service.running import running
+
+pytestmark = pytest.mark.slow
 
 
 def test_schemathesis_finds_no_server_error_and_no_undocumented_reply(tmp_path):

@@ -13,6 +13,8 @@ import pytest
 from service.core.pools import BodyPool, Share
 from tests.service.running import assert_refused, eventually, framed, head, raw_request, read_reply, running
 
+pytestmark = pytest.mark.slow
+
 MIB = 1 << 20
 ROUTE, DETECTION = "/v1/ops/mean_stddev", "/v1/vision/detection"
 KEY = {"Authorization": "Bearer k"}

@@ -19,13 +19,14 @@ from schemas.errors import one_of, quote
 from schemas.options import BackendName
 from schemas.values import Array
 
+_LIBRARIES = Path(_native.__file__).parent
 _CACHE_LINE = 64
 _MOST_THREADS = 1024
 
 
 def instruction_sets() -> list[str]:
-    """Those that this CPU can run, slowest first."""
-    return [isa for isa, supported in _native.instruction_sets() if supported]
+    """Those that this CPU can run and this install has built, slowest first."""
+    return [isa for isa in _supported_sets() if (_LIBRARIES / f"libkernels-{isa}.so").exists()]
 
 
 class CpuBackend:
@@ -37,7 +38,7 @@ class CpuBackend:
             raise InvalidRequestError(f"expected 1 to {_MOST_THREADS}, got {threads}", "threads")
         self.threads = threads or usable_cores()
         self.device = _best_instruction_set(isa or os.environ.get("OPSERVE_ISA"))
-        self._library = _native.KernelLibrary(str(Path(_native.__file__).parent), self.device)
+        self._library = _native.KernelLibrary(str(_LIBRARIES), self.device)
         self._pool = _native.ThreadPool(self.threads)
 
     def status(self) -> BackendStatus:
@@ -96,9 +97,22 @@ class _NativePlan:
         return outputs
 
 
+def _supported_sets() -> list[str]:
+    return [isa for isa, is_supported in _native.instruction_sets() if is_supported]
+
+
 def _best_instruction_set(cap: str | None) -> str:
-    built = [isa for isa, _ in _native.instruction_sets()]
-    if cap and cap.lower() not in built:
-        raise InvalidRequestError(f"expected {one_of(built)}, got {quote(cap)}", "isa")
-    allowed = built[: built.index(cap.lower()) + 1] if cap else built
-    return [isa for isa in instruction_sets() if isa in allowed][-1]
+    known, built, wanted = [isa for isa, _ in _native.instruction_sets()], instruction_sets(), _supported_sets()[-1]
+    if cap:
+        if cap.lower() not in known:
+            raise InvalidRequestError(f"expected {one_of(known)}, got {quote(cap)}", "isa")
+        wanted = [isa for isa in _supported_sets() if known.index(isa) <= known.index(cap.lower())][-1]
+    elif built:
+        wanted = built[-1]
+    if wanted not in built:
+        raise InvalidRequestError(
+            f"this install lacks the {wanted} kernels, since it was built only for its own CPU; "
+            "run `uv run` or `uv sync` with OPSERVE_ISAS=all to build every set",
+            "isa",
+        )
+    return wanted

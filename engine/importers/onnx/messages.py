@@ -8,7 +8,9 @@ import onnx.inliner
 from google.protobuf.message import DecodeError
 
 from engine.graph.network import MOST_NODES
+from engine.importers.files import ModelFile
 from engine.importers.onnx.shapes import data_type_of
+from engine.importers.onnx.skeleton import OWN_OFFSET, skeleton
 from schemas import DataType, InvalidRequestError, TensorInfo, UnsupportedError
 from schemas.errors import quote, shorten
 from schemas.values import Array
@@ -17,10 +19,12 @@ _DEEPEST_CALL = 64
 _KINDS = onnx.AttributeProto
 
 
-def parsed(contents: bytes, name: str) -> onnx.ModelProto:
-    """With the nodes of its functions in the place of each call."""
+def parsed(file: ModelFile) -> onnx.ModelProto:
+    """With its large tensors left in the file, and with the nodes of its functions in the place of each call."""
+    name = file.name
     try:
-        model = onnx.load_model_from_string(contents)
+        with file.open() as stream:
+            model = onnx.load_model_from_string(skeleton(stream, file.size))
     except (DecodeError, UnicodeDecodeError):
         raise InvalidRequestError(f"{quote(name)} is not an ONNX file, or is cut short") from None
     if not model.graph.output:
@@ -70,26 +74,26 @@ def values_of(tensor: onnx.TensorProto) -> Array:
     return onnx.numpy_helper.to_array(tensor)
 
 
-def external_place(tensor: onnx.TensorProto) -> tuple[str, int]:
-    """The file that holds its values, and their offset."""
+def external_place(tensor: onnx.TensorProto) -> tuple[str | None, int]:
+    """The file that holds its values, or None for the model's own, and their offset."""
     entries, needed = {entry.key: entry.value for entry in tensor.external_data}, info_of(tensor).nbytes
-    location = entries.get("location")
-    if not location or not isinstance(location, str):
+    is_own, location = OWN_OFFSET in entries, entries.get("location")
+    if not is_own and not (location and isinstance(location, str)):
         raise InvalidRequestError("its values lie in another file, which it does not name", _name_of(tensor))
     try:
-        offset, length = int(entries.get("offset", 0)), int(entries.get("length", 0))
+        offset, length = int(entries.get(OWN_OFFSET if is_own else "offset", 0)), int(entries.get("length", 0))
     except ValueError:
         raise InvalidRequestError("expected integers as its offset and length", _name_of(tensor)) from None
     if length not in (0, needed):
         raise InvalidRequestError(f"expected a length of {needed} bytes, got {length}", _name_of(tensor))
-    return location, offset
+    return None if is_own else location, offset
 
 
 def attribute_of(entry: onnx.AttributeProto) -> Any:
     """A number, a list of numbers, a string or an array."""
     if entry.type == _KINDS.TENSOR:
         if entry.t.data_location == entry.t.EXTERNAL:
-            raise UnsupportedError(f"the attribute {quote(entry.name)} lies in another file")
+            raise UnsupportedError(f"the attribute {quote(entry.name)} lies in another file, or is too large")
         return values_of(entry.t)
     if entry.type == _KINDS.STRING:
         return entry.s.decode(errors="replace")

@@ -31,36 +31,27 @@ _CONSTANT_KINDS = {
 }
 
 
-def read_onnx(contents: bytes, file: ModelFile) -> Network:
-    model = parsed(contents, file.name)
+def read_onnx(file: ModelFile) -> Network:
+    model = parsed(file)
     opset = next((entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx")), OPSETS[-1])
     if opset not in OPSETS:
         raise UnsupportedError(f"expected an ONNX opset from {OPSETS[0]} to {OPSETS[-1]}, got {opset}")
-    return _Reader(_Weights(contents, file), opset).network(model.graph)
+    return _Reader(_Weights(file), opset).network(model.graph)
 
 
 class _Weights:
-    def __init__(self, contents: bytes, file: ModelFile) -> None:
-        self._contents, self._file = contents, file
+    def __init__(self, file: ModelFile) -> None:
+        self._own = file
         self._others: dict[str, ModelFile] = {}
-        self._last = 0
 
     def constant(self, tensor: onnx.TensorProto) -> Constant:
-        if tensor.data_location == tensor.EXTERNAL:
-            name, offset = external_place(tensor)
-            file = self._others[name] = self._others.get(name) or self._file.beside(name)
-            info = info_of(tensor)
-            return file.constant(file.array_at(offset, info.data_type.dtype, info.shape), offset)
-        values = values_of(tensor)
-        return self._file.constant(values, self._offset(values.tobytes()) if values.nbytes > 1024 else -1)
-
-    def _offset(self, stored: bytes) -> int:
-        """Protobuf does not tell where a field lay. Tensors come in order, so each search is short."""
-        for start in self._last, 0:
-            if (offset := self._contents.find(stored[:1024], start)) >= 0 and self._contents.startswith(stored, offset):
-                self._last = offset + len(stored)
-                return offset
-        return -1
+        if tensor.data_location != tensor.EXTERNAL:
+            return Constant.held(values_of(tensor))
+        (name, offset), info = external_place(tensor), info_of(tensor)
+        if name and name not in self._others:
+            self._others[name] = self._own.beside(name)
+        file = self._others[name] if name else self._own
+        return file.constant(file.array_at(offset, info.data_type.dtype, info.shape), offset)
 
 
 class _Reader:

@@ -1,4 +1,5 @@
-// The direction of a vector, in turns from 0 to 1. It rounds as engine/backends/cpu/native/kernels/common/angles.hpp does.
+// The direction of a vector, in turns from 0 to 1. It rounds as engine/backends/cpu/native/kernels/common/angles.hpp
+// does.
 #include "common.cl"
 
 // For whole numbers x and y. With `folded`, opposite directions count as one, from 0 to ½.

@@ -13,7 +13,8 @@ __kernel void correlate(__global const uchar* restrict source, Plane plane, int 
   int x = quotient(item.x, channels), y = item.y, sum = 0;
   source += item.x - x * channels.x;
   if (kept) x = kept[x], y = kept[quotient(length.x, channels) + y];
-  for (int i = 0; i < count; ++i) sum += elements[i].z * pixel_at(source, plane, y + elements[i].y, x + elements[i].x, outside);
+  for (int i = 0; i < count; ++i)
+    sum += elements[i].z * pixel_at(source, plane, y + elements[i].y, x + elements[i].x, outside);
   const int size = quotient(abs(sum), divisor);
   store_bits(target, type, item_index(), saturate(sum < 0 ? -size : size, type));
 }

@@ -1,4 +1,5 @@
-// Resizing by the tables of engine/numerics/taps.py, alone or on the way to a network's input. Each rounds as the CPU does.
+// Resizing by the tables of engine/numerics/taps.py, alone or on the way to a network's input. Each rounds as the CPU
+// does.
 #include "pixels.cl"
 #include "stored.cl"
 

@@ -5,7 +5,8 @@
 
 enum { SUM, SUM_SQUARE, MEAN, MIN, MAX };  // In the order of ReductionOperation.
 
-// The elements of a window that are inside the input, from x up to y. Oclgrind misreads an integer vector's scalar bounds.
+// The elements of a window that are inside the input, from x up to y. Oclgrind misreads an integer vector's scalar
+// bounds.
 int2 inside(Slide slide, int output) {
   return clamp(start_of(slide, output) + (int2)(0, slide.TAPS), (int2)0, (int2)slide.SIZE);
 }
@@ -25,7 +26,8 @@ __kernel void pool(__global const uchar* source, __global uchar* target, uint ty
     float line = 0;
     for (int x = xs.x; x < xs.y; ++x) {
       const uint element = ((at.s0 * rows.SIZE + y) * columns.SIZE + x) * extent_z.x + at.s3;
-      const float value = type == F32 ? ((__global const float*)source)[element] : (int)load_bits(source, type, element);
+      const float value =
+          type == F32 ? ((__global const float*)source)[element] : (int)load_bits(source, type, element);
       if (operation == MAX) {
         total = maximum(total, value);
       } else {

@@ -14,7 +14,8 @@ int3 term_of(uint index, Slide rows, Slide columns, Divisor taps_across, Divisor
   return (int3)(row * rows.DILATION, (tap - row * taps_across.x) * columns.DILATION, index - tap * channels.x);
 }
 
-// A set is `elements` windows that share their weights. With `partial` accumulators, each of `slices` takes `slice` of the terms.
+// A set is `elements` windows that share their weights. With `partial` accumulators, each of `slices` takes `slice` of
+// the terms.
 __kernel void convolve_tiled(WINDOWS, __global const Accumulator4* weights, uint weights_per_item, RESULTS, uint tiles,
                              uint elements, uint output_channels, uint quads, uint depth, uint slice, uint reading,
                              Divisor taps_across, Divisor tiles_across, Divisor tiles_down, Divisor groups,
@@ -31,8 +32,8 @@ __kernel void convolve_tiled(WINDOWS, __global const Accumulator4* weights, uint
   int3 windows[HIGH];
   UNROLLED for (int h = 0; h < HIGH; ++h) {
     const int3 element = element_of(set * elements + min(top + 64 * h + own_window, elements - 1), height, width);
-    windows[h] =
-        (int3)(start_of(rows, element.y), start_of(columns, element.z), place_of(from, element.x, 0, 0, group * channels.x));
+    windows[h] = (int3)(start_of(rows, element.y), start_of(columns, element.z),
+                        place_of(from, element.x, 0, 0, group * channels.x));
   }
   weights += set * (weights_per_item / 4) + group * quads;
 
@@ -48,7 +49,8 @@ __kernel void convolve_tiled(WINDOWS, __global const Accumulator4* weights, uint
         UNROLLED for (int h = 0; h < HIGH; ++h) {
           const int y = windows[h].x + term.x, x = windows[h].y + term.y;
           const bool is_there = first + i < end && is_inside(y, x, rows, columns);
-          const Accumulator element = is_there ? ELEMENT(windows[h].z + y * from.ROW + x * from.COLUMN + term.z * from.CHANNEL) : 0;
+          const Accumulator element =
+              is_there ? ELEMENT(windows[h].z + y * from.ROW + x * from.COLUMN + term.z * from.CHANNEL) : 0;
           next_elements[h] = (Accumulator4)(next_elements[h].yzw, element);
         }
       }
@@ -60,7 +62,8 @@ __kernel void convolve_tiled(WINDOWS, __global const Accumulator4* weights, uint
         if (first < end && is_inside(y, x, rows, columns)) {
           const int at = windows[h].z + y * from.ROW + x * from.COLUMN + term.z * c;
           next_elements[h] = reading == AS_A_VECTOR ? FOUR_ELEMENTS(at)
-                                                 : (Accumulator4)(ELEMENT(at), ELEMENT(at + c), ELEMENT(at + 2 * c), ELEMENT(at + 3 * c));
+                                                    : (Accumulator4)(ELEMENT(at), ELEMENT(at + c), ELEMENT(at + 2 * c),
+                                                                     ELEMENT(at + 3 * c));
         }
       }
     }
@@ -104,15 +107,16 @@ __kernel void convolve_tiled(WINDOWS, __global const Accumulator4* weights, uint
         partial[(tile.x * elements + window) * pitch + group * quads + quad] = accumulators[i][w];
       } else {
         const int3 element = element_of(set * elements + window, height, width);
-        finish_four(accumulators[i][w], output_channels - 4 * quad, element, group * output_channels + 4 * quad, GIVEN_RESULTS);
+        finish_four(accumulators[i][w], output_channels - 4 * quad, element, group * output_channels + 4 * quad,
+                    GIVEN_RESULTS);
       }
     }
   }
 }
 
 // `count` is the fours of one slice.
-__kernel void add_slices(__global const Accumulator4* partial, uint count, uint slices, RESULTS, uint output_channels, Divisor height,
-                         Divisor width, Divisor all_quads, Divisor quads) {
+__kernel void add_slices(__global const Accumulator4* partial, uint count, uint slices, RESULTS, uint output_channels,
+                         Divisor height, Divisor width, Divisor all_quads, Divisor quads) {
   if (item_index() >= count) return;
   Accumulator4 accumulators = 0;
   for (uint i = 0; i < slices; ++i) accumulators += partial[i * count + item_index()];

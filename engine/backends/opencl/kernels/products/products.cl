@@ -28,7 +28,7 @@ int place_of(Strides strides, int item, int row, int column, int channel) {
 }
 
 // The source, and the windows over it. `channels` are those of one group.
-#define WINDOWS                                                                                             \
+#define WINDOWS                                                                                              \
   __global const SOURCE *source, int source_offset, Strides from, Slide rows, Slide columns, Divisor height, \
       Divisor width, Divisor channels
 
@@ -46,9 +46,9 @@ int place_of(Strides strides, int item, int row, int column, int channel) {
 bool is_inside(int y, int x, Slide rows, Slide columns) { return (uint)y < rows.SIZE && (uint)x < columns.SIZE; }
 
 // What turns a sum into a result. There are no `factors` for accumulators that are real already, or that stay integers.
-#define RESULTS                                                                                                \
-  __global void *target, uint target_type, Strides to, __global const Accumulator *bias, __global const float *factors, \
-      uint factor_step, int4 activation, float divisor, int target_offset
+#define RESULTS                                                                          \
+  __global void *target, uint target_type, Strides to, __global const Accumulator *bias, \
+      __global const float *factors, uint factor_step, int4 activation, float divisor, int target_offset
 #define GIVEN_RESULTS target, target_type, to, bias, factors, factor_step, activation, divisor, target_offset
 
 void finish(Accumulator sum, int3 element, uint output, RESULTS) {
@@ -72,7 +72,8 @@ void finish(Accumulator sum, int3 element, uint output, RESULTS) {
 
 // Out of line, or an output channel would hold a copy of every activation for each of its accumulators.
 __attribute__((noinline)) void finish_some(Accumulator4 accumulators, int count, int3 element, uint output, RESULTS) {
-  for (int i = 0; i < min(count, 4); ++i, accumulators = accumulators.yzwx) finish(accumulators.x, element, output + i, GIVEN_RESULTS);
+  for (int i = 0; i < min(count, 4); ++i, accumulators = accumulators.yzwx)
+    finish(accumulators.x, element, output + i, GIVEN_RESULTS);
 }
 
 // A clamp to F32 is the common case, and takes no call.

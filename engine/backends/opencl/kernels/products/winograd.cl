@@ -50,7 +50,8 @@ __kernel void transform_weights(__global const float* taps, __global float* poin
 }
 
 // To [point, tile, channel].
-__kernel void transform_elements(WINDOWS, __global float* points, uint count, Divisor tiles_down, Divisor tiles_across) {
+__kernel void transform_elements(WINDOWS, __global float* points, uint count, Divisor tiles_down,
+                                 Divisor tiles_across) {
   if (item_index() >= count) return;
   const uint4 at = unravel(item_index(), tiles_down, tiles_across, channels);
   float in[SIDE][SIDE], halfway[SIDE][SIDE], out[SIDE][SIDE];
