@@ -46,6 +46,7 @@ file(GLOB runtime_sources CONFIGURE_DEPENDS ${native}/*.cpp)
 nanobind_add_module(_native NOMINSIZE ${runtime_sources})
 # As one file, nanobind's own library reads Python's headers once and not twelve times.
 set_target_properties(nanobind-static PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+target_compile_options(nanobind-static PRIVATE -O1)
 target_compile_options(_native PRIVATE -Wall -Wextra)
 target_link_libraries(_native PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 install(TARGETS _native LIBRARY DESTINATION engine)

@@ -56,8 +56,8 @@ function bars(values, least, most) {
   return painted(width, height, (pen) => {
     pen.fillStyle = "#14a394";
     const step = width / values.length;
-    const width = Math.max(1, Math.floor(step));
-    for (const [n, x] of values.entries()) pen.fillRect(Math.floor(n * step), y(0), width, y(x) - y(0));
+    const bar = Math.max(1, Math.floor(step));
+    for (const [n, x] of values.entries()) pen.fillRect(Math.floor(n * step), y(0), bar, y(x) - y(0));
   });
 }
 

@@ -6,6 +6,8 @@ import pytest
 from schemas import Tensor
 from tests.kernels.harness import TARGETS, check, engine_for
 
+pytestmark = pytest.mark.slow
+
 
 def noise(shape, dtype=np.float32, mean=0):
     rng = np.random.default_rng(1)

@@ -6,6 +6,8 @@ import pytest
 from schemas import Tensor
 from tests.kernels.harness import check
 
+pytestmark = pytest.mark.slow
+
 TALL = (1100, 264)  # More than one band for every kernel.
 REPLICATE = {"border_mode": "REPLICATE"}
 

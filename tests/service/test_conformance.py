@@ -9,6 +9,8 @@ from tests.conformance import CASES, assert_meets, case_id, metadata, to_tensor
 from tests.kernels.harness import TARGETS
 from tests.service.running import assert_refused
 
+pytestmark = pytest.mark.slow
+
 BACKENDS = os.environ.get("TEST_BACKENDS", "").split() or ["cpu", "reference", *{"opencl"} & set(TARGETS)]
 
 

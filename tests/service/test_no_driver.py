@@ -1,8 +1,12 @@
 import os
 
+import pytest
+
 from engine.operators.registry import OPERATORS
 from tests.service.running import assert_refused, eventually, running
 from tests.service.test_cli import opserve
+
+pytestmark = pytest.mark.slow
 
 ROUTE, EXAMPLE = "/v1/ops/mean_stddev", OPERATORS["mean_stddev"].example
 

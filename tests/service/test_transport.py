@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 
 from tests.service.running import POISONED, assert_refused, eventually, head, read_reply, running
 
+pytestmark = pytest.mark.slow
+
 ROUTE = "/v1/ops/mean_stddev"
 SIZES = [100, 300_000]
 EXTRA_HEADERS = {
