@@ -13,7 +13,7 @@ from schemas.quantization import QuantizationInfo
 from schemas.tensor_info import MAX_RANK, TensorInfo
 
 GRAPH_VERSION = 1
-"""Of graph files."""
+"""The version of graph files."""
 MAX_NODES = 4096
 
 

@@ -25,7 +25,7 @@ _MOST_COSTLY_VALUES = 16
 _NODE_WORK = 64
 """What a node adds to that cost, however small it is."""
 _MOST_REMEMBERED_BYTES = 4 << 10
-"""Of a constant that was only a step on the way to another."""
+"""The largest constant that is kept though it was only needed on the way to another."""
 _RETAG = ALL_OPERATORS["retag"]
 _MOST_JOINED = 1 + len(OPERATORS["concatenate"].optional_inputs)
 
@@ -38,7 +38,7 @@ class Builder:
         self.program = Program()
         self.producers: dict[Value, Node] = {}
         self.name = ""
-        """For the nodes that are added next."""
+        """The name of the nodes that are added next."""
         self._costs: dict[Value, int] = {}
         self._known: dict[Value, Array] = {}
         self._spent = 0

@@ -75,7 +75,7 @@ class Network:
     """Any tensor, by its name."""
     labels: tuple[str, ...] = ()
     checked_nodes: list[NetworkNode] = field(default_factory=list)
-    """Those that are traced even if no output needs them."""
+    """The nodes that are traced even if no output needs them."""
     output_specs: dict[str, InputSpec] = field(default_factory=dict)
     """What the file says of its outputs."""
     is_from_file: bool = False

@@ -50,7 +50,7 @@ class ModelRun(NamedTuple):
 class Cut(NamedTuple):
     outputs: dict[str, Port]
     parts: list[Partition | ModelRun]
-    """In the order in which they run."""
+    """The partitions and models, in the order in which they run."""
 
 
 def cut(network: Network, outputs: tuple[str, ...]) -> Cut:

@@ -47,7 +47,7 @@ def rows(program: Program, kernels: Sequence[Sequence[str]]) -> Iterator[Row]:
 
 
 def described(info: TensorInfo) -> str:
-    """Such as `F32 1×56×56×64 NHWC`."""
+    """A tensor's metadata in a few words, such as `F32 1×56×56×64 NHWC`."""
     words = [str(info.format or info.data_type), "×".join(map(str, info.shape)) or "scalar"]
     if info.layout is not DataLayout.UNKNOWN:
         words.append(info.layout)

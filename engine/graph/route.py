@@ -34,7 +34,7 @@ class Route:
         self.legs: list[Leg] = []
         self._nodes = 0
         self.constants: dict[int, tuple[TensorInfo, Constant]] = {}
-        """Those that a graph gives to its models."""
+        """The constants that a graph gives to its models, by slot."""
         self.inputs = {name: slot for slot, name in enumerate(network.inputs)}
         self._slots = len(self.inputs)
         self._sized_by_data: set[int] = set()

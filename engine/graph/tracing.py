@@ -44,7 +44,7 @@ class Traced(NamedTuple):
 
     @classmethod
     def of(cls, program: Program) -> "Traced":
-        """With no work on the host."""
+        """A program with no work on the host."""
         return cls(program, list(program.outputs))
 
 

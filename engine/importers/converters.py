@@ -39,7 +39,7 @@ class Converter:
     """The most outputs."""
     hosted: bool
     in_f32: bool
-    """It takes several steps, so F16 inputs are widened, and only the first output is rounded to F16 again."""
+    """It takes several operators, so F16 inputs are widened, and only the first output is rounded to F16 again."""
     only: Mapping[str, Collection[Any]]
     """For some attributes, the values that it takes. The function need not have such a parameter."""
     lender: "Converter | None" = None
@@ -152,7 +152,7 @@ def refuse_unsupported(found: Mapping[str, Collection[str]], format: str) -> Non
 
 
 def integers(values: Any) -> list[int]:
-    """Of an attribute or a known input."""
+    """The whole numbers of an attribute or a known input, as a flat list."""
     listed = _numbers(values)
     for number in listed:
         if isinstance(number, float) and not (number.is_integer() and abs(number) < 2**63):

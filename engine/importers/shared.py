@@ -130,19 +130,19 @@ def deconvolved(
 
 
 def resampled(b: Builder, x: Value, rows: Array, columns: Array) -> Value:
-    """Of [N, H, W, C], at positions that may lie outside."""
+    """The maps of [N, H, W, C], read at positions that may lie outside them."""
     require_rank(x, [4], "input")
     height, width = x.info.shape[1:3]
     return b("resample", x, rows=rows.clip(0, height - 1).tolist(), columns=columns.clip(0, width - 1).tolist())
 
 
 def require_side(count: int) -> None:
-    """For an axis that gets a table with an entry for each element."""
+    """Refuses an axis that is too long for a table with an entry for each element."""
     if not 0 < count <= MAX_SIDE:
         raise InvalidRequestError(f"expected an output of 1 to {MAX_SIDE} a side, got {count}")
 
 
-def places(count: int) -> Array:
+def indices(count: int) -> Array:
     """0 up to the length of a resized axis."""
     require_side(count)
     return np.arange(count, dtype=np.float64)
@@ -248,7 +248,7 @@ def top_k(b: Builder, x: Value, k: int, axis: int = -1) -> list[Value]:
 
 
 def log_sum_exp(b: Builder, x: Value, axes: Sequence[int]) -> tuple[Value, Value]:
-    """In F32, as two terms: the maximum, and the small rest."""
+    """log Σ exp(x) in F32, as two terms: the maximum, and the small rest."""
     if x.info.data_type not in FLOATS:
         raise UnsupportedError(f"expected {one_of(FLOATS)}, got {x.info.data_type}", "input")
     # The maximum is kept finite, since an infinity minus itself is NaN.
@@ -278,7 +278,7 @@ def gelu(b: Builder, x: Value, approximate: bool) -> Value:
 
 
 def ordered_corners(b: Builder, boxes: Value) -> Value:
-    """From any two opposite corners."""
+    """Each box as its least and its greatest corner, from any two opposite ones."""
     first, second = split(b, boxes, -1, [2, 2])
     return b.concatenate([b.apply("MIN", first, second), b.apply("MAX", first, second)], -1)
 

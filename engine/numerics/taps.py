@@ -75,7 +75,7 @@ class Taps:
         return Taps((self.indices + by) >> halved, self.weights)
 
     def apply(self, values: Array, axis: int, constant: float = 0) -> Array:
-        """In F64."""
+        """Resizes `values` along `axis`, in F64."""
         total = np.full((), -0.0)
         for indices, weights in zip(self.indices.T, self.weights.T, strict=True):
             shape = (-1,) + (1,) * (values.ndim - 1 - axis)

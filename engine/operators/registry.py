@@ -27,11 +27,12 @@ ALL_OPERATORS: Mapping[str, Operator[Any]] = MappingProxyType(
 OPERATORS: Mapping[str, Operator[Any]] = MappingProxyType(
     {name: operator for name, operator in ALL_OPERATORS.items() if not operator.is_internal}
 )
-"""Those that a request may name."""
+"""The operators that a request may name."""
 
 
 def find_operator(name: str) -> Operator[Any]:
     if operator := OPERATORS.get(name):
         return operator
-    hint = "".join(f"; did you mean {near}?" for near in difflib.get_close_matches(shorten(name), OPERATORS, n=1))
+    near = difflib.get_close_matches(shorten(name), OPERATORS, n=1)
+    hint = f"; did you mean {near[0]}?" if near else ""
     raise UnknownOperatorError(f"no operator is named {quote(name)}{hint}")

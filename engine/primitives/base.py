@@ -42,5 +42,5 @@ class Primitive:
 
 
 def scratch_for_threads(each: int) -> int:
-    """For a few threads that need `each` bytes. The pool lets only as many take part as fit in 64 MiB."""
+    """The scratch of a few threads that need `each` bytes. The pool lets only as many work as fit in 64 MiB."""
     return max(each, min(8 * each, 64 << 20))

@@ -25,12 +25,12 @@ class Constant:
 
     @classmethod
     def held(cls, storage: Array) -> "Constant":
-        """For one that lasts. Its key is like no other's, which saves reading its bytes."""
+        """A constant that lasts. Its key is like no other's, which saves reading its bytes."""
         return cls(lambda: storage, storage.nbytes)
 
     @classmethod
     def hashed(cls, storage: Array) -> "Constant":
-        """For one that is made again with each plan. Its key is a hash of its bytes."""
+        """A constant that is made again with each plan. Its key is a hash of its bytes."""
         constant = cls.held(storage)
         constant._key = None
         return constant

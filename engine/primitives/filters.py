@@ -81,7 +81,7 @@ class Threshold(Primitive):
 
 @dataclass(frozen=True)
 class Magnitude(Primitive):
-    """Of S16 or S32 gradients whose rows are not padded."""
+    """The length of S16 or S32 gradients whose rows are not padded."""
 
     x: Value
     y: Value
@@ -91,7 +91,7 @@ class Magnitude(Primitive):
 
 @dataclass(frozen=True)
 class Phase(Primitive):
-    """Likewise. It gives whole degrees modulo 180 if `folded`, and else 256 steps to the turn."""
+    """The direction of S16 or S32 gradients: whole degrees modulo 180 if `folded`, and else 256 steps to the turn."""
 
     x: Value
     y: Value

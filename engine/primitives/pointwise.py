@@ -8,7 +8,7 @@ from engine.primitives.base import Primitive, Value
 from schemas import ActivationLayerInfo, ElementwiseOperation
 
 MOST_OPERANDS = 5
-"""Of one `Pointwise`."""
+"""The most operands of one `Pointwise`."""
 
 STANDARDIZE = "STANDARDIZE"
 """(x − first)·second + third"""
@@ -25,7 +25,7 @@ class Broadcast(NamedTuple):
 
     @classmethod
     def of(cls, shape: Sequence[int], operands: Sequence[Sequence[int]]) -> "Broadcast":
-        """With as few loops as will do."""
+        """The nest for these shapes, with as few loops as will do."""
         padded = [(1,) * (len(shape) - len(operand)) + tuple(operand) for operand in operands]
         counts: list[int] = []
         advancing: list[list[bool]] = []

@@ -54,7 +54,7 @@ class Convolve(Primitive):
     columns: Slide
     groups: int
     channels: int
-    """Of one group, as are the output channels."""
+    """The input channels of one group. The output channels are those of one group too."""
     output_channels: int
     source_strides: Strides
     weight_strides: Strides

@@ -9,7 +9,7 @@ from schemas import ReductionOperation
 
 @dataclass(frozen=True)
 class Reduce(Primitive):
-    """Of F32, or of integers of up to 32 bits, whose results saturate."""
+    """A reduction of F32, or of integers of up to 32 bits, whose results saturate."""
 
     source: Value
     target: Value
@@ -19,7 +19,7 @@ class Reduce(Primitive):
 
 @dataclass(frozen=True)
 class Softmax(Primitive):
-    """Of F32. `beta` is not negative."""
+    """The softmax of F32. `beta` is not negative."""
 
     source: Value
     target: Value

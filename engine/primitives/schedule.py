@@ -122,7 +122,7 @@ class Schedule:
         return target
 
     def without_primitives(self) -> "Schedule":
-        """For a back end to fill with its own."""
+        """A copy with no primitives, for a back end to fill with its launches."""
         return Schedule(self.inputs, self.outputs, dict(self.constants), [], set(self.computed_constants), self.aliases)
 
     def share_temporaries(self, kept: Iterable[Value] = ()) -> tuple[dict[Value, int], list[int]]:

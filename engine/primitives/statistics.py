@@ -27,7 +27,7 @@ class Statistics(Primitive):
 
 @dataclass(frozen=True)
 class ByteStatistics(Primitive):
-    """The same for 8-bit values with one scale, from exact sums, for the `wanted` ones of interleaved `channels`."""
+    """The statistics of bytes with one scale, from exact sums, for the `wanted` ones of interleaved `channels`."""
 
     source: Value
     mean: Value

@@ -23,7 +23,7 @@ class View:
 
     @classmethod
     def reshaped(cls, value: Value, shape: Sequence[int]) -> Self:
-        """Of a value whose rows are not padded."""
+        """The view of a value whose rows are not padded."""
         return cls(value, (value.info.size,), (value.info.itemsize,)).split(0, *shape)
 
     def permuted(self, order: Sequence[int]) -> Self:

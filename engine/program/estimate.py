@@ -20,9 +20,9 @@ class Estimate:
     nbytes: int = 0
     """About the most that the run allocates on the CPU, its outputs included."""
     elements: int = 0
-    """Of all values, for a back end that keeps them all."""
+    """The elements of all values, for a back end that keeps them all."""
     turns: int = 0
-    """Of the reference's loops in Python."""
+    """The turns of the reference's loops in Python."""
     text_bytes: int = 0
     records: int = 0
     """The most that it lists."""

@@ -8,7 +8,7 @@ from engine.program.traits import Trait
 
 _PLAN_BYTES = 24 << 10
 _PRIMITIVE_BYTES = 4 << 10
-"""With its node, its call and its native launch."""
+"""What a plan holds for a primitive, with its node, its call and its native launch."""
 _CHANNEL_BYTES = 100
 """Parameters for each channel are spread into tables."""
 _SPREAD_BYTES = 256 << 10

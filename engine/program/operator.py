@@ -30,9 +30,9 @@ class ReferenceCost(NamedTuple):
     """What a reference takes that does not follow from the sizes of its inputs and outputs."""
 
     elements: int = 0
-    """Of the arrays that it makes on the way."""
+    """The elements of the arrays that it makes on the way."""
     turns: int = 0
-    """Of its loops in Python."""
+    """The turns of its loops in Python."""
 
 
 class Operator(ABC, Generic[D]):
@@ -48,7 +48,7 @@ class Operator(ABC, Generic[D]):
     per_axis_fields: ClassVar[tuple[str, ...]] = ()
     """The descriptor's fields that have an entry for each axis."""
     data_types: ClassVar[tuple[DataType, ...]]
-    """Of the first input."""
+    """The types that the first input may have."""
     inputs: ClassVar[tuple[str, ...]] = ("input",)
     optional_inputs: ClassVar[tuple[str, ...]] = ()
     weights: ClassVar[tuple[str, ...]] = ()

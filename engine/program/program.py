@@ -21,7 +21,7 @@ class Node(NamedTuple):
 
     @property
     def output(self) -> Value:
-        """The first."""
+        """The first output."""
         return next(iter(self.outputs.values()))
 
     @property
@@ -82,7 +82,7 @@ class Program:
 
     @cached_property
     def work(self) -> int:
-        """Of a finished program."""
+        """About how many elementary operations a run takes. The program must be finished."""
         return sum(node.work for node in self.nodes)
 
     @cached_property

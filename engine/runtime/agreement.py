@@ -13,14 +13,14 @@ from schemas.data_type import FLOATS, QUANTIZED
 from schemas.values import Array
 
 _BLENDING_ERROR = 0.05
-"""Of a pixel value in `preprocess`, which blends in 16 bits."""
+"""The error of a pixel value in `preprocess`, which blends in 16 bits."""
 _TRACKING_ERROR = 0.02
-"""Of a position in `optical_flow`, in pixels."""
+"""The error of a position in `optical_flow`, in pixels."""
 
 
 class Difference(NamedTuple):
     share: float
-    """Of the values, those that differ by more than is allowed."""
+    """The share of values that differ by more than is allowed."""
     greatest: float
 
 

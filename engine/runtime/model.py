@@ -130,7 +130,7 @@ class Model:
         )
 
     def partitions(self, inputs: Mapping[str, TensorInfo], backend: str | None = None) -> list[tuple[Leg, Prepared]]:
-        """Those that can be prepared from this metadata. One that waits for data is taken at its largest."""
+        """The partitions that this metadata can prepare. One that waits for data is taken at its largest."""
         return self._expect(self._usual_route, inputs, self._planner.backend_name(backend))[0]
 
     def has_tensor(self, name: str) -> bool:
@@ -229,7 +229,7 @@ def _is_large(leg: Leg) -> bool:
 
 
 def _tracing_bytes(route: Route, prepared: list[tuple[Leg, Prepared]]) -> int:
-    """For the largest of the other legs."""
+    """What tracing takes for the largest leg that has not been prepared."""
     done = {id(leg) for leg, _ in prepared}
     return _TRACING_BYTES * max(
         [len(leg.partition.nodes) for leg in route.legs if id(leg) not in done and _is_large(leg)], default=0

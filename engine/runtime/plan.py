@@ -97,7 +97,7 @@ def finished(traced: Traced, outputs: Mapping[str, Tensor], guard: Guard | None)
 
 
 def as_tensor(name: str, given: Any, record: type[Record] | None = None) -> Tensor:
-    """With `record`, a list holds records."""
+    """The input as a tensor. With `record`, a list holds records."""
     if isinstance(given, Tensor):
         return given
     try:

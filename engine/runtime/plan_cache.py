@@ -30,7 +30,7 @@ class PlanCache:
         self.capacity = capacity
         self.plan_bytes = self.weight_bytes = 0
         self.resident_bytes = 0
-        """Of what stays outside the bound."""
+        """The bytes of the models' latest plans and of their weights, which stay outside the bound."""
         self._entries: OrderedDict[Hashable, _Entry] = OrderedDict()
         self._holders: Counter[Weight] = Counter()
         self._alive: WeakValueDictionary[Hashable, Prepared] = WeakValueDictionary()

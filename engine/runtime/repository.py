@@ -42,11 +42,11 @@ class Repository:
         return name in self._files
 
     def versions(self) -> dict[str, Version]:
-        """Of the models that have been read. It never waits."""
+        """The version of each model that has been read. It never waits."""
         return dict(self._versions)
 
     def version(self, name: str) -> Version:
-        """It may have to read the model."""
+        """The model's version, for which its file may have to be read."""
         if name not in self._versions:
             self._require_name(name)
             with self._lock:
@@ -62,7 +62,7 @@ class Repository:
         return version.model
 
     def network(self, name: str) -> Network:
-        """For a graph that names the model."""
+        """The model's network, for a graph that names it."""
         return (self.version(name).model or self.model(name)).network
 
     def reject(self, name: str, error: OpserveError) -> None:

@@ -65,9 +65,9 @@ class _Local:
         return own, layers, differences
 
 
-def print_comparison(settings: Settings, model: Path, given: bytes, places: tuple[str, str], tolerance: float) -> bool:
+def print_comparison(settings: Settings, model: Path, given: bytes, sides: tuple[str, str], tolerance: float) -> bool:
     """Whether each layer agrees, by its operator's own bound. Floats may also differ by `tolerance`."""
-    local, (first, second) = _Local(settings, model, given), places
+    local, (first, second) = _Local(settings, model, given), sides
     if "://" not in second:
         leader = _on_server(settings, model, given, first) if "://" in first else local.run(first)[0]
         follower, layers, differences = local.check(leader, second, tolerance)
@@ -77,7 +77,7 @@ def print_comparison(settings: Settings, model: Path, given: bytes, places: tupl
         follower, layers, differences = local.check(leader, first, tolerance)
         runs = [follower, leader]
     else:  # A server cannot be given a layer's inputs, so each of the two is held to the reference.
-        runs = [_on_server(settings, model, given, address) for address in places]
+        runs = [_on_server(settings, model, given, address) for address in sides]
         (_, layers, of_first), (_, _, of_second) = (local.check(run, "reference", tolerance) for run in runs)
         differences = list(map(max, of_first, of_second))
     _print_table(layers, differences, runs)

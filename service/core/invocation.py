@@ -69,7 +69,7 @@ class Invocation:
 @dataclass(frozen=True, slots=True)
 class Encoder(Generic[R]):
     name: str
-    """For a message, as in "as JSON, the outputs take…"."""
+    """What a message calls the encoding, as in "as JSON, the outputs take…"."""
     size: Callable[[Estimate], int]
     """The most that the outputs take. It refuses those that the reply cannot hold."""
     write: Callable[[Outputs, dict[str, Any]], R]

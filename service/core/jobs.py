@@ -67,7 +67,7 @@ class Job(Generic[R]):
 
     @classmethod
     def of(cls, reply: R) -> "Job[R]":
-        """For one whose work has been done already."""
+        """A job whose work has been done already."""
         return cls(lambda body, account: reply, 0, quick=True)
 
 
@@ -98,7 +98,7 @@ class Jobs:
         )
 
     def validation(self, invocation: Invocation, write: Callable[[dict[str, Any]], R]) -> Draft[R]:
-        """It runs nothing. `write` makes a reply of the outputs' metadata, and of where they would be computed."""
+        """A job that runs nothing. `write` makes a reply of the outputs' metadata and of the likely back end."""
 
         def finish() -> Job[R]:
             backend, device = self.engine.likely_backend(invocation.backend)
@@ -138,7 +138,7 @@ class Jobs:
         self.settings.enforce("max_work", estimate.work, "the request takes about {} operations")
 
     def check_partition(self, estimate: Estimate) -> None:
-        """For a part of a run whose size only the data have told."""
+        """Applies the limits to a part of a run whose size only the data have told."""
         self.check_work(estimate)
         self.settings.enforce("max_output_bytes", estimate.nbytes, "a part of the model takes {} bytes")
         self.settings.enforce(

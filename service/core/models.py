@@ -71,7 +71,7 @@ class Models:
         raise UnknownModelError(f"expected one detector, a graph that gives boxes and scores, and {there}")
 
     def label(self, name: str) -> str:
-        """For metrics, which only the folder's own names may reach."""
+        """The model's label in metrics, which only the folder's own names may reach."""
         return f"model:{name}" if name in self.repository else ""
 
     def trouble(self, name: str) -> str | None:

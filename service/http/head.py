@@ -53,7 +53,7 @@ class Head:
         if version not in ("1.0", "1.1"):
             raise MalformedRequestError(f"expected HTTP/1.1 or HTTP/1.0, got HTTP/{version}")
         self.length = _body_length(self.headers, named, version)
-        """Of the body, or None if that comes in chunks."""
+        """The body's length, or None if that comes in chunks."""
         self.keep_alive = version == "1.1" and b"close" not in named.get(b"connection", b"").lower()
         self.expects_continue = version == "1.1" and named.get(b"expect", b"").lower() == b"100-continue"
         self.scope: Scope = {

@@ -45,7 +45,7 @@ class InlineReader:
         return parsed
 
     def inputs(self, tensors: Mapping[str, TensorJson], body: Body) -> dict[str, Input]:
-        """By the field that holds each."""
+        """Each tensor as an input, by the field that holds it."""
         framed = [tensor for tensor in tensors.values() if tensor.binary_data_size is not None]
         inputs = {}
         for field, tensor in tensors.items():
@@ -131,7 +131,7 @@ def is_stated(text: Raw) -> bool:
 
 
 def without_values(info: TensorInfo) -> Input:
-    """It serves to validate a request, and not to run one."""
+    """An input that serves to validate a request, and not to run one."""
 
     def refuse(body: Body) -> Tensor:
         raise InvalidRequestError("expected one of data, base64, binary_data_size or ref, got none", "data")

@@ -52,7 +52,7 @@ class _Source:
     bytes_per_pixel: int = 4
     """The most that the decoder holds."""
     copies: int = 0
-    """Of the file, that the decoder makes."""
+    """How many copies of the file the decoder makes."""
     lacks_end: bool = False
     opened: ImageFile.ImageFile | None = None
     """Its header has been read, and it has yet to be decoded."""

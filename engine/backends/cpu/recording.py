@@ -75,7 +75,7 @@ def reading(side: str, info: TensorInfo) -> Arguments:
 
 
 def writing(info: TensorInfo, rounding: RoundingPolicy = RoundingPolicy.TO_NEAREST_EVEN) -> Arguments:
-    """The same for a writer."""
+    """What a writer of real values needs to know of a tensor."""
     arguments = reading("output", info) | {"rounding_policy": rounding.value}
     if info.data_type in QUANTIZED and (
         split := split_reciprocals(Affine.of(info).scales, 8 * info.itemsize, rounding)

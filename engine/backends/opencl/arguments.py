@@ -19,7 +19,7 @@ _STORAGES = ["b1", "u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f2", "f4", "
 
 
 def type_code(value: Value) -> int:
-    """In the enum of stored.cl."""
+    """The value's storage, as its number in the enum of stored.cl."""
     return _STORAGES.index(value.info.data_type.dtype.str[1:])
 
 

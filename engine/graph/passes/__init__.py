@@ -16,7 +16,7 @@ from engine.program.traits import Trait
 
 
 def passes() -> list[Pass]:
-    """In order. They serve for one program."""
+    """The passes in order. Some hold state, so they serve for one program."""
     return [
         Pass(simplify_moves),
         Pass(find_activations, on=(Trait.POINTWISE,)),

@@ -16,7 +16,7 @@ from schemas.data_type import AFFINE
 from schemas.values import Array
 
 _MOST_STAGES = 16
-"""Of one chain. Each longer chain is checked anew, so with no limit planning would take quadratic time."""
+"""The most stages in a chain. Each longer one is checked anew, so with no limit planning would be quadratic."""
 _MOST_F32 = float(np.finfo(np.float32).max)
 
 

@@ -100,15 +100,15 @@ def _integer_product(b: Rewriter, node: Node) -> Value | None:
     x, w, bias = _integers(b, node.inputs[x_port]), _integers(b, node.inputs[w_port]), node.inputs.get(bias_port)
     if not x or not w or not are_bytes(x.info, w.info):
         return None
-    scales, room = sum_scales(x.info, w.info), 2**31 - _greatest_sum(node, x, w)
-    if room <= 0 or scales.min() < np.finfo(np.float32).tiny or scales.max() == np.finfo(np.float32).max:
+    scales, headroom = sum_scales(x.info, w.info), 2**31 - _greatest_sum(node, x, w)
+    if headroom <= 0 or scales.min() < np.finfo(np.float32).tiny or scales.max() == np.finfo(np.float32).max:
         return None
     factors = {x_port: x, w_port: w}
     if bias is None:
         return b.redo(node, factors, output_data_type=DataType.F32)
     # This comes first since the operator checks here that the weights' scales lie along the bias.
     unbiased = b.redo(node._replace(inputs=factors), output_data_type=DataType.F32)
-    units = _in_units(b, node, bias, scales, room)
+    units = _in_units(b, node, bias, scales, headroom)
     if units is None and w.info.quantization_axis is not None and b.is_known(w):
         # Quantizers give a nearly dead channel so small a scale that its bias only just fits.
         units = _in_units(b, node, bias, scales, 2**31 - _greatest_steps(x) * b.summary(w, _summed_magnitudes))
@@ -134,7 +134,7 @@ def _greatest_sum(node: Node, x: Value, w: Value) -> int:
 
 
 def _summed_magnitudes(w: Tensor) -> Array:
-    """In steps, for each output channel. The weights have a scale for each."""
+    """The sum of each output channel's magnitudes, in steps. The weights have a scale for each channel."""
     magnitudes = abs(w.array - Affine.of(w.info).broadcastable()[1].astype(np.int16))
     others = tuple(axis for axis in range(w.info.rank) if axis != w.info.quantization_axis)
     return np.asarray(magnitudes.sum(others, np.int64))
@@ -145,8 +145,8 @@ def _greatest_steps(x: Value) -> int:
     return max(limits.max - int(offsets.min()), int(offsets.max()) - limits.min)
 
 
-def _in_units(b: Rewriter, node: Node, bias: Value, scales: Array, room: int | Array) -> Array | None:
-    """The bias in whole units of the sums and short of `room`, unless rounding it to that would show in the result."""
+def _in_units(b: Rewriter, node: Node, bias: Value, scales: Array, headroom: int | Array) -> Array | None:
+    """The bias in whole units of the sums and short of `headroom`, unless rounding it so would show."""
     if not b.is_known(bias):
         return None
     real = b.known(bias).astype(np.float64)
@@ -157,9 +157,9 @@ def _in_units(b: Rewriter, node: Node, bias: Value, scales: Array, room: int | A
         if node.operator.name != "gemm" and not node.descriptor.activation:
             # A channel that saturates whatever its sum is hides any change that leaves it so.
             low, high = _real_range(reader.output)
-            allowed = np.maximum(allowed, np.maximum(low - real, real - high) - (2**31 - room) * scales)
+            allowed = np.maximum(allowed, np.maximum(low - real, real - high) - (2**31 - headroom) * scales)
     with np.errstate(invalid="ignore"):
-        units = np.clip(np.rint(real / scales), 1 - room, room - 1)
+        units = np.clip(np.rint(real / scales), 1 - headroom, headroom - 1)
         return units if (abs(units * scales - real) <= allowed).all() else None
 
 

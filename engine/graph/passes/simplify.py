@@ -142,13 +142,13 @@ def _gated(b: Rewriter, node: Node, x: Value, gate: Value) -> Value | None:
     scaling = _scaling(b, b.producers.get(x))
     if scaling and scaling.addend == 0 and b.readers[x] == 1:
         x, factor = scaling.x, scaling.factor
-    for function, gain, steps in _GATES:
+    for function, gain, parts in _GATES:
         # Only the hard gates are plain arithmetic, with one right result. The curves are approximated either way.
         if function == "HARD_SWISH" and not b.may_round(node):
             continue
         value: Value | None = gate
-        for step in steps:
-            value = value and _undo(b, value, *step)
+        for part in parts:
+            value = value and _undo(b, value, *part)
         if value is x and _is_normal(factor * gain):
             b.readers[x] -= 1
             factor = 1 if _are([factor * gain], 1) else factor * gain
@@ -160,7 +160,7 @@ def _are(numbers: Sequence[float], *expected: float) -> bool:
     return all(math.isclose(x, y, rel_tol=2e-7) for x, y in zip(numbers, expected, strict=False))
 
 
-# An activation, how many times it x · gate is, and the gate's steps from its last back to x.
+# An activation, how many times it x · gate is, and the gate's parts from its last back to x.
 _GATES: list[tuple[str, float, list[tuple[Any, ...]]]] = [
     ("SWISH", 1, [("LOGISTIC",)]),
     ("HARD_SWISH", 1, [("HARD_SIGMOID", 1 / 6, 0.5)]),

@@ -52,7 +52,7 @@ def _require_broadcast(*operands: Array) -> None:
 
 
 def _require_numbers(*operands: Array) -> None:
-    """Of one type."""
+    """Refuses operands that are not numbers of one type."""
     if len({x.dtype for x in operands}) > 1 or operands[0].dtype.kind == "b":
         types = " and ".join(dict.fromkeys(DataType.of(x.dtype) for x in operands))
         raise InvalidRequestError(f"expected numbers of one type, got {types}")

@@ -60,7 +60,7 @@ def info_of(tensor: onnx.TensorProto) -> TensorInfo:
 
 
 def values_of(tensor: onnx.TensorProto) -> Array:
-    """Of one whose values lie in the file itself."""
+    """The values of a tensor that holds them itself."""
     info = info_of(tensor)
     if tensor.HasField("segment"):
         raise UnsupportedError("expected a whole tensor, got a segment of one", _name_of(tensor))

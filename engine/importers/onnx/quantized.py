@@ -31,7 +31,7 @@ def _along(x: Value, terms: Array, axis: int, field: str) -> Array:
 
 
 def _real_bias(b: Builder, bias: Value | None, x_scale: Array, w_scale: Array) -> Value | None:
-    """It counts in the units of the sums."""
+    """The bias in real values. It is stored in the units of the sums."""
     if bias is None:
         return None
     shared.require_count(x_scale.ravel(), 1, "x_scale")

@@ -106,7 +106,7 @@ class _Reader:
                 for either in filter(None, (FOLDED.get(op), converts.get(op))):
                     either.check(inputs, attributes)
         else:
-            self._unsupported[op].update(["computed inputs"] * (op in FOLDED))
+            self._unsupported[op] = {"computed inputs"} if op in FOLDED else set()
             return
         if objections:
             self._unsupported[op].update(objections)

@@ -89,7 +89,7 @@ def resize(
 
 
 def _scaled_axes(x: Value, axes: Sequence[int], scales: Sequence[float], sizes: Sequence[int]) -> dict[int, _Axis]:
-    """Those whose scale is not 1."""
+    """The axes whose scale is not 1."""
     if bool(scales) == bool(sizes):
         raise InvalidRequestError("expected either scales or sizes")
     shared.require_count(scales or sizes, len(axes), "scales" if scales else "sizes")
@@ -112,7 +112,7 @@ def _scaled_axes(x: Value, axes: Sequence[int], scales: Sequence[float], sizes: 
 
 
 def _positions(axis: _Axis, mode: str) -> Array:
-    i = shared.places(axis.outputs).astype(np.float32)
+    i = shared.indices(axis.outputs).astype(np.float32)
     size, count, scale = np.float32(axis.size), np.float32(axis.outputs), axis.scale
     if count == 1 and mode in ("align_corners", "pytorch_half_pixel"):
         return i
@@ -145,7 +145,7 @@ def _resampled(b: Builder, x: Value, positions: Mapping[int, Array], first: int)
     """Along the axis `first` and the next, in one pass."""
     maps = b.reshape(x, (*x.info.shape, 1)[:4])
     rows, columns = (
-        positions[axis] if axis in positions else shared.places(maps.info.shape[axis]) for axis in (first, first + 1)
+        positions[axis] if axis in positions else shared.indices(maps.info.shape[axis]) for axis in (first, first + 1)
     )
     there, back = ([0, 2, 3, 1], [0, 3, 1, 2]) if first == 2 else (range(4), range(4))
     y = b.permute(shared.resampled(b, b.permute(maps, there), rows, columns), back)
@@ -163,7 +163,7 @@ def _blended_integers(b: Builder, x: Value, positions: Mapping[int, Array]) -> V
     """The blend loses its fraction, so one rounding changes a result: the terms are ONNX Runtime's, in its order."""
     shape, channels_last = x.info.shape, x.info.rank == 4 and 1 in positions
     axes = [1, 2] if channels_last else range(len(shape))[-3 if len(shape) % 2 else -2 :]
-    positions = {axis: shared.places(shape[axis]).astype(np.float32) for axis in axes} | dict(positions)
+    positions = {axis: shared.indices(shape[axis]).astype(np.float32) for axis in axes} | dict(positions)
     if not channels_last or x.info.itemsize > 1:
         return b.cast(_blended(b, x, positions), x.info.data_type)
     if len(positions) > 2:

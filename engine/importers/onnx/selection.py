@@ -29,7 +29,7 @@ def arg_extreme(
 @converts("TopK", gives=2, sorted=(0, 1))
 def top_k(b: Builder, x: Value, k: int, *, axis: int = -1, largest: int = 1) -> list[Value]:
     def turned(values: Value) -> Value:
-        """It reverses the order, and undoes itself."""
+        """The values with their order reversed. Applied twice, it gives them back."""
         if largest:
             return values
         if values.info.data_type in FLOATS:

@@ -183,7 +183,7 @@ def depth_to_space(b: Builder, x: Value, *, blocksize: int, mode: str = "DCR") -
     if mode == "DCR" or not y.info.size:
         return y
     # The same operator, which has now checked the sizes, on channels in its own order.
-    order = shared.places(x.info.shape[1]).reshape(-1, blocksize**2).T
+    order = shared.indices(x.info.shape[1]).reshape(-1, blocksize**2).T
     return b("depth_to_space", b("gather", x, b.constant(order.ravel(), DataType.S32), axis=1), block_size=blocksize)
 
 

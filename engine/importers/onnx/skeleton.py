@@ -66,7 +66,7 @@ def _pointing_at(kept: bytes, left_out: list[tuple[int, int, int]]) -> bytes:
 
 
 def _value_length(file: BinaryIO, wire_type: int) -> int:
-    """Of the rest of a field, after its tag and any varint."""
+    """The length of the rest of a field, after its tag and any varint."""
     if wire_type == _LENGTH_DELIMITED:
         return _read_varint(file)
     if wire_type == _VARINT:

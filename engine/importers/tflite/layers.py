@@ -79,10 +79,8 @@ def transposed_convolution(
     wanted, taps, strides, pads = shape[1:3], w.info.shape[1:3], (stride_h, stride_w), []
     same = shared.same_padding(wanted, taps, strides)
     for axis in 0, 1:
-        before, whole = (
-            same[axis][0] * (padding == Padding.SAME),
-            (x.info.shape[1 + axis] - 1) * strides[axis] + taps[axis],
-        )
+        before = same[axis][0] if padding == Padding.SAME else 0
+        whole = (x.info.shape[1 + axis] - 1) * strides[axis] + taps[axis]
         pads.append((before, whole - before - wanted[axis]))
     return shared.deconvolved(b, x, w, _row(b, bias), strides, pads)
 
@@ -131,22 +129,22 @@ def resize(
     half_pixel_centers: bool = False,
 ) -> Value:
     def fixed_point_positions(old: int, new: int) -> Array:
-        """With ten bits of fraction, as LiteRT blends 16-bit integers."""
+        """Source positions with ten bits of fraction, as LiteRT blends 16-bit integers."""
         if align_corners and new > 1:
             step = (1024 * (old - 1) + (new - 1) // 2) // (new - 1)
         else:
             step = (1024 * old + new // 2) // new
         start = step // 2 - 512 if half_pixel_centers else 0
-        return np.asarray((start + shared.places(new) * step) / 1024)
+        return np.asarray((start + shared.indices(new) * step) / 1024)
 
     def positions(old: int, new: int) -> Array:
-        """In F32, which decides the nearest pixel of a tie."""
+        """Source positions in F32, which decides the nearest pixel of a tie."""
         step = (
             np.float32(old - 1) / np.float32(new - 1)
             if align_corners and new > 1
             else np.float32(old) / np.float32(new)
         )
-        at = ((shared.places(new) + 0.5 * half_pixel_centers).astype(np.float32) * step).astype(np.float64)
+        at = ((shared.indices(new) + 0.5 * half_pixel_centers).astype(np.float32) * step).astype(np.float64)
         return at - 0.5 * half_pixel_centers if op == "RESIZE_BILINEAR" else np.floor(at + 0.5 * align_corners)
 
     shared.require_rank(x, [4], "input")

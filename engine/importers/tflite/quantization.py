@@ -142,7 +142,7 @@ def _real(tensor: FileTensor) -> Coding:
 
 
 def _scaled(tensor: FileTensor) -> Coding:
-    """For an operand that needs a scale. One that is not stated is 0."""
+    """The coding of an operand that needs a scale. One that is not stated is 0."""
     if tensor.dtype.kind in "iu" and not tensor.quantization.scales.size:
         return Coding(tensor.dtype, Scales(np.zeros(1), _NO_OFFSET))
     return Coding.stated(tensor)
@@ -166,7 +166,7 @@ def _of_move(
 
 
 def _of_product(operator: str, inputs: Mapping[int, FileTensor]) -> dict[int, Coding]:
-    """Of the weights and the bias."""
+    """The codings of a product's weights and bias."""
     product = _PRODUCTS[operator]
     x, w, bias = inputs[product.x], inputs[_WEIGHTS], inputs.get(product.bias)
     if w.dtype.kind == "f":

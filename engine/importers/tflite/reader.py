@@ -144,7 +144,7 @@ class _Node:
 
 
 def _options(operator: FileOperator) -> dict[str, Any]:
-    """Those that the converter names. The rest do not change what an operator means."""
+    """The options that the converter names. The rest do not change what an operator means."""
     if converter := converts.get(operator.name):
         return operator.options([*converter.parameters, *converter.only])
     return {}

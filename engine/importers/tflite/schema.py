@@ -75,7 +75,7 @@ class FileOperator:
     table: Table
 
     def options(self, wanted: Iterable[str]) -> dict[str, Any]:
-        """Those of `wanted` that it has."""
+        """The options in `wanted` that the operator has."""
         if (custom := self.table.array(5, np.uint8)).size and self.name not in _OPERATORS.values():
             stated = read_by_library(partial(flexbuffers.Loads, custom.tobytes()))
             if not isinstance(stated, dict):

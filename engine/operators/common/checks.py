@@ -42,7 +42,7 @@ def require_operand(
 
 
 def require_per_channel(inputs: Infos, names: Iterable[str], data_types: Sequence[DataType]) -> None:
-    """Of those of `names` that came, for the channels of `input`."""
+    """Refuses any of the named inputs that lacks one value for each channel of `input`."""
     x = inputs["input"]
     for name in names:
         if name in inputs:
@@ -85,7 +85,7 @@ def require_one_per_axis(field: str, entries: Sized, info: TensorInfo) -> None:
 
 
 def broadcast_shape(name: str, shape: Sequence[int], other: Sequence[int]) -> tuple[int, ...]:
-    """As in NumPy. `shape` is that of the input `name`."""
+    """The shape that both broadcast to, as in NumPy. `shape` is that of the input `name`."""
     pairs = list(zip_longest(reversed(shape), reversed(other), fillvalue=1))[::-1]
     if any(a != b and 1 not in (a, b) for a, b in pairs):
         raise InvalidRequestError(

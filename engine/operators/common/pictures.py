@@ -52,7 +52,7 @@ def require_pixels(name: str, x: TensorInfo) -> None:
 
 
 def require_frame(name: str, x: TensorInfo, formats: Sequence[Format]) -> None:
-    """With no format, [H, W] is grey."""
+    """Refuses an image that has none of `formats`. With no format, [H, W] is grey."""
     if (x.format or (Format.U8 if x.rank == 2 else None)) not in formats:
         got = x.format or f"none for the shape {list(x.shape)}"
         raise UnsupportedError(f"expected {one_of(formats)}, got {got}", f"inputs.{name}.format")
@@ -108,7 +108,7 @@ def inner_region(x: TensorInfo, reach: Sequence[int], border: BorderDescriptor) 
 
 
 def inner_area(x: TensorInfo, reach: int, undefined: bool) -> Area:
-    """The same for a kernel and a square window. It may be empty."""
+    """The area in which a square window of this reach gives results. It may be empty."""
     return Area.of(*_inner_ranges(x, (reach, reach), undefined))
 
 
@@ -132,7 +132,7 @@ def with_rim(pixels: Array, info: TensorInfo) -> Array:
 
 
 def clear_rims(schedule: Schedule, *images: Value) -> None:
-    """The same for a schedule."""
+    """Adds the primitives that clear each image outside its valid region."""
     for image in images:
         if region := image.info.valid_region:
             view, zero = View.of(image), schedule.constant(0, DataType.of(image.info.data_type.dtype))
@@ -144,7 +144,7 @@ def clear_rims(schedule: Schedule, *images: Value) -> None:
 
 
 def bordered(pixels: Array, reach: Sequence[int], outside: float | None) -> Array:
-    """With `reach` more rows and columns on each side."""
+    """The image with `reach` more rows and columns on each side."""
     pads = [(by, by) for by in reach] + [(0, 0)] * (pixels.ndim - 2)
     return np.pad(pixels, pads, "edge") if outside is None else np.pad(pixels, pads, constant_values=outside)
 
@@ -156,7 +156,7 @@ def neighbours(values: Array) -> dict[tuple[int, int], Array]:
 
 
 def in_rows(schedule: Schedule, image: Value) -> Value:
-    """For `Plane.of`. The `row_stride` of [H, W, C] with no format pads each pixel instead."""
+    """The image as `Plane.of` takes it. The `row_stride` of [H, W, C] with no format pads each pixel instead."""
     return schedule.packed(image) if image.info.rank > 2 and not image.info.format else image
 
 

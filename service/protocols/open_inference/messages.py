@@ -11,7 +11,7 @@ Bytes = Annotated[int, msgspec.Meta(ge=0, lt=2**62)]
 
 
 class Parameters(msgspec.Struct, frozen=True):
-    """Of a request or of one of its tensors. Others, such as `priority`, are passed over."""
+    """The parameters of a request or of one of its tensors. Others, such as `priority`, are passed over."""
 
     binary_data_size: Bytes | None = None
     binary_data: bool | None = None

@@ -29,7 +29,7 @@ class Request:
     inputs: dict[str, Input]
     backend: BackendName | None
     encoding: Encoding
-    """Of the reply."""
+    """The form of the reply."""
 
     @classmethod
     def of(cls, inputs: dict[str, Input], backend: Any, encoding: Any) -> "Request":
@@ -45,7 +45,7 @@ class RequestReader:
         self.inline = inline
 
     def request(self, body: Body, operator: Operator[Any]) -> tuple[Request, Any]:
-        """With its descriptor."""
+        """An operator's request, and its descriptor."""
         parameters = query.nested(body.parameters)
         if body.file_kind:
             return self._of_file(body, operator.inputs[0], parameters), operator.read_descriptor(parameters)
@@ -56,7 +56,7 @@ class RequestReader:
         )
 
     def model_request(self, body: Body, model: Model) -> tuple[Request, Sequence[str] | None]:
-        """With the tensors that it asks for."""
+        """A model's request, and the tensors that it asks for."""
         name, spec = next(iter(model.inputs.items()), ("input", InputSpec()))
         parameters = query.nested([(path, text) for path, text in body.parameters if path != "outputs"], name)
         listed = [text for path, text in body.parameters if path == "outputs"]

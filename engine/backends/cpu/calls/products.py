@@ -9,7 +9,7 @@ from schemas import ActivationFunction, ActivationLayerInfo, ConvolutionMethod, 
 _WINOGRAD_CHANNELS = 16
 """With fewer channels or output channels, the transforms cost more than they save."""
 _WINOGRAD_TILES = 12
-"""With fewer tiles, so does reading the larger weights."""
+"""With fewer tiles, reading the larger weights costs more than Winograd's method saves."""
 _DIRECT_OUTPUT_CHANNELS = 4
 _DEPTHWISE_PLANES = 16
 """These many repay turning planes into pixels and back."""
@@ -25,7 +25,7 @@ class _Kernel(NamedTuple):
 
 
 def _winograd_tile(convolve: Convolve) -> int:
-    """0 for another method."""
+    """The side of the Winograd tile to use, or 0 for another method."""
     best = next((side for side in (4, 2) if convolve.tiles(side) >= _WINOGRAD_TILES), 0)
     if convolve.method is ConvolutionMethod.WINOGRAD:
         return convolve.winograd_tile or best or 2

@@ -31,7 +31,7 @@ def record_convolve(convolve: Convolve, recording: Recording) -> None:
 
 
 def _winograd_tile(convolve: Convolve) -> int:
-    """0 for another method."""
+    """The side of the Winograd tile to use, or 0 for another method."""
     if convolve.method is ConvolutionMethod.WINOGRAD:
         return convolve.winograd_tile or 4
     repays = (

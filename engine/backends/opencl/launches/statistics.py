@@ -38,7 +38,7 @@ def record_statistics(primitive: Statistics, recording: Recording) -> None:
 @record.register
 def record_byte_statistics(primitive: ByteStatistics, recording: Recording) -> None:
     info, channels = primitive.source.info, primitive.channels
-    flip = 128 * (info.data_type.dtype.kind == "i")
+    flip = 128 if info.data_type.dtype.kind == "i" else 0
     add, settle = (
         recording.kernel("byte_statistics", name, CHANNELS=channels, FLIP=flip) for name in ("sum_bytes", "settle_sums")
     )

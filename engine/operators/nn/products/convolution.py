@@ -298,7 +298,7 @@ def _phases(size: int, taps: int, outputs: int, stride: int, before: int) -> Ite
 
 
 def _factors(inputs: Mapping[str, Tensor], info: WeightsInfo) -> tuple[Array, Array]:
-    """NHWC and OHWI."""
+    """The reference's input as NHWC, and its weights as OHWI."""
     x, w = factors_of(inputs["input"], inputs["weights"])
     layout = inputs["input"].info.layout
     if info.are_reshaped:

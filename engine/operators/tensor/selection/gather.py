@@ -61,5 +61,5 @@ class Gather(Operator[GatherDescriptor]):
 
 
 def _zero(x: TensorInfo) -> int:
-    """As it is stored. Only types of one byte have offsets."""
+    """A real zero as it is stored. Only types of one byte have offsets."""
     return x.quantization.offset[0] if x.quantization else 0

@@ -162,7 +162,7 @@ class ChannelCombine(Operator[ChannelCombineDescriptor]):
 
 
 def mixed(channels: Sequence[Array], matrix: Array) -> list[Array]:
-    """By a matrix of engine/numerics/colors.py, unrounded."""
+    """Mixes the channels by a matrix of engine/numerics/colors.py, unrounded."""
     return [sum((weight * channel for weight, channel in zip(row, channels, strict=False)), row[3]) for row in matrix]
 
 

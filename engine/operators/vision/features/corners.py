@@ -195,7 +195,7 @@ def _found(outputs: Mapping[str, Tensor]) -> Array:
 
 
 def _sorted(pairs: Array) -> Array:
-    """By the second U32 of each, and then by the first."""
+    """Sorts pairs of U32 by their second, and then by their first."""
     return np.sort(pairs.view(np.uint64), 0).view(np.uint32)
 
 

@@ -227,7 +227,7 @@ def shrunk(pixels: Array, shape: Sequence[int], outside: int | None) -> Array:
 
 
 def shrinking(source: Value, target: Value, outside: int | None) -> Correlate:
-    """The same for a schedule."""
+    """The primitive that makes the next level of a pyramid."""
     matrix = _gaussian(5)
     return Correlate(source, (target,), (matrix,), outside, int(matrix.sum()), shrinks=True)
 
