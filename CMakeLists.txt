@@ -61,7 +61,9 @@ file(GLOB kernel_sources CONFIGURE_DEPENDS ${native}/kernels/*/*.cpp)
 file(GLOB product_sources CONFIGURE_DEPENDS ${native}/kernels/products/*.cpp)
 # These are the kernels that gain from an instruction for dot products.
 set(multiplying_sources ${product_sources} ${native}/kernels/statistics/byte_statistics.cpp)
-list(REMOVE_ITEM kernel_sources ${multiplying_sources})
+# These compute in F16, so only the sets that can do so have them.
+file(GLOB f16_sources CONFIGURE_DEPENDS ${native}/kernels/*/*_f16.cpp)
+list(REMOVE_ITEM kernel_sources ${multiplying_sources} ${f16_sources})
 
 # At -O3 GCC peels the vector loops of this file into three times the code.
 set_source_files_properties(${native}/kernels/reductions/reduce_integers.cpp PROPERTIES
@@ -104,6 +106,11 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   # Scheduling before registers are allocated hoists so many loads that a tile's sums spill.
   set_source_files_properties(${product_sources} PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
   add_kernels(neon neon.hpp -march=armv8-a)
-  extend_kernels(neon-dotprod neon neon.hpp -march=armv8.2-a+dotprod)
-  extend_kernels(neon-i8mm neon neon.hpp -march=armv8.2-a+dotprod+i8mm)
+  extend_kernels(neon-dotprod neon neon.hpp -march=armv8.2-a+dotprod+fp16)
+  extend_kernels(neon-i8mm neon neon.hpp -march=armv8.2-a+dotprod+fp16+i8mm)
+  foreach(library kernels-neon-dotprod kernels-neon-i8mm)
+    if(TARGET ${library})
+      target_sources(${library} PRIVATE ${f16_sources})
+    endif()
+  endforeach()
 endif()

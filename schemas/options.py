@@ -12,6 +12,13 @@ class BackendName(Choice):
     REFERENCE = "reference"
 
 
+class Precision(Choice):
+    """The floats to compute in. A device without F16 arithmetic runs F32 instead, and the reply says which ran."""
+
+    F32 = "F32"
+    F16 = "F16"
+
+
 class Encoding(Choice):
     """The form of a tensor's values on the wire."""
 

@@ -33,22 +33,34 @@ Groups = Mapping[str, Mapping[str, Input]]
 Descriptor = Union[Mapping[str, Any], None]
 
 
-def run(operator: str, inputs: Mapping[str, Input], descriptor: Descriptor, backend: str | None) -> Call[Outputs]:
+def run(
+    operator: str, inputs: Mapping[str, Input], descriptor: Descriptor, backend: str | None, precision: str | None
+) -> Call[Outputs]:
     return _run(
-        f"/v1/ops/{quote(operator, safe='')}", {"inputs": inputs}, {"descriptor": descriptor, "backend": backend}
+        f"/v1/ops/{quote(operator, safe='')}",
+        {"inputs": inputs},
+        {"descriptor": descriptor, "backend": backend, "precision": precision},
     )
 
 
 def run_model(
-    name: str, inputs: Mapping[str, Input], outputs: Sequence[str] | None, backend: str | None
+    name: str, inputs: Mapping[str, Input], outputs: Sequence[str] | None, backend: str | None, precision: str | None
 ) -> Call[Outputs]:
-    return _run(f"/v1/models/{quote(name, safe='')}", {"inputs": inputs}, {"outputs": outputs, "backend": backend})
+    return _run(
+        f"/v1/models/{quote(name, safe='')}",
+        {"inputs": inputs},
+        {"outputs": outputs, "backend": backend, "precision": precision},
+    )
 
 
 def run_graph(
-    graph: Mapping[str, Any], inputs: Mapping[str, Input], constants: Mapping[str, Input] | None, backend: str | None
+    graph: Mapping[str, Any],
+    inputs: Mapping[str, Input],
+    constants: Mapping[str, Input] | None,
+    backend: str | None,
+    precision: str | None,
 ) -> Call[Outputs]:
-    options = {**graph, "backend": backend or graph.get("backend")}
+    options = {**graph, "backend": backend or graph.get("backend"), "precision": precision or graph.get("precision")}
     constants = {**options.pop("constants", {}), **(constants or {})}
     return _run("/v1/graph", {"inputs": inputs, "constants": constants}, options)
 
@@ -60,14 +72,15 @@ def _run(path: str, inputs: Groups, options: dict[str, Any]) -> Call[Outputs]:
     reply, binary = _unframed(response)
     outputs = Outputs({name: _tensor(y, binary) if isinstance(y, dict) else y for name, y in reply["outputs"].items()})
     outputs.backend, outputs.device, outputs.fallback = reply["backend"], reply["device"], reply.get("fallback")
+    outputs.precision = reply["precision"]
     return outputs
 
 
 def validate(
-    operator: str, inputs: Mapping[str, Input], descriptor: Descriptor, backend: str | None
+    operator: str, inputs: Mapping[str, Input], descriptor: Descriptor, backend: str | None, precision: str | None
 ) -> Call[dict[str, Any]]:
     described = {name: x if _is_json(x) else _as_tensor(x).metadata for name, x in inputs.items()}
-    body = _json({"inputs": described, "descriptor": descriptor, "backend": backend})
+    body = _json({"inputs": described, "descriptor": descriptor, "backend": backend, "precision": precision})
     response = yield Request("POST", f"/v1/ops/{quote(operator, safe='')}/validate", [body])
     return dict(_checked(response).json())
 

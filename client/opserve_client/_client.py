@@ -100,16 +100,28 @@ class Client(_Base[httpx.Client]):
     _kinds = httpx.Client, httpx.HTTPTransport
 
     def run(
-        self, operator: str, inputs: Mapping[str, Input], descriptor: Descriptor = None, *, backend: str | None = None
+        self,
+        operator: str,
+        inputs: Mapping[str, Input],
+        descriptor: Descriptor = None,
+        *,
+        backend: str | None = None,
+        precision: str | None = None,
     ) -> Outputs:
         """Run one operator. An input is a `Tensor`, a bare array, or a `Kept` tensor."""
-        return self._perform(_calls.run(operator, inputs, descriptor, backend))
+        return self._perform(_calls.run(operator, inputs, descriptor, backend, precision))
 
     def validate(
-        self, operator: str, inputs: Mapping[str, Input], descriptor: Descriptor = None, *, backend: str | None = None
+        self,
+        operator: str,
+        inputs: Mapping[str, Input],
+        descriptor: Descriptor = None,
+        *,
+        backend: str | None = None,
+        precision: str | None = None,
     ) -> dict[str, Any]:
         """The outputs' metadata and the back end that would run. A dict stands for an input's metadata."""
-        return self._perform(_calls.validate(operator, inputs, descriptor, backend))
+        return self._perform(_calls.validate(operator, inputs, descriptor, backend, precision))
 
     def run_model(
         self,
@@ -118,9 +130,10 @@ class Client(_Base[httpx.Client]):
         *,
         outputs: Sequence[str] | None = None,
         backend: str | None = None,
+        precision: str | None = None,
     ) -> Outputs:
         """Run a model of the server. `outputs` may name any of its tensors."""
-        return self._perform(_calls.run_model(name, inputs, outputs, backend))
+        return self._perform(_calls.run_model(name, inputs, outputs, backend, precision))
 
     def run_graph(
         self,
@@ -129,9 +142,10 @@ class Client(_Base[httpx.Client]):
         *,
         constants: Mapping[str, Input] | None = None,
         backend: str | None = None,
+        precision: str | None = None,
     ) -> Outputs:
-        """`graph` has `nodes` and `outputs`. The keywords go before any `constants` and `backend` of its own."""
-        return self._perform(_calls.run_graph(graph, inputs, constants, backend))
+        """`graph` has `nodes` and `outputs`. The keywords go before any fields of its own with their names."""
+        return self._perform(_calls.run_graph(graph, inputs, constants, backend, precision))
 
     def models(self) -> list[dict[str, Any]]:
         return self._perform(_calls.listing("/v1/models", "models"))
@@ -187,14 +201,26 @@ class AsyncClient(_Base[httpx.AsyncClient]):
     _kinds = httpx.AsyncClient, httpx.AsyncHTTPTransport
 
     async def run(
-        self, operator: str, inputs: Mapping[str, Input], descriptor: Descriptor = None, *, backend: str | None = None
+        self,
+        operator: str,
+        inputs: Mapping[str, Input],
+        descriptor: Descriptor = None,
+        *,
+        backend: str | None = None,
+        precision: str | None = None,
     ) -> Outputs:
-        return await self._perform(_calls.run(operator, inputs, descriptor, backend))
+        return await self._perform(_calls.run(operator, inputs, descriptor, backend, precision))
 
     async def validate(
-        self, operator: str, inputs: Mapping[str, Input], descriptor: Descriptor = None, *, backend: str | None = None
+        self,
+        operator: str,
+        inputs: Mapping[str, Input],
+        descriptor: Descriptor = None,
+        *,
+        backend: str | None = None,
+        precision: str | None = None,
     ) -> dict[str, Any]:
-        return await self._perform(_calls.validate(operator, inputs, descriptor, backend))
+        return await self._perform(_calls.validate(operator, inputs, descriptor, backend, precision))
 
     async def run_model(
         self,
@@ -203,8 +229,9 @@ class AsyncClient(_Base[httpx.AsyncClient]):
         *,
         outputs: Sequence[str] | None = None,
         backend: str | None = None,
+        precision: str | None = None,
     ) -> Outputs:
-        return await self._perform(_calls.run_model(name, inputs, outputs, backend))
+        return await self._perform(_calls.run_model(name, inputs, outputs, backend, precision))
 
     async def run_graph(
         self,
@@ -213,8 +240,9 @@ class AsyncClient(_Base[httpx.AsyncClient]):
         *,
         constants: Mapping[str, Input] | None = None,
         backend: str | None = None,
+        precision: str | None = None,
     ) -> Outputs:
-        return await self._perform(_calls.run_graph(graph, inputs, constants, backend))
+        return await self._perform(_calls.run_graph(graph, inputs, constants, backend, precision))
 
     async def models(self) -> list[dict[str, Any]]:
         return await self._perform(_calls.listing("/v1/models", "models"))

@@ -78,6 +78,8 @@ class Outputs(dict[str, Any]):
 
     backend: str
     device: str
+    precision: str
+    """F16 if any kernel computed in it, and else F32."""
     fallback: str | None
     """Why the server turned to the CPU, if its GPU failed on this run."""
 

@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
 
 from engine.program.program import Program
-from engine.program.target import Target
-from schemas.options import BackendName
+from schemas.options import BackendName, Precision
 from schemas.values import Array
 
 T = TypeVar("T")
@@ -41,10 +40,10 @@ class BackendStatus:
 
 class Backend(Protocol):
     name: BackendName
-
-    @property
-    def target(self) -> Target | None:
-        """What the passes rewrite its programs for. With None, it runs them as they are stated."""
+    takes_passes: bool
+    """Whether its programs are rewritten first. If not, it runs them as they are stated."""
+    precisions: tuple[Precision, ...]
+    """What its kernels can compute in."""
 
     @property
     def device(self) -> str:

@@ -9,14 +9,15 @@ from engine.backends.recording import on_host
 from engine.primitives import Value
 from engine.program.program import Program
 from schemas import Tensor
-from schemas.options import BackendName
+from schemas.options import BackendName, Precision
 from schemas.values import Array
 
 
 class ReferenceBackend:
     name = BackendName.REFERENCE
     device = "numpy"
-    target = None  # It specifies the passes too, so it runs with none.
+    takes_passes = False  # It specifies them too.
+    precisions: tuple[Precision, ...] = (Precision.F32,)
     # About the most that a reference allocates for each element that it reads or writes: a few F64 copies.
     scratch_per_element = 40
     # A turn of a loop in Python takes about as long as so many elementary operations.

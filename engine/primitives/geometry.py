@@ -8,6 +8,7 @@ from engine.numerics.images import Plane
 from engine.numerics.taps import Method, Taps
 from engine.primitives.base import Primitive, Value, scratch_for_threads
 from schemas import DataType, TensorInfo
+from schemas.options import Precision
 from schemas.values import Array
 
 _BYTES_PER_TAP = 48  # Tables are spread over the channels, and both the plan and the kernel hold them.
@@ -63,6 +64,8 @@ class Resize(Primitive):
     into: Plane
     count: int = 1
     constant: float = 0.0
+    precision: Precision = Precision.F32
+    """With F16, values of that type may be blended in it."""
 
     @property
     def scratch_bytes(self) -> int:

@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeAlias
 
 from engine.primitives.base import Primitive, Value
 from schemas import ActivationLayerInfo, ElementwiseOperation
+from schemas.options import Precision
 
 MOST_OPERANDS = 5
 """The most operands of one `Pointwise`."""
@@ -58,6 +59,8 @@ class Pointwise(Primitive):
     operands: tuple[Value, ...]
     broadcast: Broadcast
     stages: tuple[Stage, ...]
+    precision: Precision = Precision.F32
+    """With F16, and only F16 values, the stages may round to F16."""
 
 
 @dataclass(frozen=True)

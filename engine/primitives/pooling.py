@@ -9,7 +9,10 @@ from schemas import ReductionOperation
 
 @dataclass(frozen=True)
 class Pool(Primitive):
-    """Over [items, rows, columns, channels] of F32. MAX also takes 8-bit values."""
+    """Over [items, rows, columns, channels] of F32. MAX also takes 8-bit values.
+
+    A back end that computes in F16 also takes F16, but for SUM_SQUARE.
+    """
 
     source: Value
     target: Value

@@ -9,6 +9,7 @@ from schemas import ActivationLayerInfo, ConvolutionMethod
 from schemas.values import Array
 
 _MOST_LANES = 16
+_READ_AHEAD_BYTES = 128
 
 
 class Strides(NamedTuple):
@@ -40,7 +41,8 @@ class Convolve(Primitive):
     """Each output channel's sum of products over a window and over its group's channels, plus its bias.
 
     Elements outside the source count as zero. With a `scaling`, the source and weights are 8-bit and the bias is S32.
-    Without, the weights and bias are F32, and the source and target are F32 or F16.
+    Without, the bias is F32, and the source and target are F32 or F16. The weights then have the type that the sums are
+    taken in: F32, or F16 on a back end that computes in it.
     """
 
     source: Value
@@ -92,7 +94,7 @@ class Convolve(Primitive):
     def packed_bytes(self) -> int:
         """About the most that the weights take as the CPU reads them: widened, in whole vectors, or transformed."""
         output_channels, sets = self.output_channels, self.groups * (self.items if self.weights_per_item else 1)
-        if self.is_depthwise and self.method is not ConvolutionMethod.GEMM:
+        if self.is_depthwise and self.method is not ConvolutionMethod.GEMM and self.weights.info.itemsize != 2:
             output_channels, sets = self.groups, 1
         depth = self.depth
         if self.suits_winograd and self.method in (ConvolutionMethod.AUTO, ConvolutionMethod.WINOGRAD):
@@ -100,4 +102,4 @@ class Convolve(Primitive):
         if self.scaling:  # Each row of a window is filled up to whole words, and a panel of ones may follow.
             output_channels, depth = output_channels + _MOST_LANES, depth + 8 * self.rows.taps * self.columns.taps
         itemsize = 2 if self.scaling and self.method is not ConvolutionMethod.DIRECT else 4
-        return itemsize * sets * (output_channels + -output_channels % _MOST_LANES) * depth
+        return itemsize * sets * (output_channels + -output_channels % _MOST_LANES) * depth + _READ_AHEAD_BYTES

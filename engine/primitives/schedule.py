@@ -13,6 +13,7 @@ from engine.primitives.moves import unpadding
 from engine.primitives.views import View
 from schemas import DataType, Tensor, TensorInfo
 from schemas.data_type import REAL
+from schemas.options import Precision
 from schemas.tensor import plain_info
 
 
@@ -26,6 +27,8 @@ class Schedule:
     """The values that follow from the `constants` alone."""
     aliases: dict[Value, Value] = field(default_factory=dict)
     """Values that are only another view of the storage of others."""
+    precision: Precision = Precision.F32
+    """That of the node that is being lowered."""
 
     def add(self, primitive: Primitive) -> None:
         self.primitives.append(primitive)
@@ -95,10 +98,13 @@ class Schedule:
 
     def as_f32(self, value: Value) -> Value:
         """The real values, packed."""
+        return self.as_floats(value, DataType.F32)
+
+    def as_floats(self, value: Value, data_type: DataType) -> Value:
         value = self.packed(value)
-        if value.info.data_type is DataType.F32:
+        if value.info.data_type is data_type:
             return value
-        real = self.temporary(DataType.F32, value.info.shape, value)
+        real = self.temporary(data_type, value.info.shape, value)
         if value.info.size:
             self.add((Convert if value.info.data_type in REAL else Cast)(value, real))
         return real
@@ -118,7 +124,7 @@ class Schedule:
         """The operands broadcast as in NumPy. A view only lends its shape. Returns `target`."""
         views = [x if isinstance(x, View) else View.of(x) for x in operands]
         broadcast = Broadcast.of(target.info.shape, [view.shape for view in views])
-        self.add(Pointwise(target, tuple(self.packed(view.value) for view in views), broadcast, stages))
+        self.add(Pointwise(target, tuple(self.packed(view.value) for view in views), broadcast, stages, self.precision))
         return target
 
     def without_primitives(self) -> "Schedule":

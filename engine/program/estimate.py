@@ -8,6 +8,7 @@ from engine.program.footprint import Footprint
 from engine.program.operator import Output
 from engine.program.program import Node, Program, infos_of
 from schemas import Tensor, TensorInfo
+from schemas.options import Precision
 
 
 @dataclass
@@ -28,13 +29,15 @@ class Estimate:
     """The most that it lists."""
     candidates: int = 0
     """The records that a run has found, and is about to sort."""
+    precision: Precision = Precision.F32
+    """F16 if any kernel will compute in it."""
     planning: tuple[Callable[[], int], ...] = ()
     """For each plan that the run needs, what making it takes. That is 0 for as long as the plan is cached."""
 
     @classmethod
     def of(cls, program: Program, footprint: Footprint, finishing: Iterable[Node]) -> "Estimate":
         """`finishing` lists the nodes whose outputs the host finishes. The outputs have yet to be named."""
-        estimate = cls(work=program.work)
+        estimate = cls(work=program.work, precision=program.precision)
         estimate.nbytes = footprint.temporaries + sum(y.info.nbytes for y in program.outputs.values())
         estimate.elements = sum(x.info.size for x in program.inputs.values())
         for node in program.nodes:
@@ -65,7 +68,8 @@ class Estimate:
 
     def __add__(self, later: "Estimate") -> "Estimate":
         counts = ("work", "nbytes", "elements", "turns", "text_bytes", "records", "planning")
-        return Estimate(**{name: getattr(self, name) + getattr(later, name) for name in counts})
+        precision = Precision.F16 if Precision.F16 in (self.precision, later.precision) else Precision.F32
+        return Estimate(precision=precision, **{name: getattr(self, name) + getattr(later, name) for name in counts})
 
 
 Guard = Callable[[Estimate], None]

@@ -1,7 +1,7 @@
 """Operators joined by the values that flow between them."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ from engine.primitives.schedule import Schedule
 from engine.program.operator import Infos, Operator, Values
 from schemas import TensorInfo
 from schemas.base import Schema
+from schemas.options import Precision
 
 
 class Node(NamedTuple):
@@ -18,6 +19,8 @@ class Node(NamedTuple):
     inputs: Values
     outputs: Values
     name: str = ""
+    precision: Precision = Precision.F32
+    """What its kernels may compute in."""
 
     @property
     def output(self) -> Value:
@@ -80,6 +83,15 @@ class Program:
         constants = {value: constant for value, constant in self.constants.items() if value in needed}
         return Program(self.inputs, constants, nodes[::-1], dict(outputs))
 
+    def in_f32(self) -> "Program":
+        """The same tensors, for kernels that compute only in F32."""
+        return replace(self, nodes=[node._replace(precision=Precision.F32) for node in self.nodes])
+
+    @cached_property
+    def precision(self) -> Precision:
+        """F16 if any node computes in it. The program must be finished."""
+        return Precision.F16 if any(node.precision is Precision.F16 for node in self.nodes) else Precision.F32
+
     @cached_property
     def work(self) -> int:
         """About how many elementary operations a run takes. The program must be finished."""
@@ -101,6 +113,7 @@ def lower(node: Node, schedule: Schedule) -> None:
     if runs_once:
         schedule.computed_constants.update(results)
     if any(value.info.size for value in results):
+        schedule.precision = node.precision
         node.operator.lower(schedule, node.inputs, node.descriptor, node.outputs)
     if runs_once:
         schedule.note_constants(first)

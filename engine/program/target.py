@@ -5,12 +5,15 @@ from dataclasses import dataclass
 from engine.program.program import Node
 from schemas import DataType
 from schemas.data_type import FLOATS
+from schemas.options import Precision
 
 
 @dataclass(frozen=True)
 class Target:
     arithmetic: DataType
     """The type in which kernels compute on floats, however those are stored."""
+    precision: Precision = Precision.F32
+    """With F16, the last pass moves the nodes that can bear it to kernels that compute in F16."""
 
     def computes_on_floats(self, node: Node) -> bool:
         """Whether `node` reads and writes only floats that this arithmetic holds exactly."""
@@ -26,3 +29,5 @@ class Target:
 
 
 F32_KERNELS = Target(DataType.F32)
+F16_KERNELS = Target(DataType.F32, Precision.F16)
+TARGETS = {Precision.F32: F32_KERNELS, Precision.F16: F16_KERNELS}

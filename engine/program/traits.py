@@ -24,3 +24,5 @@ class Trait(Enum):
     """So a quantized result may fall on either side of a step."""
     FIXED_POINT = auto()
     """Kernels compute its pixels in fixed point, all alike, and the reference does not."""
+    KEEPS_RANGE = auto()
+    """Its results are its inputs' values, or blends or plain arithmetic of a few, so F16 may hold them."""

@@ -64,7 +64,7 @@ class Dispatcher:
     def plan(self, traced: Traced, on_change: Callable[[], None]) -> Plan:
         """`on_change` is called whenever the plan takes weights on the GPU, or drops them."""
         on_cpu = Plan(traced, self.cpu, self.store)
-        if traced.program.work <= CPU_ONLY_WORK:
+        if traced.program.work <= CPU_ONLY_WORK or on_cpu.precision not in self.gpu.precisions:
             return on_cpu
         kind = _kind_of(traced.program)
         verdict = self._verdicts.get(kind) or _Verdict()
@@ -167,7 +167,7 @@ class _AutoPlan(Plan):
     ) -> None:
         self.traced = self._traced = traced
         self.on_cpu, self.verdict = on_cpu, verdict
-        self.inputs, self.outputs = on_cpu.inputs, on_cpu.outputs
+        self.inputs, self.outputs, self.precision = on_cpu.inputs, on_cpu.outputs, on_cpu.precision
         self._dispatcher, self._on_change = dispatcher, on_change
         self._on_gpu: Plan | None = None
         self._lock = threading.Lock()

@@ -12,11 +12,13 @@ from engine.backends.memory import give_back
 from engine.backends.opencl.backend import OpenClBackend
 from engine.backends.reference import ReferenceBackend
 from engine.graph.graphs import network_of
+from engine.graph.passes import optimized
 from engine.graph.tracing import trace_operator
 from engine.operators.registry import find_operator
 from engine.primitives import UNREAD, Constant
 from engine.program.estimate import Estimate, Guard
 from engine.program.operator import Infos, Operator
+from engine.program.target import F32_KERNELS, Target
 from engine.runtime.auto import Dispatcher
 from engine.runtime.model import Model
 from engine.runtime.plan import Outputs, Plan, TensorLike, as_tensor
@@ -27,7 +29,7 @@ from engine.runtime.repository import Repository
 from engine.runtime.weights import WeightStore
 from schemas import Graph, InputSpec, Tensor, TensorInfo
 from schemas.base import Schema
-from schemas.options import BackendName
+from schemas.options import BackendName, Precision
 from schemas.values import Array
 
 Descriptor: TypeAlias = Schema | Mapping[str, Any] | None
@@ -43,7 +45,8 @@ class Engine:
 
     `threads` defaults to the cores that this process may use. `isa` caps the instruction set, `opencl_device` picks a
     device, and `cache_dir` holds its compiled programs; each defaults to its `OPSERVE_*` variable.
-    `models` is the folder that a graph's models come from. Each call may name a `backend` of its own.
+    `models` is the folder that a graph's models come from. A `precision` of F16 permits half arithmetic where a device
+    has it. Each call may name a `backend` and a `precision` of its own.
 
     Plans and their packed weights share one cache. It holds `prepared_bytes` for the weights of operators,
     `model_bytes` for models and graphs, and 32 MiB more. The latest plan of each loaded model lies outside it.
@@ -55,6 +58,7 @@ class Engine:
         threads: int | None = None,
         isa: str | None = None,
         *,
+        precision: str = "F32",
         opencl_device: str | None = None,
         cache_dir: Path | None = None,
         prepared_bytes: int = 128 << 20,
@@ -62,6 +66,7 @@ class Engine:
         model_bytes: int = 512 << 20,
     ) -> None:
         self.backend = BackendName.parse(backend, "backend")
+        self.precision = Precision.parse(precision, "precision")
         cpu, store = CpuBackend(threads, isa), WeightStore()
         opencl = OpenClBackend(opencl_device or os.environ.get("OPSERVE_OPENCL_DEVICE"), cache_dir, cpu.copy)
         backends: list[Backend] = [cpu, opencl, ReferenceBackend()]
@@ -69,7 +74,9 @@ class Engine:
         self.threads = cpu.threads
         self._dispatcher = Dispatcher(cpu, opencl, store)
         self._prepared_bytes = prepared_bytes
-        self.planner = Planner(self.backend, {x.name: x for x in backends}, self._dispatcher, store, cache)
+        self.planner = Planner(
+            self.backend, self.precision, {x.name: x for x in backends}, self._dispatcher, store, cache
+        )
         self.repository = Repository(None if models is None else Path(models), self.planner)
 
     @property
@@ -89,6 +96,7 @@ class Engine:
         descriptor: Descriptor = None,
         *,
         backend: str | None = None,
+        precision: str | None = None,
         refs: Refs = None,
         guard: Guard | None = None,
     ) -> Outputs:
@@ -102,7 +110,8 @@ class Engine:
         tensors = {port: as_tensor(port, given, declared.records.get(port)) for port, given in inputs.items()}
         constants = self._unchanging_weights(declared, checked, tensors, refs or {})
         varying = {port: x for port, x in tensors.items() if port not in constants}
-        prepared = self._prepared(declared, checked, {port: x.info for port, x in varying.items()}, constants, name)
+        infos, target = {port: x.info for port, x in varying.items()}, self.planner.target(backend, precision)
+        prepared = self._prepared(declared, checked, infos, constants, target)
         return self.planner.plan(prepared, name).run(varying, guard)
 
     def configure(
@@ -113,33 +122,41 @@ class Engine:
         *,
         constants: Mapping[str, TensorLike] | None = None,
         backend: str | None = None,
+        precision: str | None = None,
     ) -> Plan:
         """Check and prepare an operator. Only the metadata of `inputs` is read; `constants` are copied."""
         declared, name = find_operator(operator), self.planner.backend_name(backend)
         checked, infos = declared.read_descriptor(descriptor), _infos(declared, inputs)
+        target = self.planner.target(backend, precision)
         if not constants:
-            return self.planner.plan(self._prepared(declared, checked, infos, {}, name), name)
+            return self.planner.plan(self._prepared(declared, checked, infos, {}, target), name)
         # No other call can have these copies, so the cache has no use for the plan.
         copies = {port: _copy(as_tensor(port, x, declared.records.get(port))) for port, x in constants.items()}
-        return self.planner.compile(trace_operator(declared, checked, infos, copies), name)
+        traced = trace_operator(declared, checked, infos, copies)
+        return self.planner.compile(traced._replace(program=optimized(traced.program, target)), name)
 
     def validate(self, operator: str, inputs: Inputs, descriptor: Descriptor = None) -> dict[str, TensorInfo]:
         """The outputs' metadata, or the refusal that the inputs' metadata earns on every back end.
 
         Where the data decide an output's size, this gives the largest.
         """
-        program = self._checked(operator, inputs, descriptor, BackendName.CPU).traced.program
+        program = self._checked(operator, inputs, descriptor, F32_KERNELS).traced.program
         return {name: value.info for name, value in program.outputs.items()}
 
     def temporary_bytes(self, operator: str, inputs: Inputs, descriptor: Descriptor = None) -> int:
         """About the most that a run on the CPU takes besides its inputs and outputs."""
-        return self._checked(operator, inputs, descriptor, BackendName.CPU).footprint.temporaries
+        return self._checked(operator, inputs, descriptor, F32_KERNELS).footprint.temporaries
 
     def estimate(
-        self, operator: str, inputs: Inputs, descriptor: Descriptor = None, backend: str | None = None
+        self,
+        operator: str,
+        inputs: Inputs,
+        descriptor: Descriptor = None,
+        backend: str | None = None,
+        precision: str | None = None,
     ) -> Estimate:
         """What a run would give and take."""
-        return self._checked(operator, inputs, descriptor, self.planner.backend_name(backend)).estimate
+        return self._checked(operator, inputs, descriptor, self.planner.target(backend, precision)).estimate
 
     def load(self, path: Path | str) -> Model:
         """An .onnx or .tflite file, or a graph as .json, whose models and constants lie beside it."""
@@ -183,17 +200,17 @@ class Engine:
     def backends(self) -> list[BackendStatus]:
         return [backend.status() for backend in self.planner.backends.values()]
 
-    def _checked(self, operator: str, inputs: Inputs, descriptor: Descriptor, backend: BackendName) -> Prepared:
+    def _checked(self, operator: str, inputs: Inputs, descriptor: Descriptor, target: Target | None) -> Prepared:
         declared = find_operator(operator)
-        return self._prepared(declared, declared.read_descriptor(descriptor), _infos(declared, inputs), {}, backend)
+        return self._prepared(declared, declared.read_descriptor(descriptor), _infos(declared, inputs), {}, target)
 
     def _prepared(
-        self, operator: Operator[Any], descriptor: Schema, infos: Infos, constants: _Constants, backend: BackendName
+        self, operator: Operator[Any], descriptor: Schema, infos: Infos, constants: _Constants, target: Target | None
     ) -> Prepared:
         weights = [(name, constant.key) for name, (_, constant) in constants.items()]
         key = (operator, descriptor.key, *infos, *[info.key for info in infos.values()], *weights)
         trace = partial(trace_operator, operator, descriptor, infos, constants)
-        return self.planner.prepared("operator", key, backend, trace)
+        return self.planner.prepared("operator", key, target, trace)
 
     def _unchanging_weights(
         self, operator: Operator[Any], descriptor: Schema, tensors: Mapping[str, Tensor], refs: Mapping[str, Hashable]

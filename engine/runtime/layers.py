@@ -14,6 +14,7 @@ from engine.program.program import Node, Program
 from engine.runtime.agreement import values_of
 from engine.runtime.plan import Outputs, Plan, checked_inputs, finished
 from schemas import Records, Tensor
+from schemas.options import Precision
 from schemas.tensor import storage_for
 from schemas.values import Array
 
@@ -29,6 +30,12 @@ class Layer(NamedTuple):
     output: Tensor
     seconds: float
     node: Node
+    precision: Precision
+    """What its kernels computed in."""
+
+
+def precision_of(layers: Sequence[Layer]) -> Precision:
+    return Precision.F16 if any(layer.precision is Precision.F16 for layer in layers) else Precision.F32
 
 
 class LayerRecorder:
@@ -50,7 +57,9 @@ class LayerRecorder:
             return computed
         port, info, index = next(iter(node.outputs)), node.output.info, len(self.layers)
         name = ".".join([*within, node.name])
-        self.layers.append(Layer(name, node.operator.name, _shown(node, computed, self._guard), seconds, node))
+        self.layers.append(
+            Layer(name, node.operator.name, _shown(node, computed, self._guard), seconds, node, computed.precision)
+        )
         if index < len(self._following) and self._following[index].shape == info.shape and not node.operator.hosted:
             computed[port] = Tensor.wrap(info, storage_for(self._following[index], info))
         return computed

@@ -9,13 +9,14 @@ from engine.graph.route import Leg, Route
 from engine.graph.tracing import trace
 from engine.primitives import UNREAD, Constant
 from engine.program.estimate import Estimate, Guard
+from engine.program.target import F32_KERNELS, TARGETS, Target
 from engine.runtime.layers import Layer, LayerRecorder
 from engine.runtime.plan import Outputs, TensorLike, as_tensor
 from engine.runtime.planner import Planner
 from engine.runtime.prepared import Prepared
 from schemas import InvalidRequestError, OpserveError, Tensor, TensorInfo
 from schemas.errors import shorten
-from schemas.options import BackendName
+from schemas.options import Precision
 from schemas.records import record_type
 from schemas.values import Array
 
@@ -59,6 +60,7 @@ class Model:
         *,
         outputs: Sequence[str] | None = None,
         backend: str | None = None,
+        precision: str | None = None,
         guard: Guard | None = None,
     ) -> Outputs:
         """`outputs` may name any tensors. `guard` may refuse each partition whose size only the data have told."""
@@ -70,10 +72,13 @@ class Model:
             computed = self._planner.plan(prepared, name, leg.partition).run(tensors, guard)
             if prepared.estimate.work > most_work:  # The largest partition stands for all.
                 results.backend, results.device, most_work = computed.backend, computed.device, prepared.estimate.work
+            if computed.precision is Precision.F16:
+                results.precision = Precision.F16
             results.fallback = results.fallback or computed.fallback
             return computed
 
-        results.update(self._follow(self._route(outputs), inputs, name, execute, guard))
+        target = self._planner.target(backend, precision)
+        results.update(self._follow(self._route(outputs), inputs, target, execute, guard))
         return results
 
     def layers(
@@ -81,12 +86,14 @@ class Model:
         inputs: Mapping[str, TensorLike],
         *,
         backend: str | None = None,
+        precision: str | None = None,
         guard: Guard | None = None,
         following: Sequence[Array] = (),
     ) -> list[Layer]:
         """Runs each node of the plan by itself, and keeps its result. On a GPU, the times include the transfers.
 
         `following` holds the layers' values in another run. Each layer then reads those, and not this run's own.
+        `precision` is then what that run had, and decides the layers even where this device cannot compute in it.
         """
         recorder = LayerRecorder(
             partial(self._planner.compile, backend=self._planner.backend_name(backend)), guard, following
@@ -95,8 +102,11 @@ class Model:
         def execute(leg: Leg, prepared: Prepared, tensors: dict[str, Tensor]) -> Mapping[str, Any]:
             return recorder.run(prepared.traced, tensors, leg.within)
 
-        # Every back end takes the CPU's nodes, so that their layers can be compared.
-        self._follow(self._usual_route, inputs, BackendName.CPU, execute, guard)
+        # The reference takes rewritten nodes too, so that the layers of all back ends can be compared.
+        target = self._planner.target(backend, precision) or F32_KERNELS
+        if following and precision:
+            target = TARGETS[Precision.parse(precision, "precision")]
+        self._follow(self._usual_route, inputs, target, execute, guard)
         return recorder.layers
 
     def estimate(
@@ -104,10 +114,11 @@ class Model:
         inputs: Mapping[str, TensorLike | TensorInfo],
         outputs: Sequence[str] | None = None,
         backend: str | None = None,
+        precision: str | None = None,
     ) -> Estimate:
         """Checks the network against the inputs' metadata. A partition that waits for data is taken at its largest."""
         route, name = self._route(outputs), self._planner.backend_name(backend)
-        legs, expected = self._expect(route, inputs, name)
+        legs, expected = self._expect(route, inputs, self._planner.target(backend, precision))
         total = sum([self._planner.estimate(prepared, name) for _, prepared in legs], Estimate())
         if unreached := _tracing_bytes(route, legs):
             total.planning += (lambda: unreached,)
@@ -118,7 +129,11 @@ class Model:
         )
 
     def tracing_bytes(
-        self, inputs: Mapping[str, TensorInfo], outputs: Sequence[str] | None = None, backend: str | None = None
+        self,
+        inputs: Mapping[str, TensorInfo],
+        outputs: Sequence[str] | None = None,
+        backend: str | None = None,
+        precision: str | None = None,
     ) -> int:
         """About the most memory that `estimate` would take now, to trace the large partitions that are not cached.
 
@@ -126,19 +141,23 @@ class Model:
         """
         route = self._route(outputs)
         return _tracing_bytes(
-            route, self._expect(route, inputs, self._planner.backend_name(backend), only_small=True)[0]
+            route, self._expect(route, inputs, self._planner.target(backend, precision), only_small=True)[0]
         )
 
-    def partitions(self, inputs: Mapping[str, TensorInfo], backend: str | None = None) -> list[tuple[Leg, Prepared]]:
+    def partitions(
+        self, inputs: Mapping[str, TensorInfo], backend: str | None = None, precision: str | None = None
+    ) -> list[tuple[Leg, Prepared]]:
         """The partitions that this metadata can prepare. One that waits for data is taken at its largest."""
-        return self._expect(self._usual_route, inputs, self._planner.backend_name(backend))[0]
+        return self._expect(self._usual_route, inputs, self._planner.target(backend, precision))[0]
 
     def has_tensor(self, name: str) -> bool:
         return self.network.port(name) is not None
 
-    def configure(self, inputs: Mapping[str, TensorInfo], *, backend: str | None = None) -> None:
+    def configure(
+        self, inputs: Mapping[str, TensorInfo], *, backend: str | None = None, precision: str | None = None
+    ) -> None:
         """Plans for this metadata now, so that the first run need not."""
-        for leg, prepared in self.partitions(inputs, backend):
+        for leg, prepared in self.partitions(inputs, backend, precision):
             if not leg.waits_for_data:
                 self._planner.plan(prepared, self._planner.backend_name(backend), leg.partition)
 
@@ -151,7 +170,7 @@ class Model:
         self,
         route: Route,
         inputs: Mapping[str, TensorLike],
-        backend: BackendName,
+        target: Target | None,
         execute: _Execute,
         guard: Guard | None,
     ) -> dict[str, Any]:
@@ -163,7 +182,7 @@ class Model:
         for leg in route.legs:
             tensors = [_tensor("", values[slot]) for slot in leg.inputs]
             known = [_tensor("", values[slot]) for slot in leg.known_inputs]
-            prepared = self._prepared(leg, [x.info for x in tensors], known, backend)
+            prepared = self._prepared(leg, [x.info for x in tensors], known, target)
             if guard and leg.waits_for_data:
                 guard(prepared.estimate)
             try:
@@ -177,7 +196,7 @@ class Model:
         self,
         route: Route,
         inputs: Mapping[str, TensorLike | TensorInfo],
-        backend: BackendName,
+        target: Target | None,
         only_small: bool = False,
     ) -> tuple[list[tuple[Leg, Prepared]], dict[int, _Expected]]:
         """Follows the route with metadata alone. Returns the legs that this reaches, and what is in each slot."""
@@ -192,9 +211,9 @@ class Model:
             known = [constant.read(info) for info, constant in map(readable.__getitem__, leg.known_inputs)]
             given = [expected[slot].info for slot in leg.inputs]
             if only_small and _is_large(leg):
-                prepared = self._planner.cached(_key(leg, given, known), backend)
+                prepared = self._planner.cached(_key(leg, given, known), target)
             else:
-                prepared = self._prepared(leg, given, known, backend)
+                prepared = self._prepared(leg, given, known, target)
             if prepared is None:
                 continue
             legs.append((leg, prepared))
@@ -206,10 +225,10 @@ class Model:
                 expected[slot] = _Expected(info, fields)
         return legs, expected
 
-    def _prepared(self, leg: Leg, infos: list[TensorInfo], known: list[Tensor], backend: BackendName) -> Prepared:
+    def _prepared(self, leg: Leg, infos: list[TensorInfo], known: list[Tensor], target: Target | None) -> Prepared:
         key = _key(leg, infos, known)
         try:
-            return self._planner.prepared("partition", key, backend, partial(trace, leg.partition, infos, known))
+            return self._planner.prepared("partition", key, target, partial(trace, leg.partition, infos, known))
         except OpserveError as error:
             raise error.within(leg.place) from None
 

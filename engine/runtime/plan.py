@@ -14,7 +14,7 @@ from engine.program.program import infos_of
 from engine.runtime.weights import Lease, Packed, WeightStore
 from schemas import InvalidRequestError, OpserveError, Tensor, TensorInfo
 from schemas.errors import quote, shorten
-from schemas.options import BackendName
+from schemas.options import BackendName, Precision
 from schemas.records import Record, Records
 from schemas.tensor import storage_for
 from schemas.values import Array
@@ -27,6 +27,8 @@ class Outputs(dict[str, Any]):
 
     backend: BackendName
     device: str
+    precision: Precision = Precision.F32
+    """F16 if any kernel computed in it."""
     fallback: str | None = None
     """Why `auto` turned to the CPU, if the GPU failed on this run."""
 
@@ -40,7 +42,9 @@ class Plan:
         self._traced = traced
         self._backend, self._device = backend.name, backend.device
         self._lease = Lease(store)
-        self._execute = backend.compile(traced.program, self._lease)
+        program = traced.program if traced.program.precision in backend.precisions else traced.program.in_f32()
+        self.precision = program.precision
+        self._execute = backend.compile(program, self._lease)
 
     @property
     def backend(self) -> BackendName:
@@ -70,7 +74,7 @@ class Plan:
         outputs = Outputs(zip(self.outputs, tensors, strict=True))
         if self._traced.hosts:
             outputs = Outputs(finished(self._traced, outputs, guard))
-        outputs.backend, outputs.device = self._backend, self._device
+        outputs.backend, outputs.device, outputs.precision = self._backend, self._device, self.precision
         return outputs
 
 

@@ -11,14 +11,14 @@ from engine.backends.memory import give_back
 from engine.graph.partitions import Partition
 from engine.graph.tracing import Traced
 from engine.program.estimate import Estimate
-from engine.program.target import Target
+from engine.program.target import TARGETS, Target
 from engine.runtime.auto import Dispatcher
 from engine.runtime.plan import Plan
 from engine.runtime.plan_cache import PlanCache
 from engine.runtime.prepared import Prepared
 from engine.runtime.single_flight import SingleFlight
 from engine.runtime.weights import WeightStore
-from schemas.options import BackendName
+from schemas.options import BackendName, Precision
 
 Kind = Literal["operator", "partition"]
 
@@ -29,12 +29,14 @@ class Planner:
     def __init__(
         self,
         default: BackendName,
+        precision: Precision,
         backends: Mapping[BackendName, Backend],
         dispatcher: Dispatcher,
         store: WeightStore,
         cache: PlanCache,
     ) -> None:
         self.default, self.backends, self.store, self.cache = default, backends, store, cache
+        self.precision = precision
         self.hits: Counter[Kind] = Counter()
         self.misses: Counter[Kind] = Counter()
         self._dispatcher = dispatcher
@@ -47,12 +49,17 @@ class Planner:
         """Where work runs that `auto` has not measured."""
         return self.backends[BackendName.CPU if name is BackendName.AUTO else name]
 
-    def cached(self, key: Hashable, backend: BackendName) -> Prepared | None:
-        return self.cache.get((key, self.likely_backend(backend).target))
+    def target(self, backend: str | None, precision: str | None) -> Target | None:
+        """What programs are rewritten for. With None, they run as they are stated."""
+        chosen = self.likely_backend(self.backend_name(backend))
+        asked = self.precision if precision is None else Precision.parse(precision, "precision")
+        return TARGETS[asked if asked in chosen.precisions else Precision.F32] if chosen.takes_passes else None
 
-    def prepared(self, kind: Kind, key: Hashable, backend: BackendName, trace: Callable[[], Traced]) -> Prepared:
+    def cached(self, key: Hashable, target: Target | None) -> Prepared | None:
+        return self.cache.get((key, target))
+
+    def prepared(self, kind: Kind, key: Hashable, target: Target | None, trace: Callable[[], Traced]) -> Prepared:
         """`key` must hold all that `trace` depends on."""
-        target = self.likely_backend(backend).target
         if prepared := self.cache.get((key, target)):
             self.hits[kind] += 1
             return prepared

@@ -61,7 +61,7 @@ def _plain_errors() -> Iterator[None]:
         raise typer.Exit(1) from None
 
 
-_ENGINE_SETTINGS = ("backend", "threads", "isa", "opencl_device", "cache_dir")
+_ENGINE_SETTINGS = ("backend", "precision", "threads", "isa", "opencl_device", "cache_dir")
 
 
 @app.command()
@@ -137,15 +137,18 @@ def compare(
 @app.command()
 @_with_settings(*_ENGINE_SETTINGS[1:])
 def bench(
-    operators: Annotated[list[str] | None, typer.Argument(help="Time only these.")] = None,
+    names: Annotated[
+        list[str] | None,
+        typer.Argument(help="Operators, by default all. Or a model's file, and NAME=1x3x224x224 for any free sizes."),
+    ] = None,
     seconds: Annotated[float, typer.Option(min=0, help="How long to time each entry.")] = 0.3,
     **flags: Any,
 ) -> None:
-    """Time each back end on this device."""
+    """Time operators or a model on this device, by back end and precision."""
     from service.cli.bench import print_timings
 
     with _plain_errors():
-        print_timings(Settings.load(**flags), operators or [], seconds)
+        print_timings(Settings.load(**flags), names or [], seconds)
 
 
 @app.command()

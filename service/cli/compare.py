@@ -2,7 +2,6 @@
 
 import urllib.error
 import urllib.request
-from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote, urlencode
@@ -13,10 +12,11 @@ from rich.console import Console
 from rich.markup import escape
 from rich.table import Table
 
+from engine.program.target import F16_KERNELS
 from engine.runtime.agreement import Difference, difference
-from engine.runtime.layers import Layer
+from engine.runtime.layers import Layer, precision_of
 from schemas import InvalidRequestError, OpserveError, TensorInfo
-from schemas.options import BackendName
+from schemas.options import BackendName, Precision
 from schemas.values import Array
 from service.core.jobs import Jobs
 from service.core.settings import Settings
@@ -30,6 +30,7 @@ _TIMEOUT_SECONDS = 600
 class _Run(NamedTuple):
     where: str
     backend: str
+    precision: str
     names: list[str]
     milliseconds: list[float]
     values: list[Array]
@@ -44,15 +45,20 @@ class _Local:
         request, _ = Calls(jobs).reader.model_request(body, self._model)
         self._inputs = {name: stated.load(body) for name, stated in request.inputs.items()}
 
-    def run(self, backend: str, following: Sequence[Array] = ()) -> tuple[_Run, list[Layer]]:
-        layers = self._model.layers(self._inputs, backend=backend, following=following)
-        name, device = self._engine.likely_backend(backend)
+    def run(self, backend: str, leader: _Run | None = None) -> tuple[_Run, list[Layer]]:
+        asked, following = (leader.precision, leader.values) if leader else (None, [])
+        layers = self._model.layers(self._inputs, backend=backend, precision=asked, following=following)
+        (name, device), precision = self._engine.likely_backend(backend), precision_of(layers)
         names, times = [x.name for x in layers], [1000 * x.seconds for x in layers]
-        return _Run(escape(f"{name} ({device})"), name, names, times, [x.output.array for x in layers]), layers
+        values = [x.output.array for x in layers]
+        return _Run(_title(name, device, precision), name, precision, names, times, values), layers
+
+    def computes_in_f16(self, side: str) -> bool:
+        return "://" not in side and self._engine.planner.target(side, None) is F16_KERNELS
 
     def check(self, other: _Run, backend: str, tolerance: float) -> tuple[_Run, list[Layer], list[Difference]]:
         """Runs each layer on the inputs that it had in `other`, so that no difference spreads to later layers."""
-        own, layers = self.run(backend, following=other.values)
+        own, layers = self.run(backend, other)
         if own.names != other.names or [y.dtype for y in own.values] != [y.dtype for y in other.values]:
             raise InvalidRequestError(
                 "the two have different layers, so their files or their versions of opserve differ"
@@ -68,12 +74,13 @@ class _Local:
 def print_comparison(settings: Settings, model: Path, given: bytes, sides: tuple[str, str], tolerance: float) -> bool:
     """Whether each layer agrees, by its operator's own bound. Floats may also differ by `tolerance`."""
     local, (first, second) = _Local(settings, model, given), sides
-    if "://" not in second:
+    # The side that runs first decides the layers, so it is a server, or else the one that computes in F16.
+    if "://" not in second and ("://" in first or not local.computes_in_f16(second)):
         leader = _on_server(settings, model, given, first) if "://" in first else local.run(first)[0]
         follower, layers, differences = local.check(leader, second, tolerance)
         runs = [leader, follower]
     elif "://" not in first:
-        leader = _on_server(settings, model, given, second)
+        leader = _on_server(settings, model, given, second) if "://" in second else local.run(second)[0]
         follower, layers, differences = local.check(leader, first, tolerance)
         runs = [follower, leader]
     else:  # A server cannot be given a layer's inputs, so each of the two is held to the reference.
@@ -110,7 +117,9 @@ def _print_table(layers: list[Layer], differences: list[Difference], runs: list[
 
 def _on_server(settings: Settings, model: Path, given: bytes, address: str) -> _Run:
     url, _, backend = address.partition("#")
-    query = urlencode({"encoding": "binary"} | ({"backend": backend} if backend else {}))
+    query = urlencode(
+        {"encoding": "binary", "precision": settings.precision} | ({"backend": backend} if backend else {})
+    )
     key = settings.api_key and settings.api_key.get_secret_value()
     headers = {"Authorization": f"Bearer {key}".encode().decode("latin-1")} if key else {}  # Headers hold bytes.
     request = urllib.request.Request(f"{url.rstrip('/')}/v1/models/{quote(model.stem)}/layers?{query}", given, headers)
@@ -132,4 +141,9 @@ def _read(host: str, body: bytes, json_length: str | None) -> _Run:
         info = TensorInfo.parse(fields)
         values.append(np.ndarray(info.shape, info.data_type.dtype, body, int(json_length) + offset))
     names, times = [layer["name"] for layer in reply["layers"]], [layer["ms"] for layer in reply["layers"]]
-    return _Run(escape(f"{host} {reply['backend']} ({reply['device']})"), reply["backend"], names, times, values)
+    backend, precision = reply["backend"], reply["precision"]
+    return _Run(_title(f"{host} {backend}", reply["device"], precision), backend, precision, names, times, values)
+
+
+def _title(place: str, device: str, precision: str) -> str:
+    return escape(f"{place} ({device}, in F16)" if precision == Precision.F16 else f"{place} ({device})")

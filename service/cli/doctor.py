@@ -19,6 +19,9 @@ def examine(settings: Settings) -> bool:
     print(f"cpu: {cpu.device}, {cpu.details['threads']} threads")
     print(f"  features: {' '.join(cpu.details['features']) or 'none'}")
     print(f"  kernels: {' '.join(cpu.details['instruction_sets'])}")
+    print(f"  multipliers: {' '.join(cpu.details['multipliers'])}")
+    if little := cpu.details["in_order_cores"]:
+        print(f"  in-order cores: {' '.join(map(str, little))}")
     healthy = _check(engine, cpu)
 
     print(f"\nopencl: {opencl.device or f'unavailable: {opencl.reason}'}")

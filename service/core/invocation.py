@@ -5,13 +5,13 @@ Its metadata has been read. Its values wait, so that limits can refuse it before
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from engine import Outputs
 from engine.program.estimate import Estimate, Guard
 from schemas import Tensor, TensorInfo
 from schemas.errors import shorten
-from schemas.options import BackendName, Encoding
+from schemas.options import BackendName, Encoding, Precision
 
 R = TypeVar("R")
 
@@ -38,6 +38,20 @@ class Input:
         return f"{'constants' if self.is_constant else 'inputs'}.{shorten(name)}"
 
 
+class Placement(NamedTuple):
+    """Where a request asks to run, and in what floats. The server's settings stand for what it leaves out."""
+
+    backend: BackendName | None = None
+    precision: Precision | None = None
+
+    @classmethod
+    def parse(cls, backend: Any, precision: Any) -> "Placement":
+        return cls(
+            None if backend is None else BackendName.parse(backend, "backend"),
+            None if precision is None else Precision.parse(precision, "precision"),
+        )
+
+
 class Target(Protocol):
     """An operator, a model or a graph."""
 
@@ -53,7 +67,7 @@ class Target(Protocol):
 class Invocation:
     target: Target
     inputs: dict[str, Input]
-    backend: BackendName | None = None
+    placement: Placement
     outputs: Sequence[str] | None = None
     """The tensors of a model that are wanted, if not its usual ones."""
 
@@ -78,7 +92,3 @@ class Encoder(Generic[R]):
     """How many times that size writing allocates."""
     is_quick: bool = True
     """Whether a small reply takes next to no time."""
-
-
-def backend_named(name: Any) -> BackendName | None:
-    return None if name is None else BackendName.parse(name, "backend")

@@ -39,6 +39,7 @@ class Account:
     operator: str = ""
     backend: str = ""
     device: str = ""
+    precision: str = ""
     fallback: str | None = None
     milliseconds: dict[str, float] = field(default_factory=dict.fromkeys(PHASES, 0.0).copy)
     since: float = field(default_factory=perf_counter)
@@ -101,15 +102,16 @@ class Jobs:
         """A job that runs nothing. `write` makes a reply of the outputs' metadata and of the likely back end."""
 
         def finish() -> Job[R]:
-            backend, device = self.engine.likely_backend(invocation.backend)
-            described = invocation.target.estimate(invocation).described
-            return Job.of(write({"outputs": described, "backend": backend, "device": device}))
+            backend, device = self.engine.likely_backend(invocation.placement.backend)
+            estimate = invocation.target.estimate(invocation)
+            about = {"backend": backend, "device": device, "precision": estimate.precision}
+            return Job.of(write({"outputs": estimate.described} | about))
 
         return Draft(invocation.target.tracing_bytes(invocation), finish)
 
     def _job(self, invocation: Invocation, encoder: Encoder[R], is_repeatable: bool) -> Job[R]:
         """Applies the limits to a run of any kind."""
-        estimate, backend = invocation.target.estimate(invocation), invocation.backend or self.engine.backend
+        estimate, backend = invocation.target.estimate(invocation), invocation.placement.backend or self.engine.backend
         if backend is BackendName.REFERENCE:
             estimate = replace(estimate, work=estimate.work + ReferenceBackend.work_per_turn * estimate.turns)
         encoded = estimate.text_bytes + encoder.size(estimate)
@@ -160,15 +162,15 @@ class Jobs:
         tensors = {name: _load(name, given, body) for name, given in invocation.inputs.items()}
         refs = {name: self.kept.keep(tensors[name]) for name, given in invocation.inputs.items() if given.keep}
         account.spent("decode")
-        account.backend = invocation.backend or self.engine.backend
+        account.backend = invocation.placement.backend or self.engine.backend
         outputs = invocation.target.run(invocation, tensors, self.check_partition)
-        account.backend, account.device = outputs.backend, outputs.device
+        account.backend, account.device, account.precision = outputs.backend, outputs.device, outputs.precision
         account.spent("run")
         if records := sum(len(y) for y in outputs.values() if isinstance(y, Records)):
             self.settings.enforce(
                 "max_output_bytes", RECORD_BYTES * records, f"{records} records take up to {{}} bytes"
             )
-        about: dict[str, Any] = {"backend": outputs.backend, "device": outputs.device}
+        about: dict[str, Any] = {"backend": outputs.backend, "device": outputs.device, "precision": outputs.precision}
         if outputs.fallback:
             about["fallback"] = account.fallback = outputs.fallback
         if refs:

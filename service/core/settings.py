@@ -8,7 +8,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from engine import Engine
 from schemas import InvalidRequestError
-from schemas.options import BackendName
+from schemas.options import BackendName, Precision
 from schemas.tensor_info import MAX_RANK
 from service.core.errors import TooLargeError
 
@@ -28,6 +28,9 @@ class Settings(BaseSettings):
     uds: Path | None = Field(None, description="A Unix socket to listen on instead.")
     backend: BackendName = Field(
         BackendName.AUTO, description="Where requests run unless they say: auto, cpu, opencl or reference."
+    )
+    precision: Precision = Field(
+        Precision.F32, description="F16 permits half arithmetic, on a device that has it, unless requests say F32."
     )
     threads: PositiveInt | None = Field(
         None, description="Threads for kernels; by default the cores that the process may use."
@@ -127,6 +130,7 @@ class Settings(BaseSettings):
             self.backend,
             self.threads,
             self.isa,
+            precision=self.precision,
             opencl_device=self.opencl_device,
             cache_dir=self.cache_dir,
             prepared_bytes=self.max_kept_bytes,

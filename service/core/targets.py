@@ -9,7 +9,7 @@ from engine import Engine, Model, Outputs
 from engine.program.estimate import Estimate, Guard
 from engine.program.operator import Operator
 from engine.runtime.cache import Cache
-from engine.runtime.layers import Layer
+from engine.runtime.layers import Layer, precision_of
 from schemas import Graph, Tensor, TensorInfo
 from schemas.base import Schema
 from service.core.invocation import Invocation
@@ -29,12 +29,14 @@ class OperatorTarget:
         return 0
 
     def estimate(self, invocation: Invocation) -> Estimate:
-        estimate = self.engine.estimate(self.operator.name, invocation.infos, self.descriptor, invocation.backend)
+        estimate = self.engine.estimate(self.operator.name, invocation.infos, self.descriptor, *invocation.placement)
         return estimate if self.with_asides else estimate.without_outputs(self.operator.asides)
 
     def run(self, invocation: Invocation, tensors: Mapping[str, Tensor], guard: Guard) -> Outputs:
-        backend, refs = invocation.backend, invocation.refs
-        return self.engine.run(self.operator, tensors, self.descriptor, backend=backend, refs=refs, guard=guard)
+        (backend, precision), refs = invocation.placement, invocation.refs
+        return self.engine.run(
+            self.operator, tensors, self.descriptor, backend=backend, precision=precision, refs=refs, guard=guard
+        )
 
 
 @dataclass(frozen=True)
@@ -42,13 +44,14 @@ class ModelTarget:
     model: Model
 
     def tracing_bytes(self, invocation: Invocation) -> int:
-        return self.model.tracing_bytes(invocation.infos, invocation.outputs, invocation.backend)
+        return self.model.tracing_bytes(invocation.infos, invocation.outputs, *invocation.placement)
 
     def estimate(self, invocation: Invocation) -> Estimate:
-        return self.model.estimate(invocation.infos, invocation.outputs, invocation.backend)
+        return self.model.estimate(invocation.infos, invocation.outputs, *invocation.placement)
 
     def run(self, invocation: Invocation, tensors: Mapping[str, Tensor], guard: Guard) -> Outputs:
-        return self.model.run(tensors, outputs=invocation.outputs, backend=invocation.backend, guard=guard)
+        backend, precision = invocation.placement
+        return self.model.run(tensors, outputs=invocation.outputs, backend=backend, precision=precision, guard=guard)
 
 
 @dataclass(frozen=True)
@@ -61,18 +64,20 @@ class LayersTarget:
     """Filled by the run."""
 
     def tracing_bytes(self, invocation: Invocation) -> int:
-        return self.model.tracing_bytes(invocation.infos, backend=invocation.backend)
+        return self.model.tracing_bytes(invocation.infos, None, *invocation.placement)
 
     def estimate(self, invocation: Invocation) -> Estimate:
-        estimate = self.model.estimate(invocation.infos, backend=invocation.backend)
+        estimate = self.model.estimate(invocation.infos, None, *invocation.placement)
         every_value = TensorInfo.parse({"data_type": "F32", "shape": [estimate.elements]})
         nbytes = estimate.nbytes + every_value.nbytes
         return replace(estimate, tensors={"": every_value}, work=3 * estimate.work, nbytes=nbytes)
 
     def run(self, invocation: Invocation, tensors: Mapping[str, Tensor], guard: Guard) -> Outputs:
-        self.layers[:] = self.model.layers(tensors, backend=invocation.backend, guard=guard)
+        backend, precision = invocation.placement
+        self.layers[:] = self.model.layers(tensors, backend=backend, precision=precision, guard=guard)
         outputs = Outputs({str(index): layer.output for index, layer in enumerate(self.layers)})
-        outputs.backend, outputs.device = self.engine.likely_backend(invocation.backend)
+        outputs.backend, outputs.device = self.engine.likely_backend(backend)
+        outputs.precision = precision_of(self.layers)
         return outputs
 
 
@@ -84,11 +89,11 @@ class GraphTarget:
 
     def tracing_bytes(self, invocation: Invocation) -> int:
         model, infos = self._without_values(invocation)
-        return model.tracing_bytes(infos, backend=invocation.backend)
+        return model.tracing_bytes(infos, None, *invocation.placement)
 
     def estimate(self, invocation: Invocation) -> Estimate:
         model, infos = self._without_values(invocation)
-        estimate = model.estimate(infos, backend=invocation.backend)
+        estimate = model.estimate(infos, None, *invocation.placement)
         # Planning copies the constants, and packs the copies.
         estimate.nbytes += 3 * sum(given.info.nbytes for given in invocation.inputs.values() if given.is_constant)
         return estimate
@@ -97,7 +102,8 @@ class GraphTarget:
         constants = {name: x for name, x in tensors.items() if invocation.inputs[name].is_constant}
         varying = {name: x for name, x in tensors.items() if name not in constants}
         names = {name: invocation.inputs[name].ref or _digest(x) for name, x in constants.items()}
-        return self._model(list(varying), constants, names).run(varying, backend=invocation.backend, guard=guard)
+        model, (backend, precision) = self._model(list(varying), constants, names), invocation.placement
+        return model.run(varying, backend=backend, precision=precision, guard=guard)
 
     def _without_values(self, invocation: Invocation) -> tuple[Model, dict[str, TensorInfo]]:
         """The graph with only its constants' metadata, and the metadata of its inputs."""

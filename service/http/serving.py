@@ -40,7 +40,11 @@ class Serving:
             account = exchange.account
             reply.headers["server-timing"] = _SERVER_TIMING % tuple(account.milliseconds.values())
             if isinstance(reply.media_type, FileType) and account.device:
-                reply.headers |= {"x-backend": account.backend, "x-device": account.device}
+                reply.headers |= {
+                    "x-backend": account.backend,
+                    "x-device": account.device,
+                    "x-precision": account.precision,
+                }
             await exchange.reply(reply)
 
     async def _work(self, exchange: Exchange, ticket: Ticket, decode: Decode, kind: Hashable, is_light: bool) -> Reply:

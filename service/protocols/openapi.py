@@ -13,7 +13,7 @@ from engine.operators.registry import OPERATORS
 from engine.program.operator import Operator
 from schemas import DataType, Graph, TensorInfo
 from schemas.base import Schema
-from schemas.options import BackendName, Encoding
+from schemas.options import BackendName, Encoding, Precision
 from schemas.tensor_info import Shape
 from service.core.errors import PROBLEM_JSON, Problem
 from service.protocols.deepstack.detection import DetectionOptions
@@ -50,6 +50,7 @@ class KeptTensor(TensorInfo):
 
 class Options(Schema):
     backend: BackendName | None = None
+    precision: Precision | None = None
     encoding: Encoding | None = Field(None, description="The outputs' form; by default that of the first input.")
     keep: bool = Field(False, description="Keep every input.")
 
@@ -87,6 +88,7 @@ class Validation(BaseModel):
     outputs: dict[str, Foretold | None]
     backend: BackendName
     device: str
+    precision: Precision
 
 
 class Result(BaseModel):
@@ -94,6 +96,7 @@ class Result(BaseModel):
     """Each is a tensor, a list of records or a text."""
     backend: BackendName
     device: str
+    precision: Precision
     fallback: str | None = None
     refs: dict[str, str] | None = None
 
@@ -167,6 +170,7 @@ def _query(**described: str) -> list[dict[str, Any]]:
 
 _OPTIONS = [
     {"name": "backend", "in": "query", **_schema(BackendName)},
+    {"name": "precision", "in": "query", **_schema(Precision)},
     {"name": "encoding", "in": "query", **_schema(Encoding)},
 ]
 _FILE_OPTIONS = _OPTIONS + _query(decode="For a picture as the body: U8, RGB888 or RGBA8888.")

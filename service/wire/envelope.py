@@ -47,6 +47,7 @@ class TensorJson(Closed):
 
 class Options(Closed, kw_only=True):
     backend: str | None = None
+    precision: str | None = None
     encoding: str | None = None
     keep: bool | None = None
 

@@ -29,7 +29,7 @@ def test_every_variable_is_a_setting():
     text = "\n".join(file.read_text() for file in files if file.is_file() and file.suffix != ".pyc")
     named = {name.lower() for name in re.findall(r"\bOPSERVE_([A-Z_]+)", text)}
     assert "api_key" in named
-    assert named <= DEFAULT.keys()
+    assert named - {"isas"} <= DEFAULT.keys()  # The build reads that one.
 
 
 def test_the_server_has_time_to_drain():

@@ -2,11 +2,13 @@
 
 import os
 from functools import cache
+from unittest.mock import patch
 
 import numpy as np
 
 from engine import Engine
 from engine.backends.cpu.backend import instruction_sets
+from engine.backends.cpu.cores import CoreTypes
 from engine.numerics.affine import Affine
 from engine.operators.common.results import exact_values
 from engine.operators.registry import ALL_OPERATORS
@@ -15,7 +17,9 @@ from schemas.data_type import QUANTIZED
 from tests.kernels.rounding import RECORD_ERROR, REFERENCE, ROUNDING_ERROR, SAME_EVERYWHERE, period
 
 # TEST_TARGETS names what must be there: a target that is missing then fails, and is not passed over.
+# After a set's name, /little takes the loops for cores that run in order, and /mixed does so on every other core.
 TARGETS = os.environ.get("TEST_TARGETS", "").split() or [
+    *[f"{isa}/little" for isa in instruction_sets() if isa.startswith("neon")],
     *instruction_sets(),
     *["opencl"] * Engine().backends()[1].available,
 ]
@@ -29,8 +33,11 @@ def engine_for(target, threads=3):
         engine = Engine("opencl", threads)
         assert engine.backends()[1].available, engine.backends()[1].reason
         return engine
-    engine = Engine("cpu", threads, isa=target)
-    assert engine.backends()[0].device == target, f"this CPU cannot run {target}"
+    (isa, _, cores), cpus = target.partition("/"), tuple(sorted(os.sched_getaffinity(0)))
+    types = {"": CoreTypes(), "little": CoreTypes(cpus, has_big=False), "mixed": CoreTypes(cpus[::2])}[cores]
+    with patch("engine.backends.cpu.backend.core_types", return_value=types):
+        engine = Engine("cpu", threads, isa=isa)
+    assert engine.backends()[0].device == isa, f"this CPU cannot run {isa}"
     return engine
 
 

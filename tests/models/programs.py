@@ -82,6 +82,16 @@ class RandomProgram:
             return self.b.cast(self.b.cast(x, DataType.S32), DataType.F32)
         return self.b("dequantize", self.quantized(x, self.pick([2, 0.1, 41, 1])))
 
+    def grow_joined_bytes(self, x):
+        parts = [self.b("dequantize", self.quantized(y, self.pick([2, 0.1, 1]))) for y in (x, self.grow_activation(x))]
+        return self.b("dequantize", self.quantized(self.b.concatenate(parts, self.pick([1, 3])), self.pick([2, 1])))
+
+    def grow_gated_bytes(self, x):
+        """As a quantizer writes x · gate(x): each step is rounded to bytes."""
+        x = self.b("dequantize", self.quantized(x, self.pick([2, 1])))
+        gate = self.b("dequantize", self.quantized(self.grow_activation(x), self.pick([0.1, 1])))
+        return self.b("dequantize", self.quantized(self.b.apply("MUL", x, gate), self.pick([2, 41])))
+
     def grow_other_storage(self, x):
         b, axis = self.b, self.pick([1, 3])
         match self.pick(["per channel", "wide", "half", "layout"]):

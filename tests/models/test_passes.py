@@ -13,7 +13,7 @@ from engine.graph.tracing import Traced
 from engine.program.target import F32_KERNELS
 from schemas import OpserveError, Tensor
 from tests.kernels.harness import engine_for
-from tests.models.making import Onnx, noise, planned
+from tests.models.making import Onnx, noise, planned, run_onnx
 from tests.models.programs import RandomProgram
 from tests.models.test_graphs import graph, node
 
@@ -193,3 +193,18 @@ def test_arithmetic_in_f16_is_one_chain_unless_its_rounding_decides(engine):
     fused, decisive = (engine.graph(chain(*sums, *last), ["x"], constants) for last in ([], [TO_INTEGERS]))
     assert (planned(fused, {"x": x}), fused.run({"x": x})["y"].array.tolist()) == (["chain"], [2050, 5])
     assert decisive.run({"x": x})["y"].array.tolist() == [2048, 5]
+
+
+def test_a_quantized_silu_is_one_table_even_where_it_is_joined(engine, tmp_path):
+    m = Onnx(x=[1, 4, 8, 8])
+
+    def rounded(y, scale, offset):
+        return m("DequantizeLinear", m("QuantizeLinear", y, scale, np.uint8(offset)), scale, np.uint8(offset))
+
+    x = rounded("x", 0.03, 128)
+    silu = rounded(m("Mul", x, rounded(m("Sigmoid", x), 1 / 255, 0)), 0.02, 14)
+    path = m.save(tmp_path / "m.onnx", rounded(m("Concat", silu, x, axis=1), 0.03, 128))
+    model, inputs = engine.load(path), {"x": noise(1, 4, 8, 8)}
+    assert planned(model, inputs) == ["quantize", "lookup", "concatenate", "dequantize"]
+    (want,) = run_onnx(path, inputs, plain=True).values()
+    np.testing.assert_array_equal(model.run(inputs)[model.outputs[0]].array, want)

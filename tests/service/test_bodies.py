@@ -41,7 +41,12 @@ def test_the_contracts_example(http):
     response = http.post("/v1/ops/dequantize", json=one_input(**tensor, data=[10, 12, 8, 255]) | {"backend": "Auto"})
     cpu = http.get("/v1/backends").json()["backends"][0]
     output = {"data_type": "F32", "shape": [2, 2], "data": [0, 1, -1, 122.5]}
-    assert response.json() == {"outputs": {"output": output}, "backend": "cpu", "device": cpu["device"]}
+    assert response.json() == {
+        "outputs": {"output": output},
+        "backend": "cpu",
+        "device": cpu["device"],
+        "precision": "F32",
+    }
     phases = [timing.partition(";dur=")[0] for timing in response.headers["server-timing"].split(", ")]
     assert phases == ["receive", "decode", "wait", "run", "encode"]
 

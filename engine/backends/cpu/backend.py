@@ -6,14 +6,14 @@ from pathlib import Path
 from engine import _native
 from engine.backends.backend import BackendStatus, Executable, Weights
 from engine.backends.cpu import calls  # noqa: F401 (each module registers its primitives)
-from engine.backends.cpu.cores import usable_cores
+from engine.backends.cpu.cores import core_types, usable_cores
+from engine.backends.cpu.micro_kernels import MicroKernels
 from engine.backends.cpu.recording import Call, Recording
 from engine.backends.memory import allocator
 from engine.backends.recording import on_host, take_constants
 from engine.primitives import Value
 from engine.primitives.schedule import Schedule
 from engine.program.program import Program
-from engine.program.target import F32_KERNELS
 from schemas import InvalidRequestError
 from schemas.errors import one_of, quote
 from schemas.options import BackendName
@@ -31,18 +31,26 @@ def instruction_sets() -> list[str]:
 
 class CpuBackend:
     name = BackendName.CPU
-    target = F32_KERNELS
+    takes_passes = True
 
     def __init__(self, threads: int | None, isa: str | None) -> None:
         if threads is not None and not 1 <= threads <= _MOST_THREADS:
             raise InvalidRequestError(f"expected 1 to {_MOST_THREADS}, got {threads}", "threads")
         self.threads = threads or usable_cores()
         self.device = _best_instruction_set(isa or os.environ.get("OPSERVE_ISA"))
+        self._micro_kernels = MicroKernels.of(self.device, core_types())
+        self.precisions = self._micro_kernels.precisions
         self._library = _native.KernelLibrary(str(_LIBRARIES), self.device)
         self._pool = _native.ThreadPool(self.threads)
 
     def status(self) -> BackendStatus:
-        details = {"threads": self.threads, "features": _native.cpu_features(), "instruction_sets": instruction_sets()}
+        details = {
+            "threads": self.threads,
+            "features": _native.cpu_features(),
+            "instruction_sets": instruction_sets(),
+            "multipliers": list(self._micro_kernels.multipliers.values()),
+            "in_order_cores": list(self._micro_kernels.in_order_cores),
+        }
         return BackendStatus(self.name, self.device, details=details)
 
     def copy(self, target: Array, source: Array) -> None:
@@ -54,13 +62,16 @@ class CpuBackend:
             sources = {value: constant.load() for value, constant in recipe.constants.items()}
             return _NativePlan(recipe, sources, self._library, self._pool)([])
 
-        recording = Recording(self._library, program.schedule)
+        recording = self._recording(program)
         recording.record_all()
         constants = take_constants(recording.schedule, weights, self.device, partial(on_host, weights), compute)
         return _NativePlan(recording.schedule, constants, self._library, self._pool)
 
     def kernels(self, program: Program) -> list[list[str]]:
-        return Recording(self._library, program.schedule).kernels(program)
+        return self._recording(program).kernels(program)
+
+    def _recording(self, program: Program) -> Recording:
+        return Recording(self._library, self._micro_kernels, self.threads, program.schedule)
 
 
 class _NativePlan:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import singledispatch
 
 from engine import _native
+from engine.backends.cpu.micro_kernels import MicroKernels
 from engine.backends.recording import Launch, Recorder
 from engine.numerics.affine import Affine
 from engine.numerics.reciprocal import split_reciprocals
@@ -31,7 +32,8 @@ class Call(Launch):
 
     @property
     def kernel_name(self) -> str:
-        return self.kernel
+        multiplier = self.arguments.get("multiplier")
+        return f"{self.kernel}({multiplier})" if multiplier else self.kernel
 
     @property
     def signature(self) -> object:
@@ -39,9 +41,11 @@ class Call(Launch):
 
 
 class Recording(Recorder):
-    def __init__(self, library: _native.KernelLibrary, source: Schedule) -> None:
+    def __init__(
+        self, library: _native.KernelLibrary, micro_kernels: MicroKernels, threads: int, source: Schedule
+    ) -> None:
         super().__init__(source)
-        self.library = library
+        self.library, self.micro_kernels, self.threads = library, micro_kernels, threads
 
     def record(self, primitive: Primitive) -> None:
         record(primitive, self)

@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING
 from engine.backends.backend import BackendStatus, Executable, Weights
 from engine.backends.opencl.nodes import gpu_nodes
 from engine.program.program import Program
-from engine.program.target import F32_KERNELS
 from schemas import BackendUnavailableError
-from schemas.options import BackendName
+from schemas.options import BackendName, Precision
 from schemas.values import Array
 
 if TYPE_CHECKING:
@@ -20,7 +19,8 @@ class OpenClBackend:
     """Opens its device at first use, and again after the device has failed."""
 
     name = BackendName.OPENCL
-    target = F32_KERNELS
+    takes_passes = True
+    precisions: tuple[Precision, ...] = (Precision.F32,)
 
     def __init__(self, wanted: str | None, cache: Path | None, copy: Callable[[Array, Array], None]) -> None:
         self._wanted = wanted

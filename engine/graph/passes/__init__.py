@@ -5,14 +5,17 @@ Most rules keep every bit. Those that round differently leave alone the floats f
 """
 
 from engine.graph.passes.fusion import chain_pointwise, fuse_into_products, fuse_padding
-from engine.graph.passes.integers import delay_dequantizing, give_integers, tabulate, take_integers
+from engine.graph.passes.integers import delay_dequantizing, give_integers, quantize_parts, take_integers
 from engine.graph.passes.layout import ChannelsLast
+from engine.graph.passes.narrowing import narrowed
 from engine.graph.passes.rewriting import Pass, rewritten
 from engine.graph.passes.simplify import find_activations, simplify_moves
+from engine.graph.passes.tables import tabulate
 from engine.operators.registry import ALL_OPERATORS
 from engine.program.program import Program
 from engine.program.target import Target
 from engine.program.traits import Trait
+from schemas.options import Precision
 
 
 def passes() -> list[Pass]:
@@ -21,6 +24,7 @@ def passes() -> list[Pass]:
         Pass(simplify_moves),
         Pass(find_activations, on=(Trait.POINTWISE,)),
         Pass(delay_dequantizing, needs="dequantize"),
+        Pass(quantize_parts, on=("quantize",), needs="concatenate"),
         Pass(tabulate, on=("quantize",)),
         Pass(fuse_into_products, on=(Trait.SCALES_CHANNELS,), needs=Trait.TAKES_EPILOGUE),
         Pass(take_integers, needs="dequantize"),
@@ -37,6 +41,8 @@ def optimized(program: Program, target: Target | None) -> Program:
     if target and len(program.nodes) > 1:
         for each in passes():
             program = rewritten(program, each, target)
+    if target and target.precision is Precision.F16:
+        program = narrowed(program, target)
     return with_own_outputs(program)
 
 

@@ -1,67 +1,39 @@
 """Models spell 8-bit work as floats between `dequantize` and `quantize`. These rules make it work on the integers."""
 
-from collections.abc import Iterator
-from itertools import islice
-
 import numpy as np
 
 from engine.graph.passes.rewriting import Rewriter
-from engine.graph.passes.simplify import number_in
 from engine.numerics.affine import Affine
 from engine.operators.common.checks import channel_axis
-from engine.operators.common.results import rearranged, stored_alike
+from engine.operators.common.results import stored_alike
 from engine.operators.nn.products.operands import are_bytes, sum_scales
 from engine.primitives import Value
-from engine.program.program import Node, nodes_for
+from engine.program.program import Node
 from engine.program.traits import Trait
 from schemas import DataType, Tensor
 from schemas.data_type import AFFINE
 from schemas.values import Array
 
-_MOST_TABULATED = 16
-"""The nodes that one table may stand for."""
 _UNSEEN_STEPS = 1 / 64
 """How far a float bias may be rounded, in steps of the quantized result."""
 
 
-def tabulate(b: Rewriter, node: Node) -> Value | None:
-    """Arithmetic between a `dequantize` and a `quantize` of bytes is worked out for all 256, and looked up."""
-    if not _is_byte(node.output):
+def quantize_parts(b: Rewriter, node: Node) -> Value | None:
+    """Bytes that are joined and then quantized are requantized one by one, so that each may end a table's chain."""
+    joining = b.made_by(node.inputs["input"], "concatenate", alone=True)
+    if not joining or not is_byte(node.output) or joining.output.info.data_type is not DataType.F32:
         return None
-    nodes = list(islice(_pointwise_nodes(b, node.inputs["input"]), _MOST_TABULATED))
-    if not nodes or (len(nodes) == 1 and nodes[0].operator.name == "activation"):  # That one makes its own table.
+    if not all((x := _integers(b, part)) and is_byte(x) for part in joining.inputs.values()):
         return None
-    made = {earlier.output for earlier in nodes}
-    operands = {x for earlier in nodes for x in earlier.inputs.values() if x not in made}
-    sources = [x for x in operands if number_in(b, x) is None]
-    if len(sources) != 1 or not (x := _integers(b, sources[0])) or not _is_byte(x):
-        return None
-    every_byte = np.arange(256, dtype=np.uint8).view(x.info.data_type.dtype)
-    tabulated = {sources[0]: b("dequantize", b.constant(Tensor.wrap(rearranged(x.info, [256]), every_byte)))}
-    for earlier in [*nodes_for([node.inputs["input"]], b.producers, operands.__contains__), node]:
-        inputs = {port: tabulated.get(value, value) for port, value in earlier.inputs.items()}
-        tabulated[earlier.output] = b.redo(earlier, inputs)
-    if not b.is_known(table := tabulated[node.output]):
-        return None
-    return b("lookup", x, b.constant(Tensor.wrap(table.info, b.known(table))))
+    parts = {port: b.redo(node, {"input": part}) for port, part in joining.inputs.items()}
+    return b.redo(joining, parts, output_data_type=None)
 
 
-def _pointwise_nodes(b: Rewriter, y: Value) -> Iterator[Node]:
-    """The F32 activations and arithmetic that lead to `y` with nothing else between, latest first."""
-    waiting, seen = [y], {y}
-    while waiting:
-        value = waiting.pop()
-        if (node := b.made_by(value, "activation", "elementwise")) and _is_f32(node) and not b.is_constant(value):
-            yield node
-            waiting += [x for x in dict.fromkeys(node.inputs.values()) if x not in seen]
-            seen.update(node.inputs.values())
-
-
-def _is_f32(node: Node) -> bool:
+def is_f32(node: Node) -> bool:
     return all(x.info.data_type is DataType.F32 for x in (*node.inputs.values(), *node.outputs.values()))
 
 
-def _is_byte(x: Value) -> bool:
+def is_byte(x: Value) -> bool:
     return x.info.itemsize == 1 and x.info.quantization_axis is None
 
 
@@ -114,7 +86,7 @@ def _integer_product(b: Rewriter, node: Node) -> Value | None:
         units = _in_units(b, node, bias, scales, 2**31 - _greatest_steps(x) * b.summary(w, _summed_magnitudes))
     if units is not None:
         return b.redo(node, factors | {bias_port: b.constant(units, DataType.S32)}, output_data_type=DataType.F32)
-    if not _is_f32(node):
+    if not is_f32(node):
         return None
     if node.operator.name == "gemm":
         return b.apply("ADD", unbiased, bias) if node.descriptor.beta == 1 else None
@@ -166,7 +138,8 @@ def _in_units(b: Rewriter, node: Node, bias: Value, scales: Array, headroom: int
 def _real_range(y: Value) -> tuple[float, float]:
     """The least and the greatest real value that any channel of `y` can hold."""
     limits, affine = np.iinfo(y.info.data_type.dtype), Affine.of(y.info)
-    return ((limits.min - affine.offsets) * affine.scales).min(), ((limits.max - affine.offsets) * affine.scales).max()
+    scales = affine.scales.astype(np.float64)
+    return ((limits.min - affine.offsets) * scales).min(), ((limits.max - affine.offsets) * scales).max()
 
 
 def give_integers(b: Rewriter, node: Node) -> Value | None:

@@ -9,6 +9,7 @@ from engine.operators.nn.pointwise.elementwise import OPERATIONS
 from engine.primitives.pointwise import MOST_OPERANDS
 from engine.primitives.schedule import Schedule
 from engine.program.operator import Infos, Operator, Values
+from engine.program.traits import Trait
 from schemas import (
     ActivationLayerInfo,
     DataType,
@@ -26,13 +27,14 @@ class Stages(Schema):
 
 
 class Chain(Operator[Stages]):
-    """Activations and arithmetic in F32, in one pass. Each operation takes the next input.
+    """Activations and arithmetic in one pass. Each operation takes the next input.
 
     Inputs and the output may be stored as F16, and `x0` may be bytes.
     """
 
     name = "chain"
     is_internal = True
+    traits = (Trait.KEEPS_RANGE,)
     descriptor = Stages
     data_types = (*FLOATS, *AFFINE)
     inputs = ("x0",)

@@ -34,7 +34,7 @@ class Resample(Operator[Positions]):
 
     name = "resample"
     is_internal = True
-    traits = (Trait.FIXED_POINT,)
+    traits = (Trait.FIXED_POINT, Trait.KEEPS_RANGE)
     descriptor = Positions
     data_types = tuple(kind for kind in DataType if kind.dtype.name in ("uint8", "int8", "float16", "float32"))
 
@@ -54,4 +54,4 @@ class Resample(Operator[Positions]):
         plain = DataType.of(x.info.data_type.dtype)
         source, target = (Plane.of(TensorInfo(data_type=plain, shape=value.info.shape[1:])) for value in (x, y))
         sampling = Sampling(source, (target.height, target.width), lambda: descriptor.taps)
-        schedule.add(Resize(x, y, sampling, target, x.info.shape[0]))
+        schedule.add(Resize(x, y, sampling, target, x.info.shape[0], precision=schedule.precision))

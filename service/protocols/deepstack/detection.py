@@ -12,7 +12,7 @@ from schemas import InvalidRequestError, Tensor, UnsupportedError
 from schemas.base import Schema
 from schemas.options import Encoding
 from service.core.errors import UnreadableBodyError
-from service.core.invocation import Invocation, backend_named
+from service.core.invocation import Invocation, Placement
 from service.core.jobs import Draft
 from service.core.models import Models
 from service.core.targets import ModelTarget
@@ -34,6 +34,7 @@ class DetectionOptions(Schema):
         "", description="Only these, separated by commas. Frigate stops at the first that it does not know."
     )
     backend: str | None = None
+    precision: str | None = None
 
 
 def detect(models: Models, name: str | None, picture: Body) -> Draft[Reply]:
@@ -44,7 +45,9 @@ def detect(models: Models, name: str | None, picture: Body) -> Draft[Reply]:
     given = read_file(picture, models.jobs.settings, decoding_for(spec) or "RGB888")
     write = partial(_predictions, model.labels, options, given.info.image_size)
     outputs = [output for output in (*_NEEDED, "classes") if output in model.outputs]
-    invocation = Invocation(ModelTarget(model), {input_name: given}, backend_named(options.backend), outputs)
+    invocation = Invocation(
+        ModelTarget(model), {input_name: given}, Placement.parse(options.backend, options.precision), outputs
+    )
     return models.jobs.draft(invocation, encoder_for(Encoding.JSON, write))
 
 

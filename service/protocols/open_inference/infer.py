@@ -17,7 +17,7 @@ from schemas import (
 from schemas.errors import one_of, quote, shorten
 from schemas.options import Encoding
 from service.core.errors import UnreadableBodyError
-from service.core.invocation import Input, Invocation, backend_named
+from service.core.invocation import Input, Invocation, Placement
 from service.core.jobs import Draft
 from service.core.models import Models
 from service.core.settings import Settings
@@ -65,7 +65,8 @@ def infer(models: Models, inline: InlineReader, regions: Regions, name: str, bod
     as_text = [name for name, how in wanted.items() if name not in in_binary and not how.shared_memory_region]
     head = {"model_name": name, "model_version": "1"} | ({} if stated.id is None else {"id": stated.id})
     write = partial(write_reply, head, wanted, in_binary, regions)
-    invocation = Invocation(ModelTarget(model), inputs, backend_named(stated.parameters.backend), list(wanted))
+    placement = Placement.parse(stated.parameters.backend, stated.parameters.precision)
+    invocation = Invocation(ModelTarget(model), inputs, placement, list(wanted))
     # A picture's size and values are in this body alone.
     is_repeatable = all(given.datatype != "BYTES" for given in stated.inputs)
     return models.jobs.draft(

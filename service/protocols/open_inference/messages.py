@@ -21,6 +21,7 @@ class Parameters(msgspec.Struct, frozen=True):
     shared_memory_offset: Bytes | None = None
     classification: int | None = None
     backend: str | None = None
+    precision: str | None = None
     format: str | None = None
     row_stride: int | tuple[int, ...] | None = None
 

@@ -36,7 +36,7 @@ class Calls:
     def run_operator(self, operator: Operator[Any], file_type: FileType | None, body: Body) -> Draft[Reply]:
         request, descriptor = self.reader.request(body, operator)
         target = OperatorTarget(self._engine, operator, descriptor, with_asides=file_type is None)
-        invocation = Invocation(target, request.inputs, request.backend)
+        invocation = Invocation(target, request.inputs, request.placement)
         return self.jobs.draft(invocation, encoder_for(file_type or request.encoding))
 
     def validate_operator(self, operator: Operator[Any], body: Body) -> Job[Reply]:
@@ -45,9 +45,12 @@ class Calls:
         infos = {name: given.info for name, given in request.inputs.items()}
 
         def describe(body: Body, account: Account) -> Reply:
-            plan = self._engine.configure(operator.name, infos, descriptor, backend=request.backend)
+            backend, precision = request.placement
+            plan = self._engine.configure(operator.name, infos, descriptor, backend=backend, precision=precision)
             outputs = operator.describe(plan.outputs)
-            return Reply.json({"outputs": outputs, "backend": plan.backend, "device": plan.device})
+            return Reply.json(
+                {"outputs": outputs, "backend": plan.backend, "device": plan.device, "precision": plan.precision}
+            )
 
         return Job(describe, 0, quick=False)
 
@@ -68,7 +71,7 @@ class Calls:
             return write_outputs(outputs, about | {"layers": layers}, request.encoding)
 
         return self.jobs.draft(
-            Invocation(target, request.inputs, request.backend), encoder_for(request.encoding, write)
+            Invocation(target, request.inputs, request.placement), encoder_for(request.encoding, write)
         )
 
     def run_graph(self, file_type: FileType | None, body: Body) -> Draft[Reply]:
@@ -98,8 +101,10 @@ class Calls:
 
     def _of_model(self, model: Model, body: Body) -> tuple[Invocation, Request]:
         request, outputs = self.reader.model_request(body, model)
-        return Invocation(ModelTarget(model), request.inputs, request.backend, outputs), request
+        return Invocation(ModelTarget(model), request.inputs, request.placement, outputs), request
 
     def _of_graph(self, body: Body) -> tuple[Invocation, Request]:
         request, graph = self.reader.graph_request(body)
-        return Invocation(GraphTarget(self._engine, self.jobs.graphs, graph), request.inputs, request.backend), request
+        return Invocation(
+            GraphTarget(self._engine, self.jobs.graphs, graph), request.inputs, request.placement
+        ), request

@@ -11,15 +11,18 @@ from engine.program.operator import Operator
 from engine.runtime.plan import as_tensor
 from schemas import Graph, InputSpec, InvalidRequestError, KeyPoint, OpserveError
 from schemas.errors import quote, shorten
-from schemas.options import BackendName, Encoding
+from schemas.options import Encoding
 from schemas.records import Record, record_type
 from service.core.errors import UnsupportedMediaError
-from service.core.invocation import Input, backend_named
+from service.core.invocation import Input, Placement
 from service.core.settings import Settings
 from service.wire import envelope, query
 from service.wire.body import Body
 from service.wire.files import decoding_for, read_file
 from service.wire.inline import InlineReader
+
+_OPTIONS = ("backend", "precision", "encoding")
+"""These may be fields of the body, or query parameters."""
 
 
 @dataclass(slots=True)
@@ -27,16 +30,16 @@ class Request:
     """What every kind of request has."""
 
     inputs: dict[str, Input]
-    backend: BackendName | None
+    placement: Placement
     encoding: Encoding
     """The form of the reply."""
 
     @classmethod
-    def of(cls, inputs: dict[str, Input], backend: Any, encoding: Any) -> "Request":
+    def of(cls, inputs: dict[str, Input], backend: Any, precision: Any, encoding: Any) -> "Request":
         """By default, the reply takes the form of the first input."""
         if encoding is None:
             encoding = next((given.encoding for given in inputs.values() if given.encoding), Encoding.JSON)
-        return cls(inputs, backend_named(backend), Encoding.parse(encoding, "encoding"))
+        return cls(inputs, Placement.parse(backend, precision), Encoding.parse(encoding, "encoding"))
 
 
 class RequestReader:
@@ -102,10 +105,10 @@ class RequestReader:
         except InvalidRequestError as error:
             raise error if error.field == "decode" else error.within(f"inputs.{name}") from None
         self._settings.check_rank(given.info.rank, f"inputs.{name}.shape")
-        return Request.of({name: given}, parameters.pop("backend", None), parameters.pop("encoding", None))
+        return Request.of({name: given}, *[parameters.pop(option, None) for option in _OPTIONS])
 
     def _json_body(self, body: Body, parameters: dict[str, Any]) -> Body:
-        _require_json(body, parameters.keys() - {"backend", "encoding"})
+        _require_json(body, parameters.keys() - set(_OPTIONS))
         return body
 
     def _of_json(
@@ -123,10 +126,8 @@ class RequestReader:
             inputs[name] = self._records(name, (records or {}).get(name), x) if isinstance(x, bytes) else read[field]
             inputs[name].keep |= bool(stated.keep) and field in read
             self._settings.check_rank(inputs[name].info.rank, f"{field}.shape")
-        backend, encoding = (
-            parameters.get(name) if (x := getattr(stated, name)) is None else x for name in ("backend", "encoding")
-        )
-        return Request.of(inputs, backend, encoding)
+        options = [parameters.get(name) if (x := getattr(stated, name)) is None else x for name in _OPTIONS]
+        return Request.of(inputs, *options)
 
     def _metadata(self, text: msgspec.Raw) -> Any:
         self._settings.enforce("max_metadata_bytes", len(text), "the metadata has {} bytes")
@@ -159,4 +160,6 @@ class RequestReader:
 def _require_json(body: Body, parameters: Iterable[str]) -> None:
     body.require_json()
     for name in sorted(parameters):
-        raise InvalidRequestError("with a JSON body, only backend and encoding may be query parameters", shorten(name))
+        raise InvalidRequestError(
+            "with a JSON body, only backend, precision and encoding may be query parameters", shorten(name)
+        )

@@ -1,12 +1,25 @@
 from engine.backends.cpu.recording import Arguments, Recording, dtype_of, record, writing
 from engine.numerics.images import Plane
+from engine.numerics.taps import OUTSIDE
 from engine.primitives import Preprocess, Resize, Sampling, Value, Warp
+from schemas.options import Precision
+
+_F16_LANES = 8
 
 
 @record.register
 def record_resize(primitive: Resize, recording: Recording) -> None:
     arguments = _resizing("source", primitive.source, primitive.sampling, primitive.constant)
-    recording.call("resize", primitive.values, target=primitive.into, planes=primitive.count, **arguments)
+    kernel = "resize_f16" if _blends_in_f16(primitive) else "resize"
+    recording.call(kernel, primitive.values, target=primitive.into, planes=primitive.count, **arguments)
+
+
+def _blends_in_f16(resize: Resize) -> bool:
+    sampling = resize.sampling
+    if resize.precision is not Precision.F16 or dtype_of(resize.source) != "float16":
+        return False
+    is_bilinear = all(taps.each == 2 and taps.indices.min() != OUTSIDE for taps in sampling.taps)
+    return is_bilinear and sampling.plane.channels >= _F16_LANES
 
 
 @record.register

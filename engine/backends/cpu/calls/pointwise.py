@@ -1,7 +1,10 @@
 from engine.backends.cpu.recording import Arguments, Recording, activating, dtype_of, reading, record, writing
-from engine.primitives import Broadcast, IntegerPointwise, Lookup, Pointwise
-from schemas import ElementwiseOperation
+from engine.primitives import STANDARDIZE, Broadcast, IntegerPointwise, Lookup, Pointwise
+from schemas import DataType, ElementwiseOperation
 from schemas.data_type import QUANTIZED
+from schemas.options import Precision
+
+_ONLY_IN_F32 = (STANDARDIZE, ElementwiseOperation.POWER)
 
 
 @record.register
@@ -11,7 +14,15 @@ def record_pointwise(primitive: Pointwise, recording: Recording) -> None:
         arguments |= reading(f"input{index}", operand.info)
     for index, stage in enumerate(primitive.stages):
         arguments |= {f"stage{index}": str(stage)} if isinstance(stage, str) else activating(f"stage{index}", stage)
-    recording.call("add_bytes" if _adds_bytes(primitive) else "pointwise", primitive.values, **arguments)
+    recording.call(_kernel(primitive), primitive.values, **arguments)
+
+
+def _kernel(primitive: Pointwise) -> str:
+    if _adds_bytes(primitive):
+        return "add_bytes"
+    if primitive.precision is Precision.F16 and all(x.info.data_type is DataType.F16 for x in primitive.values):
+        return "pointwise" if any(stage in _ONLY_IN_F32 for stage in primitive.stages) else "pointwise_f16"
+    return "pointwise"
 
 
 def _adds_bytes(primitive: Pointwise) -> bool:

@@ -5,7 +5,7 @@ from engine.primitives import Pool, PoolRegions
 @record.register
 def record_pool(primitive: Pool, recording: Recording) -> None:
     recording.call(
-        "pool",
+        "pool_f16" if dtype_of(primitive.source) == "float16" else "pool",
         primitive.values,
         dtype=dtype_of(primitive.source),
         items=primitive.items,

@@ -2,6 +2,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
+from engine.backends.cpu.micro_kernels import WIDENED, MicroKernels
 from engine.backends.cpu.recording import Arguments, Recording, activating, dtype_of, record
 from engine.primitives import Convolve, Slide, Strides, Value
 from schemas import ActivationFunction, ActivationLayerInfo, ConvolutionMethod, DataType
@@ -13,6 +14,8 @@ _WINOGRAD_TILES = 12
 _DIRECT_OUTPUT_CHANNELS = 4
 _DEPTHWISE_PLANES = 16
 """These many repay turning planes into pixels and back."""
+_MOST_F16_TERMS = 256
+"""A longer sum in F16 must be taken in passes, which only GEMM and Winograd's method do."""
 _ONE_PIXEL = Strides(start=0, item=0, row=0, column=0, channel=1)
 _NO_ACTIVATION = ActivationLayerInfo(function=ActivationFunction.IDENTITY)
 
@@ -39,7 +42,8 @@ def _has_planes(convolve: Convolve) -> bool:
 
 
 def _needs_gemm(convolve: Convolve) -> bool:
-    return convolve.method is ConvolutionMethod.GEMM or convolve.weights_per_item > 0
+    is_long_f16_sum = convolve.weights.info.data_type is DataType.F16 and convolve.depth > _MOST_F16_TERMS
+    return convolve.method is ConvolutionMethod.GEMM or convolve.weights_per_item > 0 or is_long_f16_sum
 
 
 def _suits_depthwise(convolve: Convolve) -> bool:
@@ -69,12 +73,37 @@ _KERNELS = [
 def record_convolve(primitive: Convolve, recording: Recording) -> None:
     convolve = _flattened(primitive)
     kernel = next(kernel for kernel in _KERNELS if kernel.suits(convolve))
-    packing = _arguments(_one_window(convolve)) | {"tile": kernel.tile, "packs": 1}
+    how: Arguments = {"tile": kernel.tile, "multiplier": _multiplier(kernel, convolve, recording.micro_kernels)}
+    packing = _arguments(_one_window(convolve)) | how | {"packs": 1, "threads": 1}
     nbytes = recording.library.result_bytes(kernel.name, packing)
     packed = recording.schedule.temporary(DataType.U32, [-(-nbytes // 4)], convolve.weights)
     recording.call(kernel.name, [convolve.weights, packed], **packing)
     buffers = [convolve.source, packed, convolve.target, *filter(None, [convolve.bias])]
-    recording.call(kernel.name, buffers, tile=kernel.tile, **_arguments(convolve))
+    if cores := recording.micro_kernels.in_order_cores:
+        how["in_order_cores"] = cores
+    recording.call(kernel.name, buffers, threads=recording.threads, **how, **_arguments(convolve))
+
+
+def _multiplier(kernel: _Kernel, convolve: Convolve, micro_kernels: MicroKernels) -> str:
+    if convolve.scaling is None:
+        return micro_kernels.multipliers["F16" if convolve.weights.info.data_type is DataType.F16 else "F32"]
+    if kernel.name == "convolve_direct":
+        return WIDENED
+    if kernel.name == "convolve_depthwise" and not (micro_kernels.has_byte_lanes and _suits_byte_lanes(convolve)):
+        return WIDENED
+    return micro_kernels.multipliers["int8"]
+
+
+def _suits_byte_lanes(convolve: Convolve) -> bool:
+    """Whether it has one of the usual windows, and weights that have no offset once they are signed."""
+    rows, columns, scaling = convolve.rows, convolve.columns, convolve.scaling
+    is_usual = rows.taps == columns.taps in (3, 5) and columns.stride <= 2 and columns.dilation == 1
+    overhang = max(
+        columns.before, (columns.outputs - 1) * columns.stride + columns.taps - columns.before - columns.size
+    )
+    is_usual = is_usual and overhang <= columns.taps // 2
+    middle = 128 if dtype_of(convolve.weights) == "uint8" else 0
+    return is_usual and scaling is not None and bool((scaling.weight_offsets == middle).all())
 
 
 def _one_window(convolve: Convolve) -> Convolve:

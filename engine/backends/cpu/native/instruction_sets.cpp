@@ -37,8 +37,8 @@ Flags detect() {
 
 const Needs kNeeds = {{"baseline", {}},
                       {"neon", {"neon"}},
-                      {"neon-dotprod", {"neon", "dotprod"}},
-                      {"neon-i8mm", {"neon", "dotprod", "i8mm"}}};
+                      {"neon-dotprod", {"neon", "dotprod", "fp16"}},
+                      {"neon-i8mm", {"neon", "dotprod", "fp16", "i8mm"}}};
 
 Flags detect() {
   const auto first = getauxval(AT_HWCAP), second = getauxval(AT_HWCAP2);

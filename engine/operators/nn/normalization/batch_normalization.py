@@ -25,7 +25,7 @@ class BatchNormalization(Operator[Descriptor]):
     """
 
     name = "batch_normalization"
-    traits = (Trait.FOLLOWS_LAYOUT, Trait.COMPUTES_IN_FLOATS, Trait.SCALES_CHANNELS)
+    traits = (Trait.FOLLOWS_LAYOUT, Trait.COMPUTES_IN_FLOATS, Trait.SCALES_CHANNELS, Trait.KEEPS_RANGE)
     descriptor = Descriptor
     data_types = REAL
     inputs = ("input", "mean", "variance")

@@ -31,7 +31,7 @@ class Activation(Operator[ActivationDescriptor]):
     """
 
     name = "activation"
-    traits = (Trait.POINTWISE, Trait.ANY_STORAGE, Trait.COMPUTES_IN_FLOATS, Trait.SCALES_CHANNELS)
+    traits = (Trait.POINTWISE, Trait.ANY_STORAGE, Trait.COMPUTES_IN_FLOATS, Trait.SCALES_CHANNELS, Trait.KEEPS_RANGE)
     descriptor = ActivationDescriptor
     data_types = REAL
     example: ClassVar[dict[str, Any]] = {

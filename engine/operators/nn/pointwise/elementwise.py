@@ -40,6 +40,7 @@ class Elementwise(Operator[ElementwiseDescriptor]):
         Trait.ANY_STORAGE,
         Trait.COMPUTES_IN_FLOATS,
         Trait.SCALES_CHANNELS,
+        Trait.KEEPS_RANGE,
     )
     descriptor = ElementwiseDescriptor
     data_types: ClassVar[tuple[DataType, ...]] = REAL + INTEGERS

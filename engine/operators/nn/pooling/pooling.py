@@ -25,6 +25,7 @@ from schemas import (
     UnsupportedError,
 )
 from schemas.data_type import REAL
+from schemas.options import Precision
 
 _OPERATIONS = {
     PoolingType.MAX: ReductionOperation.MAX,
@@ -42,7 +43,7 @@ class Pooling(Operator[PoolingDescriptor]):
     """
 
     name = "pooling"
-    traits = (Trait.FOLLOWS_LAYOUT, Trait.ANY_STORAGE, Trait.COMPUTES_IN_FLOATS)
+    traits = (Trait.FOLLOWS_LAYOUT, Trait.ANY_STORAGE, Trait.COMPUTES_IN_FLOATS, Trait.KEEPS_RANGE)
     descriptor = PoolingDescriptor
     data_types = (*REAL, DataType.U8, DataType.S8)
     example: ClassVar[dict[str, Any]] = {
@@ -87,7 +88,8 @@ class Pooling(Operator[PoolingDescriptor]):
             items, channels = items * channels, 1
         how = items, rows, columns, channels, _OPERATIONS[kind], kind is not PoolingType.MAX, descriptor.exclude_padding
         one_byte = x.info.itemsize == 1 and x.info.quantization_axis is None
-        if kind is PoolingType.MAX and one_byte and stored_alike(x.info, y.info):
+        in_f16 = schedule.precision is Precision.F16 and x.info.data_type is y.info.data_type is DataType.F16
+        if in_f16 or (kind is PoolingType.MAX and one_byte and stored_alike(x.info, y.info)):
             return schedule.add(Pool(schedule.packed(x), y, *how))
         source = schedule.as_f32(x)
         with schedule.f32_for(y) as real:

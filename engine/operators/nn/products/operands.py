@@ -127,7 +127,7 @@ class Product:
                     schedule.temporary_of(bias.info, bias), [bias, scales], ElementwiseOperation.MUL
                 )
         self.source = schedule.packed(x) if scaling or x.info.data_type in FLOATS else schedule.as_f32(x)
-        self.weights = schedule.packed(w) if scaling else schedule.as_f32(w)
+        self.weights = schedule.packed(w) if scaling else schedule.as_floats(w, DataType(schedule.precision))
         self.target = target
         self.convolve: Callable[..., Convolve] = partial(
             Convolve,

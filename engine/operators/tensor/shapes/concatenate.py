@@ -25,7 +25,7 @@ class Concatenate(Operator[ConcatenateDescriptor]):
     """Joins `input0`, `input1` and so on, which share a type, along one axis. Those that need it are requantized."""
 
     name = "concatenate"
-    traits = (Trait.ANY_STORAGE,)
+    traits = (Trait.ANY_STORAGE, Trait.KEEPS_RANGE)
     axis_fields = ("axis",)
     descriptor = ConcatenateDescriptor
     data_types = tuple(DataType)

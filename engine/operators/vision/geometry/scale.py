@@ -55,7 +55,7 @@ class Scale(Operator[ScaleDescriptor]):
     """
 
     name = "scale"
-    traits = (Trait.FOLLOWS_LAYOUT, Trait.FIXED_POINT)
+    traits = (Trait.FOLLOWS_LAYOUT, Trait.FIXED_POINT, Trait.KEEPS_RANGE)
     descriptor = ScaleDescriptor
     data_types = tuple(DataType)
     example: ClassVar[dict[str, Any]] = example_of([[0, 100], [100, 200]], {"width": 4, "height": 2})
@@ -104,7 +104,7 @@ class Scale(Operator[ScaleDescriptor]):
             if y.info.format in YUV422:
                 channels.append(target := schedule.temporary(DataType.U8, (into.height, into.width)))
                 into = Plane.of(target.info)
-            schedule.add(Resize(x, target, sampling, into, count, constant))
+            schedule.add(Resize(x, target, sampling, into, count, constant, schedule.precision))
         if channels:
             combine(schedule, channels, y)
 

@@ -14,6 +14,10 @@ constexpr bool kFusedMultiplyAdd = true;
 
 #include "simd/types.hpp"
 
+#ifdef __ARM_FEATURE_FP16_VECTOR_ARITHMETIC
+#include "simd/neon_f16.hpp"
+#endif
+
 namespace opserve::simd {
 
 OPSERVE_INLINE F32 multiply_add(F32 a, F32 b, F32 c) { return vfmaq_f32(c, a, b); }
@@ -26,6 +30,12 @@ OPSERVE_INLINE F32 maximum(F32 a, F32 b) { return vmaxq_f32(a, b); }
 OPSERVE_INLINE F32 at_least(F32 x, F32 low) { return maximum(x, low); }
 OPSERVE_INLINE F32 clamp(F32 x, F32 low, F32 high) { return minimum(maximum(x, low), high); }
 OPSERVE_INLINE F32 square_root(F32 x) { return vsqrtq_f32(x); }
+// Division takes a Cortex-A72 some thirty cycles, and two of Newton's steps from an estimate take five.
+OPSERVE_INLINE F32 quick_quotient(F32 a, F32 b) {
+  F32 reciprocal = vrecpeq_f32(b);
+  reciprocal *= vrecpsq_f32(b, reciprocal);
+  return a * reciprocal * vrecpsq_f32(b, reciprocal);
+}
 OPSERVE_INLINE bool any(I32 mask) { return vmaxvq_u32(bits_as<U32>(mask)); }
 
 OPSERVE_INLINE F32 load_part(const float* from, size_t count) {

@@ -5,6 +5,8 @@
 
 namespace opserve::simd {
 
+OPSERVE_INLINE F32 quick_quotient(F32 a, F32 b) { return a / b; }
+
 OPSERVE_INLINE F32 min_number(F32 a, F32 b);
 OPSERVE_INLINE F32 max_number(F32 a, F32 b);
 

@@ -6,6 +6,7 @@
 //   minimum(a, b), maximum           of F32; NaN where either is
 //   clamp(x, low, high), at_least    of F32; NaN where `x` is
 //   square_root(x)                   of F32
+//   quick_quotient(a, b)             of F32, to a few roundings, for a `b` of 1 or more
 //   any(mask)                        whether any bit is set
 //   load_part(float*, count)         fewer than kLanes elements, and zeros; store_part is the reverse
 //   ByteTable(entries)(bytes)        each byte's entry among 256

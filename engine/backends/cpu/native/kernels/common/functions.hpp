@@ -33,7 +33,13 @@ struct Functions {
       const F32 shifted = mad(x, 1.44269504f, kShift), whole = shifted - kShift;
       const F32 r = mad(whole, 2.12194440e-4f, mad(whole, -0.693359375f, x));
       power = bits_as<F32>(bits_as<U32>(shifted) << 23);
-      excess = r * polynomial(r, 1.0f, 0.499992315f, 0.166671146f, 0.0418901539f, 0.0083125235f);
+      constexpr float k2 = 0.499992315f, k3 = 0.166671146f, k4 = 0.0418901539f, k5 = 0.0083125235f;
+      if constexpr (kFused) {  // NEON's multiply-add overwrites its addend, and this form copies fewer of those.
+        const F32 square = r * r;
+        excess = mad(square, mad(square, polynomial(r, k4, k5), polynomial(r, k2, k3)), r);
+      } else {
+        excess = r * polynomial(r, 1.0f, k2, k3, k4, k5);
+      }
     }
   };
 

@@ -43,17 +43,18 @@ OPSERVE_INLINE void round_to_halves(const float* in, Half* out, size_t count) {
 }
 
 // out[i] = f(in[i]...), by vectors. `out` may be one of the inputs.
-template <class F, class... Floats>
-OPSERVE_INLINE void map_floats(float* out, size_t count, const F& f, const Floats*... in) {
-  float* const quads_end = out + count / kQuad * kQuad;
-  for (; out != quads_end; out += kQuad, ((in += kQuad), ...)) {
-    (prefetch_span<kQuad * sizeof(float)>(in, stream_ahead()), ...);
-    prefetch_span<kQuad * sizeof(float), true>(out, stream_ahead());
-    const auto results = quad([&](int i) OPSERVE_LAMBDA { return f(load<F32>(in + i * kLanes)...); });
-    for (int i = 0; i < 4; ++i) store(out + i * kLanes, results[i]);
+template <class Real, class F, class... Reals>
+OPSERVE_INLINE void map_floats(Real* out, size_t count, const F& f, const Reals*... in) {
+  constexpr size_t kOne = kLanesOf<Real>, kFour = 4 * kOne;
+  Real* const quads_end = out + count / kFour * kFour;
+  for (; out != quads_end; out += kFour, ((in += kFour), ...)) {
+    (prefetch_span<4 * kVectorBytes>(in, stream_ahead()), ...);
+    prefetch_span<4 * kVectorBytes, true>(out, stream_ahead());
+    const auto results = quad([&](int i) OPSERVE_LAMBDA { return f(load<Vec<Real>>(in + i * kOne)...); });
+    for (int i = 0; i < 4; ++i) store(out + i * kOne, results[i]);
   }
 #pragma GCC unroll 1
-  for (size_t at = 0, rest = count % kQuad; at < rest; at += kLanes) {
+  for (size_t at = 0, rest = count % kFour; at < rest; at += kOne) {
     store_some(out + at, rest - at, f(load_some(in + at, rest - at)...));
   }
 }

@@ -21,10 +21,13 @@ OPSERVE_INLINE F32 linear(F32 x, F32 a, F32 b) { return a * x + b; }
 OPSERVE_INLINE F32 hard_swish(F32 x, F32, F32) { return x * (clamp(x + 3.0f, F32{}, splat(6.0f)) * (1.0f / 6)); }
 OPSERVE_INLINE F32 hard_sigmoid(F32 x, F32 a, F32 b) { return clamp(a * x + b, F32{}, splat(1.0f)); }
 
-template <class F>
+template <bool kFused>
 struct Curves {
-  static OPSERVE_INLINE F32 logistic(F32 x, F32, F32) { return 1.0f / F::one_plus_exp(-x); }
-  static OPSERVE_INLINE F32 swish(F32 x, F32 a, F32) { return x / F::one_plus_exp(-a * x); }
+  using F = Functions<kFused>;
+
+  static OPSERVE_INLINE F32 over(F32 a, F32 b) { return kFused ? quick_quotient(a, b) : a / b; }
+  static OPSERVE_INLINE F32 logistic(F32 x, F32, F32) { return over(splat(1.0f), F::one_plus_exp(-x)); }
+  static OPSERVE_INLINE F32 swish(F32 x, F32 a, F32) { return over(x, F::one_plus_exp(-a * x)); }
   static OPSERVE_INLINE F32 tanh(F32 x, F32 a, F32 b) { return a * F::tanh(b * x); }
   static OPSERVE_INLINE F32 elu(F32 x, F32 a, F32) { return x > 0 ? x : a * F::exp_minus_one(x); }
   static OPSERVE_INLINE F32 soft_relu(F32 x, F32, F32) {
@@ -48,7 +51,7 @@ struct Curves {
 
 template <bool kFused>
 Activation::Loop find_loop(const std::string& function, float b) {
-  using C = Curves<Functions<kFused>>;
+  using C = Curves<kFused>;
   const std::map<std::string, Activation::Loop> loops = {
       {"CLAMP", b == kInfinity ? loop<floored> : loop<bounded>},
       {"LEAKY_RELU", loop<leaky_relu>},

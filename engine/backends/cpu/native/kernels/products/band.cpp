@@ -4,9 +4,14 @@ namespace opserve {
 namespace {
 
 template <class Stored, class Element>
+constexpr bool kIsPlain = std::is_same_v<Stored, Element> || (std::is_same_v<Stored, Half> && sizeof(Element) == 2);
+
+template <class Stored, class Element>
 void convert(const char* __restrict from, char* __restrict to, size_t count, int offset) {
-  if constexpr (std::is_same_v<Stored, Element>) {
+  if constexpr (kIsPlain<Stored, Element>) {
     std::memcpy(to, from, count * sizeof(Element));
+  } else if constexpr (std::is_same_v<Stored, float>) {
+    round_to_halves(reinterpret_cast<const float*>(from), reinterpret_cast<Half*>(to), count);
   } else if constexpr (std::is_same_v<Stored, Half>) {
     const auto* halves = reinterpret_cast<const Half*>(from);
     size_t i = 0;
@@ -36,9 +41,9 @@ ElementReader ElementReader::of(const Arguments& arguments) {
     const int shift = 128 * (std::is_signed_v<Stored> - std::is_signed_v<Element>);
     const int zero = sizeof(Element) == 1 ? offset + shift : 0;
     return ElementReader{opserve::convert<Stored, Element>, sizeof(Stored), sizeof(Element), offset, zero,
-                         std::is_same_v<Stored, Element>};
+                         kIsPlain<Stored, Element>};
   };
-  if constexpr (std::is_same_v<Element, float>) {
+  if constexpr (!std::is_integral_v<Element>) {
     return with_type<float, Half>(arguments.text("source_dtype"), make);
   } else {
     return with_type<uint8_t, int8_t>(arguments.text("source_dtype"), make);
@@ -46,6 +51,9 @@ ElementReader ElementReader::of(const Arguments& arguments) {
 }
 
 template ElementReader ElementReader::of<float>(const Arguments&);
+#ifdef OPSERVE_F16
+template ElementReader ElementReader::of<float16_t>(const Arguments&);
+#endif
 template ElementReader ElementReader::of<int32_t>(const Arguments&);
 template ElementReader ElementReader::of<int16_t>(const Arguments&);
 template ElementReader ElementReader::of<int8_t>(const Arguments&);

@@ -47,7 +47,7 @@ class Band {
        ptrdiff_t columns, ptrdiff_t channels);
 
   size_t bytes() const { return rows.elements(most_rows_) * pitch; }
-  size_t spare_bytes() const { return pitch; }
+  size_t spare_bytes() const { return pitch * divide_up(reader_.stored_bytes, reader_.element_bytes); }
 
   // `source` is the first channel of the item's first element. Elements are `channels` apart, and rows `pitch` bytes.
   void fill(const char* source, Span down, Span across, ptrdiff_t channels, char* band, char* spare) const;

@@ -3,13 +3,14 @@
 
 #include <cmath>
 
+#include "kernels/common/pointwise.hpp"
 #include "kernels/common/slide.hpp"
 
 namespace opserve {
 
 // How many output channels' accumulators are finished together: enough to fill a vector with 8-bit results.
 constexpr ptrdiff_t kStrip = 64;
-constexpr ptrdiff_t kStripBytes = 4 * kStrip;  // Of their 32-bit accumulators.
+constexpr ptrdiff_t kStripBytes = 4 * kStrip;  // The room for their accumulators, of 32 bits or fewer.
 
 // In bytes.
 struct Strides {
@@ -38,7 +39,8 @@ struct Convolution {
         weights(Strides::of(arguments, "weights")),
         target(Strides::of(arguments, "target")),
         weights_per_item(arguments.integer("weights_per_item")),
-        has_bias(arguments.integer("has_bias")) {}
+        has_bias(arguments.integer("has_bias")),
+        is_shared_out(arguments.integer("threads") > 1) {}
 
   ptrdiff_t taps() const { return rows.taps * columns.taps; }
 
@@ -46,7 +48,13 @@ struct Convolution {
   template <class Accumulator>
   void read_bias(void* const* buffers, ptrdiff_t output_channel, ptrdiff_t count, Accumulator* strip) const {
     std::fill_n(strip, kStrip, Accumulator{});
-    if (has_bias) std::memcpy(strip, static_cast<const char*>(buffers[3]) + 4 * output_channel, 4 * count);
+    if (!has_bias) return;
+    const char* bias = static_cast<const char*>(buffers[3]) + 4 * output_channel;
+    if constexpr (sizeof(Accumulator) == 2) {
+      round_to_halves(reinterpret_cast<const float*>(bias), reinterpret_cast<Half*>(strip), count);
+    } else {
+      std::memcpy(strip, bias, 4 * count);
+    }
   }
 
   ptrdiff_t items, groups, channels, output_channels;
@@ -54,6 +62,7 @@ struct Convolution {
   Strides source, weights, target;
   ptrdiff_t weights_per_item;
   bool has_bias;
+  bool is_shared_out;  // One thread gains nothing from tasks that repeat each other's work.
 };
 
 struct Span {

@@ -15,12 +15,20 @@ Convolution as_one_group(Convolution shape) {
   return shape;
 }
 
+// The same weights, with a window's rows taken for channels and its columns for rows. A word then runs down a column.
+Convolution by_columns(Convolution shape) {
+  shape.channels = shape.rows.taps, shape.weights.channel = shape.weights.row;
+  shape.rows = shape.columns, shape.weights.row = shape.weights.column;
+  shape.columns.taps = 1;
+  return shape;
+}
+
 template <class M>
 class Depthwise : public Launch {
  public:
   explicit Depthwise(const Arguments& arguments)
       : shape_(as_one_group(Convolution(arguments))),
-        panels_(shape_, arguments, kStrip, M::kChannels),
+        panels_(M::kKeepsOffsets ? by_columns(shape_) : shape_, arguments, kStrip, M::kChannels),
         reader_(ElementReader::of<typename M::Element>(arguments)),
         results_(arguments),
         channels_(shape_.output_channels, kStrip, kStrip),
@@ -32,7 +40,10 @@ class Depthwise : public Launch {
         band_at_(layout_.take(band_.bytes())) {}
 
   size_t packed_bytes() const { return panels_.bytes(); }
-  void pack(const char* weights, char* packed, Workers& workers) const { panels_.pack(weights, packed, 0, workers); }
+  void pack(const char* weights, char* packed, Workers& workers) const {
+    const int signed_zero = std::is_signed_v<typename M::Element> ? reader_.offset : reader_.offset - 128;
+    panels_.pack(weights, packed, signed_zero, workers);
+  }
 
   void run(void* const* buffers, Workers& workers) const override {
     const size_t tasks = shape_.items * blocks_.count() * channels_.parts;
@@ -87,41 +98,55 @@ class Depthwise : public Launch {
             {band_.pitch, channels * reader_.element_bytes}};
   }
 
-  static auto loop_for(const Slide& across) {
+  static auto loop_for(const Slide& across) -> void (*)(const DepthwiseRow&) {
     const auto is = [&](int taps, int stride) {
-      return across.taps == taps && across.stride == stride && across.dilation == 1;
+      const ptrdiff_t overhang = std::max(across.before, across.start(across.outputs - 1) + taps - across.size);
+      return across.taps == taps && across.stride == stride && across.dilation == 1 && overhang <= taps / 2;
     };
-    return is(3, 1)   ? convolve_row<M, 3, 1>
-           : is(3, 2) ? convolve_row<M, 3, 2>
-           : is(5, 1) ? convolve_row<M, 5, 1>
-           : is(5, 2) ? convolve_row<M, 5, 2>
-                      : convolve_row<M>;
+    if (is(3, 1)) return convolve_row<M, 3, 1>;
+    if (is(3, 2)) return convolve_row<M, 3, 2>;
+    if (is(5, 1)) return convolve_row<M, 5, 1>;
+    if constexpr (!M::kKeepsOffsets) {
+      if (!is(5, 2)) return convolve_row<M>;
+    }
+    return convolve_row<M, 5, 2>;
   }
 
   void convolve_block(void* const* buffers, const Elements& elements, Span channels, char* target,
                       char* accumulators) const {
-    alignas(kCacheLine) int32_t bias[kStrip];  // Or the bits of floats.
+    const auto* packed = static_cast<const char*>(buffers[1]);
+    alignas(kCacheLine) typename M::Scalar bias[kStrip];
+    alignas(kCacheLine) char padding[kStrip];
     shape_.read_bias(buffers, channels.first, channels.count, bias);
-    const char* weights = static_cast<const char*>(buffers[1]) + panels_.panel_at(0, channels.first);
-    const bool are_results = results_.are_accumulators(channels.count) && channels.count % M::kChannels == 0;
+    if constexpr (M::kKeepsOffsets) {
+      for (ptrdiff_t i = 0; i < channels.count; i += kLanes)
+        store(bias + i, load<U32>(bias + i) + load<U32>(packed + panels_.terms_at(0, channels.first + i)));
+      std::memset(padding, reader_.offset, sizeof padding);
+    }
+    const bool goes_to_target = results_.go_to_target(channels.count, M::kChannels);
     const auto loop = loop_for(elements.across);
 
     DepthwiseRow row{};
-    row.first_accumulators = reinterpret_cast<const char*>(bias);
+    row.weights = packed + panels_.panel_at(0, channels.first);
+    row.first_accumulators = reinterpret_cast<const char*>(bias), row.padding = padding;
     row.channels = channels.count, row.across = elements.across;
     row.row_step = elements.down.dilation * elements.steps.row, row.element_step = elements.steps.column;
     row.weight_step = round_up(channels.count, M::kChannels) * sizeof(typename M::Weight);
-    row.sum_step = are_results ? shape_.target.column : kStripBytes;
+    row.sum_step = goes_to_target ? shape_.target.column : kStripBytes;
     row.offset = reader_.offset, row.clamps = results_.clamps(), row.low = results_.low(), row.high = results_.high();
+    if (goes_to_target) row.requantization = results_.requantization(channels.first);
     for (ptrdiff_t y = 0; y < elements.down.outputs; ++y, target += shape_.target.row) {
       const Inside taps(elements.down.start(y), elements.down.dilation, elements.down.taps, elements.down.size);
-      row.tap_rows = taps.end - taps.begin;
+      row.first_tap_row = taps.begin, row.tap_rows = taps.end - taps.begin;
       row.elements =
           elements.first + (row.tap_rows ? elements.down.start(y) * elements.steps.row + taps.begin * row.row_step : 0);
-      row.weights = weights + taps.begin * elements.across.taps * row.weight_step;
-      row.accumulators = are_results ? target : accumulators;
+      row.accumulators = goes_to_target ? target : accumulators;
       loop(row);
-      if (!are_results) results_.store_strips(accumulators, elements.across.outputs, channels, target);
+      if (goes_to_target) {
+        results_.finish_in_target(target, elements.across.outputs, channels.count);
+      } else {
+        results_.store_strips(accumulators, elements.across.outputs, channels, target);
+      }
     }
   }
 
@@ -137,9 +162,16 @@ class Depthwise : public Launch {
 };
 
 const Kernel kernel("convolve_depthwise", [](const Arguments& arguments) {
-  if (!arguments.has("factors")) return make_method<Depthwise<LaneMultiplier<float>>>(arguments);
+  const std::string& multiplier = arguments.text("multiplier");
+  if (multiplier == FloatMultiplier::kName) return make_method<Depthwise<FloatLanes<float>>>(arguments);
+#ifdef OPSERVE_F16
+  if (multiplier == HalfMultiplier::kName) return make_method<Depthwise<FloatLanes<float16_t>>>(arguments);
+#endif
   return with_type<uint8_t, int8_t>(arguments.text("source_dtype"), [&](auto element) {
-    return make_method<Depthwise<LaneMultiplier<decltype(element)>>>(arguments);
+#ifdef OPSERVE_NEON
+    if (multiplier != WideMultiplier::kName) return make_method<Depthwise<ByteLanes<decltype(element)>>>(arguments);
+#endif
+    return make_method<Depthwise<WidenedLanes<decltype(element)>>>(arguments);
   });
 });
 

@@ -27,7 +27,7 @@ class Direct : public Launch {
         reader_(ElementReader::of<typename M::Element>(arguments)),
         results_(arguments),
         phases_(phases_of(shape_.columns)),
-        blocks_(shape_, 4 * shape_.channels * phases_, kMostWindows, kBandBytes, kLanes),
+        blocks_(shape_, kOne * shape_.channels * phases_, kMostWindows, kBandBytes, M::kChannels),
         plane_(plane_of(0)),
         accumulators_pitch_(4 * (round_up(blocks_.columns.size, kStrip) + kStrip)),
         accumulators_at_(layout_.take(kDirectNr * accumulators_pitch_)),
@@ -69,6 +69,7 @@ class Direct : public Launch {
  private:
   using Scalar = typename M::Scalar;
   using V = typename M::Accumulators;
+  static constexpr ptrdiff_t kOne = sizeof(Scalar);  // Elements and weights have that size too.
 
   Band plane_of(ptrdiff_t phase) const {
     Slide across = phase_of(shape_.columns, phase);
@@ -90,29 +91,31 @@ class Direct : public Launch {
   void convolve_row(const char* elements, const char* panel, const Scalar* bias, ptrdiff_t windows, char* to) const {
     constexpr size_t kVectors = kCount > 2 ? 2 : 4;
     const ptrdiff_t channel_step = plane_.bytes(), row_step = plane_.rows.dilation * plane_.pitch;
-    const ptrdiff_t column_step = phases_ > 1 ? shape_.channels * channel_step : 4 * shape_.columns.dilation;
+    const ptrdiff_t column_step = phases_ > 1 ? shape_.channels * channel_step : kOne * shape_.columns.dilation;
+    const float low = results_.low(), high = results_.high();
     const auto for_all = [](const auto& f) OPSERVE_LAMBDA {
       unrolled<kCount * kVectors>([&](auto i) OPSERVE_LAMBDA { f(i / kVectors, i % kVectors); });
     };
-    for (ptrdiff_t first = 0; first < windows; first += kVectors * kLanes) {
+    for (ptrdiff_t first = 0; first < windows; first += kVectors * M::kChannels) {
       V accumulators[kCount][kVectors];
       for_all([&](size_t k, size_t v) OPSERVE_LAMBDA { accumulators[k][v] = splat(bias[k]); });
       const char* weights = panel;
       for (ptrdiff_t y = 0; y < shape_.rows.taps; ++y) {
         for (ptrdiff_t x = 0; x < shape_.columns.taps; ++x) {
-          const char* at = elements + 4 * first + y * row_step + x * column_step;
-          for (ptrdiff_t channel = 0; channel < shape_.channels; ++channel, at += channel_step, weights += 4 * kCount) {
+          const char* at = elements + kOne * first + y * row_step + x * column_step;
+          for (ptrdiff_t channel = 0; channel < shape_.channels;
+               ++channel, at += channel_step, weights += kOne * kCount) {
             for_all([&](size_t k, size_t v) OPSERVE_LAMBDA {
-              accumulators[k][v] = multiply_add(load<V>(at + v * kVectorBytes), splat(load<Scalar>(weights + 4 * k)),
+              accumulators[k][v] = multiply_add(load<V>(at + v * kVectorBytes), splat(load<Scalar>(weights + kOne * k)),
                                                 accumulators[k][v]);
             });
           }
         }
       }
-      const F32 low = splat(results_.low()), high = splat(results_.high());
       for_all([&](size_t k, size_t v) OPSERVE_LAMBDA {
-        if constexpr (std::is_same_v<V, F32>) accumulators[k][v] = clamp(accumulators[k][v], low, high);
-        store(to + k * accumulators_pitch_ + 4 * first + v * kVectorBytes, accumulators[k][v]);
+        if constexpr (M::kIsFloat)
+          accumulators[k][v] = clamp(accumulators[k][v], splat(Scalar(low)), splat(Scalar(high)));
+        store(to + k * accumulators_pitch_ + kOne * first + v * kVectorBytes, accumulators[k][v]);
       });
     }
   }
@@ -129,7 +132,7 @@ class Direct : public Launch {
   size_t accumulators_at_, spare_at_, planes_at_;
 };
 
-const Kernel kernel("convolve_direct", make_typed_method<Direct, WideMultiplier>);
+const Kernel kernel("convolve_direct", make_method_with<Direct, OPSERVE_FLOAT_MULTIPLIERS, WideMultiplier>);
 
 }  // namespace
 }  // namespace opserve

@@ -9,7 +9,6 @@ namespace {
 
 constexpr ptrdiff_t kMostWindows = 240;      // Of one task.
 constexpr ptrdiff_t kBandBytes = 192 << 10;  // With a pass's weights, it stays in the second cache.
-constexpr ptrdiff_t kPassBytes = 128 << 10;  // Of a panel, between stores of the accumulators.
 constexpr ptrdiff_t kEnoughTasks = 16;
 constexpr double kTaskProducts = 8000 * kLanes;  // Fewer do not repay a task.
 
@@ -18,19 +17,21 @@ class Gemm : public Launch {
  public:
   explicit Gemm(const Arguments& arguments)
       : shape_(arguments),
-        panels_(shape_, arguments, kNr, kLanes),
+        panels_(shape_, arguments, kNr, M::kChannels),
         reader_(ElementReader::of<typename M::Element>(arguments)),
         results_(arguments),
+        cores_(arguments),
         element_bytes_(shape_.channels * reader_.element_bytes),
         blocks_(shape_, element_bytes_, most_windows(), std::max(kBandBytes, 48 * element_bytes_), kMrOf<M>),
         band_(reader_, shape_.source, shape_.rows, shape_.columns, blocks_.rows.size, blocks_.columns.size,
               shape_.channels),
-        in_place_(reads_in_place()) {
+        in_place_(reads_in_place()),
+        uses_scratch_(panels_.has_offsets || panels_.runs * panels_.run_words * M::kWordBytes > kKcBytes<M> ||
+                      !results_.go_to_target(shape_.output_channels, M::kChannels)) {
     const ptrdiff_t blocks = shape_.items * shape_.groups * blocks_.count();
     output_channels_ =
         Cut(shape_.output_channels, divide_up(shape_.output_channels, divide_up(wanted_tasks(), blocks)), kStrip);
     accumulators_at_ = layout_.take(blocks_.rows.size * blocks_.columns.size * kStripBytes);
-    totals_at_ = layout_.take(panels_.has_offsets ? kMostWindows * kVectorBytes : 0);
     spare_at_ = layout_.take(in_place_ ? 0 : band_.spare_bytes());
     band_at_ = layout_.take(in_place_ ? 0 : band_.bytes());
   }
@@ -48,17 +49,15 @@ class Gemm : public Launch {
       const Span output_channels = output_channels_.take(task);
       block.across = blocks_.columns.take(task), block.down = blocks_.rows.take(task);
       block.group = task % shape_.groups, block.item = task / shape_.groups;
+      block.in_order = cores_.is_on_in_order_core();
       find_windows(block);
-      if (panels_.has_offsets) total_windows(block);
-      for (ptrdiff_t done = 0; done < output_channels.count; done += kStrip) {
-        convolve_strip(block, {output_channels.first + done, std::min(kStrip, output_channels.count - done)});
-      }
+      convolve_block(block, output_channels);
     });
   }
 
  private:
   using Accumulator = typename M::Scalar;
-  static constexpr ptrdiff_t kKcBytes = kPassBytes / kNr;
+  static constexpr ptrdiff_t kNr = kNrOf<M>;
   static_assert(kMostWindows % kMrOf<M> == 0, "a block is rounded up to whole rows of a tile");
 
   struct Block {
@@ -71,8 +70,10 @@ class Gemm : public Launch {
     // Gives each window its place in a grid.
     template <class Pointer>
     void lay_out(Pointer* pointers, Pointer first, MatrixStrides strides) const {
-      for (ptrdiff_t y = 0; y < down.count; ++y) {
-        for (ptrdiff_t x = 0; x < across.count; ++x) *pointers++ = first + y * strides.row + x * strides.column;
+      const ptrdiff_t rows = down.count, columns = across.count;
+      for (ptrdiff_t y = 0; y < rows; ++y, pointers += columns) {
+        ptrdiff_t at = y * strides.row;
+        for (ptrdiff_t x = 0; x < columns; ++x, at += strides.column) pointers[x] = first + at;
       }
     }
 
@@ -81,14 +82,17 @@ class Gemm : public Launch {
     const std::vector<Run>& runs;
     ptrdiff_t item, group;
     Span down, across;
+    bool in_order;
     const char* windows[kMostWindows];
-    char* accumulators[kMostWindows];
+    char *accumulators[kMostWindows], *targets[kMostWindows];
+    uint32_t surpluses[kMostWindows];
   };
 
   double windows() const { return double(shape_.items) * shape_.groups * shape_.rows.outputs * shape_.columns.outputs; }
 
   // A product with few rows is bound by reading its weights, which takes as long as some more rows would.
   ptrdiff_t wanted_tasks() const {
+    if (!shape_.is_shared_out) return 1;
     const double products = (windows() + 8) * shape_.output_channels * panels_.runs * panels_.run_words;
     return std::clamp<double>(products / kTaskProducts, 1, kEnoughTasks);
   }
@@ -116,7 +120,7 @@ class Gemm : public Launch {
         in_place_
             ? MatrixStrides{shape_.rows.dilation * shape_.source.row, shape_.columns.dilation * shape_.source.column}
             : MatrixStrides{band_.rows.dilation * band_.pitch, band_.columns.dilation * element_bytes_};
-    const Cut pieces(panels_.run_words * M::kWordBytes, kKcBytes, kCacheLine);
+    const Cut pieces(panels_.run_words * M::kWordBytes, kKcBytes<M>, kCacheLine);
     std::vector<Run> runs;
     for (ptrdiff_t tap = 0; tap < shape_.taps(); tap += panels_.run_taps) {
       const ptrdiff_t offset = tap / shape_.columns.taps * taps.row + tap % shape_.columns.taps * taps.column;
@@ -143,72 +147,100 @@ class Gemm : public Launch {
     }
   }
 
-  void multiply_panel(const Block& block, const char* panel, size_t vectors, const Accumulator* first_accumulators,
-                      ptrdiff_t accumulators_offset) const {
-    const Run *const end = block.runs.data() + block.runs.size(), *next = block.runs.data();
-    const float low = results_.low(), high = results_.high();
-    Tiles tiles{block.size(),       block.windows,       next,  next, panel, first_accumulators,
-                block.accumulators, accumulators_offset, false, low,  high};
-    while (next != end) {
+  // `tiles` says where the first pass starts from, and what the last does with its sums.
+  void multiply_panel(const Block& block, Tiles tiles, size_t vectors) const {
+    const Run* const end = block.runs.data() + block.runs.size();
+    for (const Run* next = block.runs.data(); next != end;) {
       ptrdiff_t bytes = 0;
-      for (tiles.runs = next; next != end && bytes + next->bytes <= kKcBytes; ++next) bytes += next->bytes;
+      for (tiles.runs = next; next != end && bytes + next->bytes <= kKcBytes<M>; ++next) bytes += next->bytes;
       tiles.runs_end = next;
-      tiles.clamps = next == end && results_.clamps();
-      multiply<M>(tiles, vectors);
-      tiles.weights += bytes * vectors * kLanes;
-      tiles.first_accumulators = nullptr;
+      if (next == end) return multiply<M>(tiles, vectors);
+      Tiles unfinished = tiles;
+      unfinished.to = tiles.from, unfinished.clamps = false, unfinished.requantization = {};
+      multiply<M>(unfinished, vectors);
+      tiles.weights += bytes * vectors * M::kChannels;
+      tiles.first_accumulators = nullptr, tiles.surpluses = nullptr;
     }
   }
 
-  // The sum of each window's elements, which the weights' offsets multiply.
-  void total_windows(Block& block) const {
-    const Accumulator zeros[kLanes] = {};
-    block.lay_out(block.accumulators, block.scratch + totals_at_,
-                  {block.across.count * ptrdiff_t{kVectorBytes}, kVectorBytes});
-    multiply_panel(block, block.packed() + panels_.ones_at(panels_.set_of(block.item, block.group)), 1, zeros, 0);
+  // For sums that stay `offset` bytes into each window's accumulators.
+  Tiles tiles_of(const Block& block, const char* panel, const Accumulator* first, ptrdiff_t offset) const {
+    const Places accumulators{uses_scratch_ ? block.accumulators : block.targets, offset};
+    return {block.size(), block.windows, nullptr, nullptr, panel, first, accumulators, accumulators, block.in_order};
   }
 
-  void remove_weight_offsets(const Block& block, Span output_channels) const {
+  // The weights' offset adds itself times the sum of a window's elements. With an offset for each output channel, this
+  // notes the sums alone.
+  void find_surpluses(Block& block) const {
+    const Accumulator zeros[M::kChannels] = {};
+    const char* ones = block.packed() + panels_.ones_at(panels_.set_of(block.item, block.group));
+    multiply_panel(block, tiles_of(block, ones, zeros, 0), 1);
+    const uint32_t factor = panels_.has_one_zero() ? panels_.zero_of(0) : 1;
+    for (ptrdiff_t window = 0; window < block.size(); ++window)
+      block.surpluses[window] = factor * load<uint32_t>(block.accumulators[window]);
+  }
+
+  // Starts each window's accumulators at `first`, less what each output channel's own offset will add to them.
+  void start_each_window(const Block& block, const Accumulator* first, Span output_channels) const {
     uint32_t zeros[kStrip] = {};
     for (ptrdiff_t i = 0; i < output_channels.count; ++i) zeros[i] = panels_.zero_of(output_channels.first + i);
     for (ptrdiff_t window = 0; window < block.size(); ++window) {
-      const auto total = load<uint32_t>(block.scratch + totals_at_ + window * kVectorBytes);
       char* const accumulators = block.accumulators[window];
-      for (ptrdiff_t i = 0; i < output_channels.count; i += kLanes) {
-        store(accumulators + 4 * i, load<U32>(accumulators + 4 * i) - total * load<U32>(zeros + i));
-      }
+      const uint32_t total = block.surpluses[window];
+      for (ptrdiff_t i = 0; i < output_channels.count; i += kLanes)
+        store(accumulators + 4 * i, load<U32>(first + i) - total * load<U32>(zeros + i));
     }
   }
 
-  void convolve_strip(Block& block, Span own) const {
+  void convolve_block(Block& block, Span own) const {
+    const Strides& strides = shape_.target;
+    char* const target =
+        static_cast<char*>(block.buffers[2]) +
+        strides.at(block.item, block.down.first, block.across.first, block.group * shape_.output_channels);
+    const MatrixStrides strips{block.across.count * kStripBytes, kStripBytes};
+    if (uses_scratch_) block.lay_out(block.accumulators, block.scratch + accumulators_at_, strips);
+    block.lay_out(block.targets, target, {strides.row, strides.column});
+    if (panels_.has_offsets) find_surpluses(block);
+
+    ptrdiff_t in_target = 0;  // Only the last strip can be too ragged to go there.
+    for (ptrdiff_t done = 0; done < own.count; done += kStrip) {
+      const Span strip{own.first + done, std::min(kStrip, own.count - done)};
+      const bool goes_to_target = results_.go_to_target(strip.count, M::kChannels);
+      convolve_strip(block, strip, goes_to_target);
+      if (goes_to_target) in_target += strip.count;
+      for (ptrdiff_t y = 0; y < block.down.count && !goes_to_target; ++y) {
+        results_.store_strips(block.accumulators[0] + y * strips.row, block.across.count,
+                              {block.group * shape_.output_channels + strip.first, strip.count},
+                              target + y * strides.row + strip.first * strides.channel);
+      }
+    }
+    for (ptrdiff_t y = 0; y < block.down.count && in_target; ++y)
+      results_.finish_in_target(target + y * strides.row + own.first * strides.channel, block.across.count, in_target);
+  }
+
+  void convolve_strip(const Block& block, Span own, bool goes_to_target) const {
     const ptrdiff_t set = panels_.set_of(block.item, block.group);
     const Span output_channels{block.group * shape_.output_channels + own.first, own.count};
+    const bool starts_apart = panels_.has_offsets && !panels_.has_one_zero();
     alignas(kCacheLine) Accumulator first_accumulators[kStrip];
     shape_.read_bias(block.buffers, output_channels.first, output_channels.count, first_accumulators);
     if constexpr (Panels<M>::kKeepsOffsets) {
       const char* terms = block.packed() + panels_.terms_at(set, own.first);
       for (ptrdiff_t i = 0; i < own.count; i += kLanes)
         store(first_accumulators + i, load<U32>(first_accumulators + i) + load<U32>(terms + 4 * i));
+      if (starts_apart) start_each_window(block, first_accumulators, output_channels);
     }
-
-    const Strides& strides = shape_.target;
-    char* const target = static_cast<char*>(block.buffers[2]) +
-                         strides.at(block.item, block.down.first, block.across.first, output_channels.first);
-    char* const accumulators = block.scratch + accumulators_at_;
-    const bool are_results = results_.are_accumulators(own.count);
-    const MatrixStrides strips{block.across.count * kStripBytes, kStripBytes};
-    block.lay_out(block.accumulators, are_results ? target : accumulators,
-                  are_results ? MatrixStrides{strides.row, strides.column} : strips);
 
     for (ptrdiff_t done = 0; done < own.count; done += kNr) {
-      const size_t vectors = divide_up(std::min(kNr, own.count - done), kLanes);
-      multiply_panel(block, block.packed() + panels_.panel_at(set, own.first + done), vectors,
-                     first_accumulators + done, 4 * done);
-    }
-    if (panels_.has_offsets) remove_weight_offsets(block, output_channels);
-    for (ptrdiff_t y = 0; y < block.down.count && !are_results; ++y) {
-      results_.store_strips(accumulators + y * strips.row, block.across.count, output_channels,
-                            target + y * strides.row);
+      Tiles tiles = tiles_of(block, block.packed() + panels_.panel_at(set, own.first + done),
+                             starts_apart ? nullptr : first_accumulators + done, done * sizeof(Accumulator));
+      if (panels_.has_offsets && !starts_apart) tiles.surpluses = block.surpluses;
+      tiles.clamps = results_.clamps(), tiles.low = results_.low(), tiles.high = results_.high();
+      if (goes_to_target) {
+        tiles.to = {block.targets, (own.first + done) * shape_.target.channel};
+        tiles.requantization = results_.requantization(output_channels.first + done);
+      }
+      multiply_panel(block, tiles, divide_up(std::min(kNr, own.count - done), M::kChannels));
     }
   }
 
@@ -216,16 +248,18 @@ class Gemm : public Launch {
   Panels<M> panels_;
   ElementReader reader_;
   Results results_;
+  CoreTypes cores_;
   ptrdiff_t element_bytes_;  // Of all a group's channels.
   Blocks blocks_;
   Band band_;
   bool in_place_;
+  bool uses_scratch_;  // Whether any accumulators are stored before they are results.
   Cut output_channels_;
   ScratchLayout layout_;
-  size_t accumulators_at_, totals_at_, spare_at_, band_at_;
+  size_t accumulators_at_, spare_at_, band_at_;
 };
 
-const Kernel kernel("convolve_gemm", make_typed_method<Gemm, ByteMultiplier>);
+const Kernel kernel("convolve_gemm", make_method_with<Gemm, OPSERVE_FLOAT_MULTIPLIERS, OPSERVE_BYTE_MULTIPLIERS>);
 
 }  // namespace
 }  // namespace opserve

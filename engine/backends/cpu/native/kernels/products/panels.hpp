@@ -7,11 +7,14 @@
 
 namespace opserve {
 
+// The loops for in-order cores load weights before they know that there are any more.
+constexpr size_t kReadAheadBytes = 2 * kVectorBytes;
+
 // A set is one group's output channels, cut into panels of `width` side by side. A panel has a word of each output
 // channel for each step of the sum. The steps come in runs, which are the elements that lie side by side in a band too.
 //
 // 8-bit elements and weights keep their offsets, so such a set ends with what corrects for those: a term for each
-// output channel, and a panel of ones that accumulators a window's elements.
+// output channel, and a panel of ones that sums a window's elements.
 template <class M>
 class Panels {
  public:
@@ -27,7 +30,7 @@ class Panels {
         shape_(shape),
         unit_(unit),
         filter_bytes_(runs * run_words * M::kDepth * sizeof(Weight)) {
-    if constexpr (!std::is_same_v<Weight, float>) {
+    if constexpr (!M::kIsFloat) {
       is_signed_ = arguments.text("weights_dtype") == "int8";
       offsets_ = arguments.integers("weight_offsets");
       const auto stays = [&](int64_t offset) { return offset + shift() != 0; };
@@ -39,7 +42,7 @@ class Panels {
   ptrdiff_t set_of(ptrdiff_t item, ptrdiff_t group) const {
     return (shape_.weights_per_item ? item * shape_.groups : 0) + group;
   }
-  size_t bytes() const { return panel_at(sets(), 0); }
+  size_t bytes() const { return panel_at(sets(), 0) + kReadAheadBytes; }
 
   // Offsets in bytes.
   size_t panel_at(ptrdiff_t set, ptrdiff_t output_channel) const {
@@ -55,6 +58,8 @@ class Panels {
   int32_t zero_of(ptrdiff_t output_channel) const {
     return offsets_[offsets_.size() > 1 ? output_channel : 0] + shift();
   }
+
+  bool has_one_zero() const { return offsets_.size() == 1; }
 
   void pack(const char* weights, char* packed, int element_zero, Workers& workers) const {
     const Cut cut(shape_.output_channels, width, width);
@@ -76,11 +81,29 @@ class Panels {
   ptrdiff_t padded() const { return round_up(shape_.output_channels, unit_); }
   int shift() const { return kKeepsOffsets && !is_signed_ ? -128 : 0; }
 
-  // The place of an output channel's weight for the element at `tap` and `channel`, in a panel of `across` output
-  // channels.
-  size_t index_of(size_t tap, size_t channel, size_t across) const {
-    const size_t element = tap % run_taps * shape_.channels + channel;
-    return (tap / run_taps * run_words + element / M::kDepth) * across * M::kDepth + element % M::kDepth;
+  // Where an element comes in the sum.
+  struct Step {
+    size_t run_start, element;  // The elements of the runs before its own, and its place in that.
+  };
+
+  Step step_of(size_t tap, size_t channel) const {
+    return {tap / run_taps * run_words * M::kDepth, tap % run_taps * shape_.channels + channel};
+  }
+
+  // The place of a weight in a panel of `across` output channels.
+  size_t index_of(Step step, size_t across, size_t output_channel) const {
+    const size_t word = step.element / M::kDepth, within_word = step.element % M::kDepth;
+    if constexpr (M::kPairing == Pairing::kRotations) {
+      // In each whole vector of a run, lane i meets the words i + turn and i + turn + kLanes.
+      constexpr size_t kWords = 2 * kLanes;
+      if (const size_t first = word / kWords * kWords; first + kWords <= size_t(run_words)) {
+        const size_t lane = output_channel % kLanes, ahead = (word - lane) % kWords;
+        const size_t turn = ahead % kLanes, half = ahead / kLanes;
+        const size_t words = (first + 2 * turn) * across + 2 * (output_channel - lane) + half * kLanes + lane;
+        return step.run_start * across + words * M::kDepth + within_word;
+      }
+    }
+    return step.run_start * across + (word * across + output_channel) * M::kDepth + within_word;
   }
 
   void pack_panel(const char* weights, char* packed, ptrdiff_t set, Span output_channels, int element_zero) const {
@@ -93,9 +116,11 @@ class Panels {
     for (ptrdiff_t tap = 0; tap < shape_.taps(); ++tap) {
       const char* at = weights + set / shape_.groups * shape_.weights_per_item +
                        from.at(first, tap / shape_.columns.taps, tap % shape_.columns.taps, 0);
-      if constexpr (std::is_same_v<Weight, float>) {
-        copy_matrix<uint32_t>(at, {from.channel, from.item}, reinterpret_cast<char*>(panel + index_of(tap, 0, across)),
-                              {4 * across, 4}, shape_.channels, output_channels.count);
+      if constexpr (M::kIsFloat) {
+        constexpr ptrdiff_t kOne = sizeof(Weight);
+        char* const to = reinterpret_cast<char*>(panel + index_of(step_of(tap, 0), across, 0));
+        matrix_copier(kOne)(at, {from.channel, from.item}, to, {kOne * across, kOne}, shape_.channels,
+                            output_channels.count);
       } else {
         pack_integers(at, tap, {first, output_channels.count}, across, panel, terms);
       }
@@ -106,20 +131,22 @@ class Panels {
     }
   }
 
-  // Adds each output channel's weights, less their offset, to `accumulators`.
+  // Adds each output channel's weights, less their offset, to `sums`.
   void pack_integers(const char* tap_weights, ptrdiff_t tap, Span output_channels, ptrdiff_t across,
-                     Weight* __restrict panel, uint32_t* __restrict accumulators) const {
+                     Weight* __restrict panel, uint32_t* __restrict sums) const {
     int32_t zeros[kStrip];
     for (ptrdiff_t i = 0; i < output_channels.count; ++i) zeros[i] = zero_of(output_channels.first + i);
-    const ptrdiff_t step = shape_.weights.item;
+    const ptrdiff_t stride = shape_.weights.item;
     const int flip = is_signed_ ? 0x80 : 0, lift = shift() - flip;
     for (ptrdiff_t channel = 0; channel < shape_.channels; ++channel) {
       const char* from = tap_weights + channel * shape_.weights.channel;
-      Weight* to = panel + index_of(tap, channel, across);
+      const Step step = step_of(tap, channel);
       for (ptrdiff_t i = 0; i < output_channels.count; ++i) {
-        const int32_t weight = (uint8_t(from[i * step]) ^ flip) + lift, centred = weight - zeros[i];
-        to[i * M::kDepth] = kKeepsOffsets ? weight : sizeof(Weight) == 4 ? narrow_weight(centred) : centred;
-        accumulators[i] += centred;
+        const int32_t weight = (uint8_t(from[i * stride]) ^ flip) + lift, centred = weight - zeros[i];
+        panel[index_of(step, across, i)] = kKeepsOffsets         ? weight
+                                           : sizeof(Weight) == 4 ? narrow_weight(centred)
+                                                                 : centred;
+        sums[i] += centred;
       }
     }
   }
@@ -127,7 +154,8 @@ class Panels {
   void pack_ones(Weight* panel) const {
     std::memset(panel, 0, kLanes * filter_bytes_);
     for (ptrdiff_t tap = 0; tap < shape_.taps(); ++tap) {
-      for (ptrdiff_t channel = 0; channel < shape_.channels; ++channel) panel[index_of(tap, channel, kLanes)] = 1;
+      for (ptrdiff_t channel = 0; channel < shape_.channels; ++channel)
+        panel[index_of(step_of(tap, channel), kLanes, 0)] = 1;
     }
   }
 
@@ -159,10 +187,12 @@ LaunchPointer make_method(const Arguments& arguments) {
   return arguments.has("packs") ? make_launch<Packing<Method>>(arguments) : make_launch<Method>(arguments);
 }
 
-template <template <class> class Method, class IntegerMultiplier>
-LaunchPointer make_typed_method(const Arguments& arguments) {
-  return arguments.has("factors") ? make_method<Method<IntegerMultiplier>>(arguments)
-                                  : make_method<Method<FloatMultiplier>>(arguments);
+// The same with the one of the multipliers that the argument `multiplier` names.
+template <template <class> class Method, class M, class... Others>
+LaunchPointer make_method_with(const Arguments& arguments) {
+  if (arguments.text("multiplier") == M::kName) return make_method<Method<M>>(arguments);
+  if constexpr (sizeof...(Others) > 0) return make_method_with<Method, Others...>(arguments);
+  throw std::invalid_argument("the kernel has no multiplier " + arguments.text("multiplier"));
 }
 
 }  // namespace opserve

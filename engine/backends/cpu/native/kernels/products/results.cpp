@@ -1,12 +1,26 @@
 #include "kernels/products/results.hpp"
 
 namespace opserve {
+namespace {
+
+// From the last vector back, so that none is overwritten before it is read.
+void widen_in_place(char* halves, ptrdiff_t count) {
+  for (ptrdiff_t at = round_up(count, kLanes); (at -= kLanes) >= 0;)
+    store(halves + 4 * at, load_f32(reinterpret_cast<const Half*>(halves) + at));
+}
+
+}  // namespace
 
 Results::Results(const Arguments& arguments)
     : activation_(arguments, "activation", arguments.has("factors")),
+#ifdef OPSERVE_F16
+      half_activation_(arguments, "activation"),
+#endif
       target_(Strides::of(arguments, "target")),
       divisor_(arguments.real("divisor")),
-      offset_(arguments.integer("target_offset")) {
+      offset_(arguments.integer("target_offset")),
+      in_halves_(arguments.text("multiplier") == "f16"),
+      is_signed_(arguments.text("target_dtype") == "int8") {
   const std::string& dtype = arguments.text("target_dtype");
   if (arguments.has("factors") && dtype != "int32") {
     const auto& factors = arguments.reals("factors");
@@ -21,18 +35,61 @@ Results::Results(const Arguments& arguments)
     narrow_ = &Results::narrow<T, false>;
     if constexpr (sizeof(T) == 1) {
       // A rectifier's bounds are often those of the type, and then saturation does its work.
-      const bool bites =
+      clamps_bytes_ =
           low() > std::numeric_limits<T>::min() - offset_ || high() < std::numeric_limits<T>::max() - offset_;
-      if (fused) narrow_ = bites ? &Results::narrow<T, true, true> : &Results::narrow<T, true>;
+      if (fused) narrow_ = clamps_bytes_ ? &Results::narrow<T, true, true> : &Results::narrow<T, true>;
     }
   });
-  are_accumulators_ = itemsize_ == 4 && factors_.empty() && activation_.is_clamp();
+  const bool is_stored_alike = factors_.empty() && itemsize_ == (in_halves_ ? 2 : 4);
+  const bool is_requantized = kRequantizesInRegisters && !factors_.empty() && !scales_first_;
+  goes_to_target_ = target_.channel == itemsize_ && (is_stored_alike || is_requantized);
   copy_ = matrix_copier(itemsize_);
+}
+
+const float* Results::factors_from(ptrdiff_t output_channel) const {
+  return factors_.empty() ? nullptr : factors_.data() + (factors_.size() > kStrip ? output_channel : 0);
+}
+
+Requantization Results::requantization(ptrdiff_t output_channel) const {
+  return {factors_from(output_channel), offset_, is_signed_};
+}
+
+void Results::finish_in_target(char* to, ptrdiff_t columns, ptrdiff_t output_channels) const {
+  if (activation_.is_clamp() && !clamps_bytes_) return;
+  if (target_.column == output_channels * itemsize_) return activate(to, columns * output_channels);
+  for (ptrdiff_t column = 0; column < columns; ++column) activate(to + column * target_.column, output_channels);
+}
+
+// Of values that have the target's type.
+void Results::activate(char* values, size_t count) const {
+  if (itemsize_ == 1) {
+    // Rounding keeps the order, so the clamp may follow it. With the sign bit flipped, signed bytes compare as
+    // unsigned.
+    const uint8_t flip = is_signed_ ? 0x80 : 0;
+    const auto stored = [&](float bound) {
+      return uint8_t(std::clamp(std::nearbyint(bound) + offset_ + flip, 0.f, 255.f));
+    };
+    const uint8_t least = stored(low()), most = stored(high());
+    for (size_t i = 0; i < count; ++i) values[i] = std::min(std::max(uint8_t(values[i] ^ flip), least), most) ^ flip;
+  } else if (itemsize_ == 4) {
+    activation_(reinterpret_cast<float*>(values), reinterpret_cast<float*>(values), count);
+  } else {
+#ifdef OPSERVE_F16
+    half_activation_(reinterpret_cast<float16_t*>(values), reinterpret_cast<float16_t*>(values), count);
+#endif
+  }
 }
 
 void Results::store_strips(void* accumulators, ptrdiff_t columns, Span output_channels, char* to) const {
   auto* const own = static_cast<char*>(accumulators);
-  const float* factors = factors_.data() + (factors_.size() > kStrip ? output_channels.first : 0);
+  if (in_halves_ && itemsize_ == 2) {
+    for (ptrdiff_t column = 0; column < columns && !activation_.is_clamp(); ++column)
+      activate(own + column * kStripBytes, round_up(output_channels.count, 2 * kLanes));
+    return copy_(own, {kStripBytes, itemsize_}, to, {target_.column, target_.channel}, columns, output_channels.count);
+  }
+  for (ptrdiff_t column = 0; column < columns && in_halves_; ++column)
+    widen_in_place(own + column * kStripBytes, output_channels.count);
+  const float* factors = factors_from(output_channels.first);
   if (target_.channel == itemsize_) return finish({own, columns, output_channels.count, factors, to, target_.column});
   finish({own, columns, output_channels.count, factors, own, kStripBytes});
   copy_(own, {kStripBytes, itemsize_}, to, {target_.column, target_.channel}, columns, output_channels.count);
@@ -40,8 +97,13 @@ void Results::store_strips(void* accumulators, ptrdiff_t columns, Span output_ch
 
 void Results::store_row(void* accumulators, ptrdiff_t columns, ptrdiff_t output_channel, char* to) const {
   float factors[kStrip];
-  if (!factors_.empty()) std::fill_n(factors, kStrip, factors_[factors_.size() > kStrip ? output_channel : 0]);
+  if (!factors_.empty()) std::fill_n(factors, kStrip, *factors_from(output_channel));
   auto* const own = static_cast<char*>(accumulators);
+  if (in_halves_ && itemsize_ == 2) {
+    if (!activation_.is_clamp()) activate(own, columns);
+    return copy_(own, {0, itemsize_}, to, {0, target_.column}, 1, columns);
+  }
+  if (in_halves_) widen_in_place(own, columns);
   char* const narrowed = target_.column == itemsize_ ? to : own;
   const ptrdiff_t whole = columns / kStrip, pitch = kStrip * itemsize_;
   finish({own, whole, kStrip, factors, narrowed, pitch});

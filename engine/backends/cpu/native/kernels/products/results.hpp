@@ -2,21 +2,25 @@
 #pragma once
 
 #include "kernels/pointwise/activation.hpp"
+#include "kernels/pointwise/activation_f16.hpp"
 #include "kernels/products/convolution.hpp"
 #include "kernels/products/matrix.hpp"
+#include "kernels/products/requantization.hpp"
 
 namespace opserve {
 
-// F32 accumulators come already clamped to `low` and `high`.
+// Float accumulators come already clamped to `low` and `high`.
 class Results {
  public:
   explicit Results(const Arguments& arguments);
 
-  // Whether the accumulators of these many output channels are the results, and whole vectors of them may go straight
-  // to the target.
-  bool are_accumulators(ptrdiff_t output_channels) const {
-    return are_accumulators_ && target_.channel == 4 && output_channels % kLanes == 0;
+  // Whether a loop that stores `lanes` output channels at once may store these many straight to the target. It must
+  // apply the `requantization`, and `finish_in_target` must follow.
+  bool go_to_target(ptrdiff_t output_channels, ptrdiff_t lanes) const {
+    return goes_to_target_ && output_channels % lanes == 0;
   }
+  Requantization requantization(ptrdiff_t output_channel) const;
+  void finish_in_target(char* to, ptrdiff_t columns, ptrdiff_t output_channels) const;
 
   // `accumulators` has a strip for each of `columns` neighbouring elements, and is used up. `to` is the first result's
   // place.
@@ -39,17 +43,23 @@ class Results {
 
  private:
   void finish(const Lines& lines) const;
+  void activate(char* values, size_t count) const;
+  const float* factors_from(ptrdiff_t output_channel) const;
   void scale(const Lines& lines) const;
   template <class T, bool kScales, bool kClamps = false>
   void narrow(const Lines& lines) const;
 
   Activation activation_;
+#ifdef OPSERVE_F16
+  HalfActivation half_activation_;
+#endif
   Strides target_;
-  std::vector<float> factors_;  // None for F32 accumulators, and one strip if all output channels share a factor.
+  std::vector<float> factors_;  // None for float accumulators, and one strip if all output channels share a factor.
   float divisor_;
   int offset_;
   ptrdiff_t itemsize_;
-  bool are_accumulators_, scales_first_;
+  bool in_halves_, is_signed_, goes_to_target_, scales_first_;
+  bool clamps_bytes_ = false;  // Whether the clamp does more than saturation does.
   void (Results::*narrow_)(const Lines&) const;
   CopyMatrix copy_;
 };

@@ -1,43 +1,28 @@
 #include "kernels/products/tiles.hpp"
 
+#include <sched.h>
+
+#ifdef OPSERVE_NEON
+#include "kernels/products/tile_loops_neon.hpp"
+#endif
+
 namespace opserve {
 namespace {
 
 template <class M, size_t kRows, size_t kVectors>
 using TileAccumulators = typename M::Accumulators[kRows][kVectors];
 
-#ifdef __ARM_FEATURE_MATMUL_INT8
+template <class M>
+constexpr bool kHasInOrderLoop = kMultipliesByLane&& M::kPairing == Pairing::kWord && sizeof(typename M::Weights) == 16;
 
-// Between rows of accumulators and the 2×2 blocks of the matrix instruction, in either direction.
-template <size_t kRows, size_t kVectors>
-OPSERVE_INLINE void swap_corners(I32 (&accumulators)[kRows][kVectors]) {
-  unrolled<kRows / 2 * kVectors>([&](auto i) OPSERVE_LAMBDA {
-    I32 &upper = accumulators[i / kVectors * 2][i % kVectors],
-        &lower = accumulators[i / kVectors * 2 + 1][i % kVectors];
-    const I32 left = shuffle(upper, lower, I32{0, 1, 4, 5});
-    lower = shuffle(upper, lower, I32{2, 3, 6, 7});
-    upper = left;
-  });
-}
+constexpr char kZeros[kTileVectors * kVectorBytes] = {};
 
-template <size_t kRows, size_t kVectors>
-OPSERVE_INLINE void add_to_corners(I32 (&accumulators)[kRows][kVectors], const char* const (&elements)[kRows],
-                                   ptrdiff_t at, const char*& weights) {
-  int8x16_t pairs[kRows / 2];
-  unrolled<kRows / 2>([&](auto i) OPSERVE_LAMBDA {
-    pairs[i] = vcombine_s8(load<int8x8_t>(elements[2 * i] + at), load<int8x8_t>(elements[2 * i + 1] + at));
-  });
-  unrolled<2 * kVectors>([&](auto k) OPSERVE_LAMBDA {
-    const auto two_channels = load<int8x16_t>(weights + 16 * k);
-    unrolled<kRows / 2>([&](auto i) OPSERVE_LAMBDA {
-      I32& corner = accumulators[2 * i + k % 2][k / 2];
-      corner = vmmlaq_s32(corner, pairs[i], two_channels);
-    });
-  });
-  weights += 32 * kVectors;
-}
-
-#endif
+// What differs from one row of tiles to the next.
+struct RowPointers {
+  const char* const* elements;
+  char *const *from, *const *to;
+  const uint32_t* surpluses;
+};
 
 // Multiplies one word of each row, which `elements_of(row)` holds at kWord.
 template <class M, int kWord, size_t kRows, size_t kVectors, class Elements>
@@ -45,7 +30,11 @@ OPSERVE_INLINE void add_word(TileAccumulators<M, kRows, kVectors>& accumulators,
                              const char*& weights) {
   using Weights = typename M::Weights;
   Weights panel[kVectors];
-  unrolled<kVectors>([&](auto v) OPSERVE_LAMBDA { panel[v] = load<Weights>(weights + v * sizeof(Weights)); });
+  if constexpr (sizeof(Weights) == kVectorBytes) {
+    load_vectors(weights, panel);
+  } else {
+    unrolled<kVectors>([&](auto v) OPSERVE_LAMBDA { panel[v] = load<Weights>(weights + v * sizeof(Weights)); });
+  }
   unrolled<kRows>([&](auto row) OPSERVE_LAMBDA {
     const auto elements = elements_of(row);
     unrolled<kVectors>([&](auto v) OPSERVE_LAMBDA {
@@ -55,15 +44,20 @@ OPSERVE_INLINE void add_word(TileAccumulators<M, kRows, kVectors>& accumulators,
   weights += sizeof panel;
 }
 
-template <class M, size_t kRows, size_t kVectors>
+template <class M, size_t kRows, size_t kVectors, bool kInOrder>
 OPSERVE_INLINE void add_run(TileAccumulators<M, kRows, kVectors>& accumulators, const char* const (&elements)[kRows],
                             Run run, const char*& weights) {
   ptrdiff_t at = run.offset;
   const ptrdiff_t end = at + run.bytes;
-  if constexpr (M::kPairsRows) {
+  if constexpr (M::kPairing == Pairing::kTwoRows) {
     for (; at < end; at += M::kWordBytes) add_to_corners(accumulators, elements, at, weights);
   } else {
-    if constexpr (kMultipliesByLane) {
+#ifdef OPSERVE_NEON
+    if constexpr (M::kPairing == Pairing::kRotations) {
+      add_rotations(accumulators, elements, at, end, weights);
+    } else if constexpr (kInOrder) {
+      add_vectors_in_order<M>(accumulators, elements, at, end, weights);
+    } else {
       for (; at <= end - ptrdiff_t{kVectorBytes}; at += kVectorBytes) {
         Vec<typename M::Element> words[kRows];
         unrolled<kRows>([&](auto row)
@@ -74,75 +68,118 @@ OPSERVE_INLINE void add_run(TileAccumulators<M, kRows, kVectors>& accumulators, 
         });
       }
     }
+#endif
     for (; at < end; at += M::kWordBytes) {
       add_word<M, 0, kRows, kVectors>(
-          accumulators, [&](auto row) OPSERVE_LAMBDA { return M::repeat(elements[row] + at); }, weights);
+          accumulators, [&](auto row) OPSERVE_LAMBDA { return M::load_word(elements[row], at); }, weights);
     }
   }
 }
 
-template <class M, size_t kRows, size_t kVectors, bool kResumes>
-OPSERVE_INLINE void multiply_tile(const Tiles& tiles, const char* const* row_elements, char* const* row_accumulators) {
-  using Accumulators = typename M::Accumulators;
-  const auto for_all = [](const auto& f) OPSERVE_LAMBDA {
-    unrolled<kRows * kVectors>([&](auto i) OPSERVE_LAMBDA { f(i / kVectors, i % kVectors); });
+template <class M, size_t kRows, size_t kVectors>
+OPSERVE_INLINE void store_tile(const Tiles& tiles, TileAccumulators<M, kRows, kVectors>& accumulators,
+                               char* const* rows) {
+  char* to[kRows];
+  unrolled<kRows>([&](auto row) OPSERVE_LAMBDA { to[row] = rows[row] + tiles.to.offset; });
+  const auto store_all = [&](const auto& finished) OPSERVE_LAMBDA {
+    unrolled<kRows>([&](auto row) OPSERVE_LAMBDA {
+      unrolled<kVectors>([&](auto v) OPSERVE_LAMBDA { accumulators[row][v] = finished(accumulators[row][v]); });
+      store_vectors(to[row], accumulators[row]);
+    });
   };
+  if constexpr (M::kIsFloat) {
+    if (tiles.clamps) {
+      const auto low = splat(typename M::Scalar(tiles.low)), high = splat(typename M::Scalar(tiles.high));
+      if (tiles.high == kInfinity) return store_all([&](auto sums) OPSERVE_LAMBDA { return at_least(sums, low); });
+      return store_all([&](auto sums) OPSERVE_LAMBDA { return clamp(sums, low, high); });
+    }
+  } else {
+#ifdef OPSERVE_NEON
+    if (tiles.requantization.factors) {
+      return requantize<kVectors>(
+          tiles.requantization, 0, [&](const auto& requantizer, const auto& factors) OPSERVE_LAMBDA {
+            unrolled<kRows>([&](auto row)
+                                OPSERVE_LAMBDA { requantizer.store_row(to[row], accumulators[row], factors); });
+          });
+    }
+#endif
+  }
+  store_all([](auto sums) OPSERVE_LAMBDA { return sums; });
+}
+
+template <class M, size_t kRows, size_t kVectors, bool kInOrder>
+OPSERVE_INLINE void multiply_tile(const Tiles& tiles, RowPointers pointers) {
+  using Accumulators = typename M::Accumulators;
+  const bool resumes = !tiles.first_accumulators;
   const char* elements[kRows];
   TileAccumulators<M, kRows, kVectors> accumulators;
-  unrolled<kRows>([&](auto row) OPSERVE_LAMBDA {
-    elements[row] = row_elements[row];
-    const char* from = kResumes ? row_accumulators[row] + tiles.accumulators_offset
-                                : static_cast<const char*>(tiles.first_accumulators);
-    unrolled<kVectors>([&](auto v)
-                           OPSERVE_LAMBDA { accumulators[row][v] = load<Accumulators>(from + v * kVectorBytes); });
-  });
+  if (resumes && !kSumsInPasses<M>) {
+    unrolled<kRows>([&](auto row)
+                        OPSERVE_LAMBDA { load_vectors(pointers.from[row] + tiles.from.offset, accumulators[row]); });
+  } else {
+    const void* const first = resumes ? kZeros : tiles.first_accumulators;
+    unrolled<kRows>([&](auto row) OPSERVE_LAMBDA { load_vectors(first, accumulators[row]); });
+  }
+  if constexpr (sizeof(typename M::Weight) == 1) {
+    if (pointers.surpluses) {
+      unrolled<kRows * kVectors>([&](auto i) OPSERVE_LAMBDA {
+        I32& sums = accumulators[i / kVectors][i % kVectors];
+        sums = I32(U32(sums) - pointers.surpluses[i / kVectors]);
+      });
+    }
+  }
+  unrolled<kRows>([&](auto row) OPSERVE_LAMBDA { elements[row] = pointers.elements[row]; });
 
-  if constexpr (M::kPairsRows) swap_corners(accumulators);
+  if constexpr (M::kPairing == Pairing::kTwoRows) swap_corners(accumulators);
   const char* weights = tiles.weights;
   const Run* run = tiles.runs;
   do {
-    add_run<M, kRows, kVectors>(accumulators, elements, *run, weights);
+    add_run<M, kRows, kVectors, kInOrder>(accumulators, elements, *run, weights);
   } while (++run != tiles.runs_end);
-  if constexpr (M::kPairsRows) swap_corners(accumulators);
+  if constexpr (M::kPairing == Pairing::kTwoRows) swap_corners(accumulators);
 
-  if constexpr (std::is_same_v<Accumulators, F32>) {
-    if (tiles.clamps) {
-      const F32 low = splat(tiles.low), high = splat(tiles.high);
-      for_all([&](size_t row, size_t v)
-                  OPSERVE_LAMBDA { accumulators[row][v] = clamp(accumulators[row][v], low, high); });
-    }
+  if (kSumsInPasses<M> && resumes) {
+    unrolled<kRows>([&](auto row) OPSERVE_LAMBDA {
+      Accumulators earlier[kVectors];
+      load_vectors(pointers.from[row] + tiles.from.offset, earlier);
+      unrolled<kVectors>([&](auto v) OPSERVE_LAMBDA { accumulators[row][v] += earlier[v]; });
+    });
   }
-  char* to[kRows];
-  unrolled<kRows>([&](auto row) OPSERVE_LAMBDA { to[row] = row_accumulators[row] + tiles.accumulators_offset; });
-  for_all([&](size_t row, size_t v) OPSERVE_LAMBDA { store(to[row] + v * kVectorBytes, accumulators[row][v]); });
+  store_tile<M, kRows, kVectors>(tiles, accumulators, pointers.to);
 }
 
-template <class M, size_t kRows, size_t kVectors, bool kResumes>
-__attribute__((noinline)) void multiply_tiles(const Tiles& tiles, const char* const* elements,
-                                              char* const* accumulators, ptrdiff_t rows) {
-  for (; rows > 0; rows -= kRows, elements += kRows, accumulators += kRows)
-    multiply_tile<M, kRows, kVectors, kResumes>(tiles, elements, accumulators);
+template <class M, size_t kRows, size_t kVectors, bool kInOrder = false>
+__attribute__((noinline)) void multiply_tiles(const Tiles& tiles, RowPointers pointers, ptrdiff_t rows) {
+  for (; rows > 0; rows -= kRows) {
+    multiply_tile<M, kRows, kVectors, kInOrder>(tiles, pointers);
+    pointers.elements += kRows, pointers.from += kRows, pointers.to += kRows;
+    if (sizeof(typename M::Weight) == 1 && pointers.surpluses) pointers.surpluses += kRows;
+  }
 }
 
-template <class M, size_t kVectors, bool kResumes>
+template <class M, size_t kVectors>
 void multiply_rows(const Tiles& tiles) {
-  constexpr ptrdiff_t kRows = kMrOf<M>, kFewest = M::kPairsRows ? 2 : 1;
+  constexpr ptrdiff_t kRows = kMrOf<M>, kFewest = M::kPairing == Pairing::kTwoRows ? 2 : 1;
   const ptrdiff_t left = tiles.rows % kRows, whole = tiles.rows - left;
-  multiply_tiles<M, kRows, kVectors, kResumes>(tiles, tiles.elements, tiles.accumulators, whole);
+  const auto most =
+      tiles.in_order ? multiply_tiles<M, kRows, kVectors, kHasInOrderLoop<M>> : multiply_tiles<M, kRows, kVectors>;
+  most(tiles, {tiles.elements, tiles.from.rows, tiles.to.rows, tiles.surpluses}, whole);
   if (!left) return;
 
   // A tile that reaches past the last row does that row again.
   const char* elements[kRows];
-  char* accumulators[kRows];
+  char *from[kRows], *to[kRows];
+  uint32_t surpluses[kRows];
   for (ptrdiff_t i = 0; i < kRows; ++i) {
     const ptrdiff_t row = whole + std::min(i, left - 1);
-    elements[i] = tiles.elements[row], accumulators[i] = tiles.accumulators[row];
+    elements[i] = tiles.elements[row], from[i] = tiles.from.rows[row], to[i] = tiles.to.rows[row];
+    if (tiles.surpluses) surpluses[i] = tiles.surpluses[row];
   }
-  const auto last = left > 4   ? multiply_tiles<M, kRows, kVectors, kResumes>
-                    : left > 2 ? multiply_tiles<M, 4, kVectors, kResumes>
-                    : left > 1 ? multiply_tiles<M, 2, kVectors, kResumes>
-                               : multiply_tiles<M, kFewest, kVectors, kResumes>;
-  last(tiles, elements, accumulators, left);
+  const auto last = left > 4   ? most
+                    : left > 2 ? multiply_tiles<M, 4, kVectors>
+                    : left > 1 ? multiply_tiles<M, 2, kVectors>
+                               : multiply_tiles<M, kFewest, kVectors>;
+  last(tiles, {elements, from, to, tiles.surpluses ? surpluses : nullptr}, left);
 }
 
 }  // namespace
@@ -150,12 +187,24 @@ void multiply_rows(const Tiles& tiles) {
 template <class M>
 void multiply(const Tiles& tiles, size_t vectors) {
   unrolled<kTileVectors>([&](auto v) {
-    if (vectors == v + 1)
-      tiles.first_accumulators ? multiply_rows<M, v + 1, false>(tiles) : multiply_rows<M, v + 1, true>(tiles);
+    if (vectors == v + 1) multiply_rows<M, v + 1>(tiles);
   });
 }
 
 template void multiply<FloatMultiplier>(const Tiles&, size_t);
 template void multiply<ByteMultiplier>(const Tiles&, size_t);
+#ifdef OPSERVE_F16
+template void multiply<HalfMultiplier>(const Tiles&, size_t);
+#elif defined(OPSERVE_NEON)
+template void multiply<PairMultiplier>(const Tiles&, size_t);
+#endif
+
+CoreTypes::CoreTypes(const Arguments& arguments) {
+  if (arguments.has("in_order_cores")) in_order_ = arguments.integers("in_order_cores");
+}
+
+bool CoreTypes::is_on_in_order_core() const {
+  return !in_order_.empty() && std::count(in_order_.begin(), in_order_.end(), sched_getcpu());
+}
 
 }  // namespace opserve
