@@ -3,13 +3,12 @@
 import statistics
 import subprocess
 import sys
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from benchmarks.runtimes import onnx_session, openvino_call
+from benchmarks import runtimes
+from benchmarks.runtimes import lite_rt, onnx_runtime, open_vino, opserve
 from benchmarks.tables import is_chosen, missed, print_header, print_row, row_parser
 from benchmarks.timing import cpu_name, interleaved
 
@@ -21,43 +20,6 @@ FILES = [
     *(f"{name}.tflite" for name in ("face_detection_short_range", "face_landmark", "iris_landmark")),
     *(f"{name}.tflite" for name in ("hand_landmark_full", "pose_landmark_full")),
 ]
-
-Run = Callable[[np.ndarray], Any]
-"""Gives the first output."""
-
-
-def opserve(path: Path, threads: int) -> Run:
-    from engine import Engine
-
-    model = Engine("cpu", threads).load(path)
-    (name,), first = model.inputs, model.outputs[0]
-    return lambda x: model.run({name: x})[first].array
-
-
-def onnx_runtime(path: Path, threads: int) -> Run:
-    session = onnx_session(path, threads)
-    name = session.get_inputs()[0].name
-    return lambda x: session.run(None, {name: x})[0]
-
-
-def open_vino(path: Path, threads: int, shape: tuple[int, ...]) -> Run:
-    call = openvino_call(path, threads, shape)
-    return lambda x: call([x])
-
-
-def lite_rt(path: Path, threads: int) -> Run:
-    from ai_edge_litert.interpreter import Interpreter
-
-    interpreter = Interpreter(str(path), num_threads=threads)
-    interpreter.allocate_tensors()
-    source, target = interpreter.get_input_details()[0]["index"], interpreter.get_output_details()[0]["index"]
-
-    def run(x: np.ndarray) -> Any:
-        interpreter.set_tensor(source, x)
-        interpreter.invoke()
-        return interpreter.get_tensor(target)
-
-    return run
 
 
 def prepared(file: str) -> tuple[Path, np.ndarray]:
@@ -92,7 +54,7 @@ def mebibytes(field: str) -> float:
 
 def print_footprint(runtime: str, path: str, *shape: str) -> None:
     """In a process of its own: what it holds after some runs, and the most that it held."""
-    run, x = globals()[runtime](Path(path), 1), np.ones(list(map(int, shape)), np.float32)
+    run, x = getattr(runtimes, runtime)(Path(path), 1), np.ones(list(map(int, shape)), np.float32)
     for _ in range(5):
         run(x)
     print(f"{mebibytes('VmRSS'):.0f} ({mebibytes('VmHWM'):.0f})")

@@ -28,6 +28,31 @@ jobs:
           micromamba-binary-path: /usr/local/bin/micromamba
       - run: .ci/run
 
+  # The tests on real Arm cores, and real times beside the peers. A shared runner is noisy, so no time can fail it.
+  arm:
+    runs-on: ubuntu-24.04-arm
+    timeout-minutes: 60
+    env:
+      OPSERVE_ISAS: all
+      TEST_TARGETS: neon/little neon neon-dotprod/little neon-dotprod neon-i8mm
+      TEST_EXAMPLES: 60
+    steps:
+      - uses: actions/checkout@v4
+      - uses: astral-sh/setup-uv@v6
+        with:
+          python-version: "3.11"
+      - run: uv sync --locked --group dev
+      # The checks job has the browser and the OpenCL drivers that these need.
+      - run: uv run --no-sync pytest --ignore tests/opencl --ignore tests/service/test_console.py
+      - run: uv pip install --no-deps -r benchmarks/requirements.txt
+      - name: Race whole networks
+        shell: bash
+        run: |
+          for threads in 1 4; do
+            uv run --no-sync python -m benchmarks.arm --here "$threads" | tee --append "$GITHUB_STEP_SUMMARY"
+          done
+          uv run --no-sync opserve bench build/arm-networks/yolov8n_at_320.onnx
+
   # Each image is built as a release builds it, on amd64, and then run on a machine of its own architecture.
   build:
     runs-on: ubuntu-24.04
@@ -81,7 +106,7 @@ jobs:
 
   publish:
     if: github.ref_type == 'tag'
-    needs: [checks, conformance]
+    needs: [checks, arm, conformance]
     runs-on: ubuntu-24.04
     timeout-minutes: 60
     permissions:

@@ -1,23 +1,20 @@
 """Counts the NEON instructions of each operator under qemu, beside the Arm Compute Library. These are not times."""
 
-import os
-import re
 import statistics
 import subprocess
 from pathlib import Path
 
+from benchmarks.arm import emulator
+from benchmarks.arm.emulator import BUILD
 from benchmarks.frames import grey_mosaic
 from benchmarks.neon.rows import ROWS, VISION_ROWS
 from benchmarks.tables import is_chosen, print_header, print_row, row_parser
 
 HERE = Path(__file__).parent
-ARM64 = HERE.parent.parent / "scripts/arm64"
-BUILD = HERE.parent.parent / "build/arm64"
 
 
 def build() -> None:
-    subprocess.run([ARM64, "python", "-c", ""], check=True)
-    subprocess.run(["cc", "-O2", "-shared", "-fPIC", "-o", BUILD / "counter.so", HERE / "counter.c"], check=True)
+    emulator.build()
     grey_mosaic().tofile(BUILD / "frame")
     sources = [*HERE.glob("*.cpp"), *HERE.glob("*.hpp")]
     if not (BUILD / "acl").exists() or (BUILD / "acl").stat().st_mtime < max(file.stat().st_mtime for file in sources):
@@ -27,19 +24,11 @@ def build() -> None:
 
 
 def count(cpu: str, *command: str | Path) -> list[int]:
-    environment = os.environ | {
-        "QEMU_CPU": cpu,
-        "QEMU_PLUGIN": str(BUILD / "counter.so"),
-        "FRAME": str(BUILD / "frame"),
-    }
-    done = subprocess.run([ARM64, *command], env=environment, capture_output=True, text=True)
-    if done.returncode:
-        raise SystemExit(done.stderr)
-    return list(map(int, re.findall(r"^instructions (\d+)$", done.stderr, re.MULTILINE)))
+    return [emulator.instructions(blocks) for blocks in emulator.trace(cpu, command, {"FRAME": str(BUILD / "frame")})]
 
 
 def compare(names: list[str], cpus: list[str]) -> None:
-    ours = [count(cpu, "python", HERE / "rows.py", *names) for cpu in cpus]
+    ours = [count(cpu, *emulator.PYTHON, HERE / "rows.py", *names) for cpu in cpus]
     theirs = [count(cpu, BUILD / "acl", *names) for cpu in cpus]
     print_header("thousands of instructions", *(f"{cpu}: ACL / opserve" for cpu in cpus))
     pairs = [list(zip(a, b, strict=True)) for a, b in zip(theirs, ours, strict=True)]

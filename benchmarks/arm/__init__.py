@@ -1,0 +1,1 @@
+"""Whole networks on Arm cores, beside ncnn, LiteRT and ONNX Runtime."""
