@@ -27,7 +27,7 @@ def examples():
     """Each Python block, and each shell command that calls a server or a model, with the reply shown after it."""
     for path, text in PAGES.items():
         for language, code, shown in re.findall(r"(?ms)^```(sh|python)\n(.*?)^```\n(?:```json\n(.*?)^```)?", text):
-            commands = re.findall(r"(?ms)^(?:curl|opserve compare|opserve inspect) .*?(?=^\S|\Z)", code)
+            commands = re.findall(r"(?ms)^(?:curl|opserve compare|opserve inspect|opserve bench) .*?(?=^\S|\Z)", code)
             for example in [code] if language == "python" else commands:
                 yield pytest.param(language, example, shown, id=path.stem)
 

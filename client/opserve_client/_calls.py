@@ -72,7 +72,7 @@ def _run(path: str, inputs: Groups, options: dict[str, Any]) -> Call[Outputs]:
     reply, binary = _unframed(response)
     outputs = Outputs({name: _tensor(y, binary) if isinstance(y, dict) else y for name, y in reply["outputs"].items()})
     outputs.backend, outputs.device, outputs.fallback = reply["backend"], reply["device"], reply.get("fallback")
-    outputs.precision = reply["precision"]
+    outputs.precision = reply.get("precision", "F32")
     return outputs
 
 
@@ -80,7 +80,7 @@ def validate(
     operator: str, inputs: Mapping[str, Input], descriptor: Descriptor, backend: str | None, precision: str | None
 ) -> Call[dict[str, Any]]:
     described = {name: x if _is_json(x) else _as_tensor(x).metadata for name, x in inputs.items()}
-    body = _json({"inputs": described, "descriptor": descriptor, "backend": backend, "precision": precision})
+    body = _json(_stated({"inputs": described, "descriptor": descriptor, "backend": backend, "precision": precision}))
     response = yield Request("POST", f"/v1/ops/{quote(operator, safe='')}/validate", [body])
     return dict(_checked(response).json())
 
@@ -115,7 +115,11 @@ def _with_inputs(path: str, groups: Groups, options: dict[str, Any], resend: boo
         return {**_place(given.tensor, parts), "keep": True} if resend else {"ref": given.ref}
 
     described = {group: {name: describe(x) for name, x in inputs.items()} for group, inputs in groups.items()}
-    return _framed(path, {**described, **options, "encoding": "binary"}, parts)
+    return _framed(path, {**described, **_stated(options), "encoding": "binary"}, parts)
+
+
+def _stated(fields: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: field for name, field in fields.items() if field is not None}
 
 
 def _is_json(given: object) -> bool:

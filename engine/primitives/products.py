@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from engine.primitives.axes import Slide
 from engine.primitives.base import Primitive, Value
-from schemas import ActivationLayerInfo, ConvolutionMethod
+from schemas import ActivationLayerInfo, ConvolutionMethod, DataType
 from schemas.values import Array
 
 _MOST_LANES = 16
@@ -94,7 +94,8 @@ class Convolve(Primitive):
     def packed_bytes(self) -> int:
         """About the most that the weights take as the CPU reads them: widened, in whole vectors, or transformed."""
         output_channels, sets = self.output_channels, self.groups * (self.items if self.weights_per_item else 1)
-        if self.is_depthwise and self.method is not ConvolutionMethod.GEMM and self.weights.info.itemsize != 2:
+        may_take_gemm = self.method is ConvolutionMethod.GEMM or self.weights.info.data_type is DataType.F16
+        if self.is_depthwise and not may_take_gemm:
             output_channels, sets = self.groups, 1
         depth = self.depth
         if self.suits_winograd and self.method in (ConvolutionMethod.AUTO, ConvolutionMethod.WINOGRAD):

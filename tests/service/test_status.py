@@ -76,4 +76,11 @@ def test_the_openapi_document_describes_fields_and_parameters(http):
     spec = http.get("/openapi.json").json()
     assert spec["components"]["schemas"]["PadDescriptor"]["properties"]["value"]["description"].startswith("The real")
     parameters = spec["paths"]["/v1/models/{name}"]["post"]["parameters"]
-    assert [parameter["name"] for parameter in parameters] == ["name", "backend", "encoding", "decode", "outputs"]
+    assert [parameter["name"] for parameter in parameters] == [
+        "name",
+        "backend",
+        "precision",
+        "encoding",
+        "decode",
+        "outputs",
+    ]

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from engine.graph.passes.rewriting import Rewriter
+from engine.graph.passes.rewriting import DeclinedError, Rewriter
 from engine.primitives import Value
 from engine.program.program import Node, Program
 from engine.program.target import Target
@@ -21,6 +21,7 @@ _UNBOUNDED = {"SQUARE", "SQRT", "EXP", "LOG", "POWER", "DIV", "L2"}
 """These overflow F16 on ordinary values, or belong to a statistic."""
 _F16 = np.finfo(np.float16)
 _MOST_WORKED_OUT = 1 << 12
+"""The elements of a computed constant that are worth working out, to see its magnitude."""
 _LEAST_COLUMNS = 8
 """A matrix product with fewer fills no vector of F16. In a network it is mostly arithmetic on coordinates."""
 _ANSWERING_SHARE = 1 / 8
@@ -31,7 +32,10 @@ def narrowed(program: Program, target: Target) -> Program:
     b = Rewriter(program, target)
     for node in program.nodes:
         b.append(node)
-    return _Narrower(b, program).program()
+    try:
+        return _Narrower(b, program).program()
+    except DeclinedError:  # Such as a reshaped matrix, whose blocks follow the size of its elements.
+        return program
 
 
 class _Narrower:
@@ -84,12 +88,8 @@ class _Narrower:
 
     def _has_fitting_weights(self, product: Node) -> bool:
         """A bias that is too small for F16 is also too small to matter."""
-        first, second, *bias = (
-            product.inputs[port]
-            for port in product.operator.inputs + product.operator.optional_inputs
-            if port in product.inputs
-        )
-        return self._fits(first) and self._fits(second) and all(self._fits(x, least=0) for x in bias)
+        factors = product.operator.inputs
+        return all(self._fits(x, may_vanish=port not in factors) for port, x in product.inputs.items())
 
     def _wanted_in_f16(self) -> set[Value]:
         """The values that lead to a product through nodes that F16 can pass."""
@@ -110,10 +110,12 @@ class _Narrower:
         is_narrow = bool(varying) and all(x.info.data_type is DataType.F16 for x in varying)
         return is_narrow and all(map(self._fits, floats))
 
-    def _fits(self, x: Value, least: float = float(_F16.tiny)) -> bool:
+    def _fits(self, x: Value, may_vanish: bool = False) -> bool:
         """False for a constant whose greatest magnitude is known to lie outside the normal range of F16."""
         greatest = self._greatest(x) if self._b.is_constant(x) and x.info.size else None
-        return not greatest or least <= greatest <= float(_F16.max)
+        if not greatest:
+            return True
+        return greatest <= float(_F16.max) and (may_vanish or greatest >= float(_F16.tiny))
 
     def _greatest(self, x: Value) -> float | None:
         """About the greatest magnitude of a constant. Large ones are followed back to the file, and not worked out."""

@@ -14,7 +14,7 @@ from schemas import ModelUnavailableError, OpserveError
 from schemas.data_type import FLOATS
 
 
-class _DeclinedError(Exception):
+class DeclinedError(Exception):
     """An operator does not take the inputs that a rule has offered it, so the node stays as it is."""
 
 
@@ -64,7 +64,7 @@ class Rewriter(Builder):
         try:
             return self.add(node.operator, inputs, descriptor).output
         except OpserveError:
-            raise _DeclinedError from None
+            raise DeclinedError from None
 
     def reshape(self, x: Value, shape: Sequence[int]) -> Value:
         """`x` in another shape. If it has a scale for each channel and loses their axis, the rule ends there."""
@@ -73,7 +73,7 @@ class Rewriter(Builder):
         except OpserveError:
             if x.info.quantization_axis is None:
                 raise
-            raise _DeclinedError from None
+            raise DeclinedError from None
 
     @cached_property
     def _last_readers(self) -> dict[Value, Node]:
@@ -133,7 +133,7 @@ def _replacement(b: Rewriter, node: Node, rule: Rule) -> Value | None:
     try:
         result = rule(b, node)
         return None if result is None else b.retag(result, node.output.info)
-    except _DeclinedError:
+    except DeclinedError:
         return None
     except ModelUnavailableError:
         raise

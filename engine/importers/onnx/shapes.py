@@ -131,6 +131,9 @@ def gather(b: Builder, x: Value, indices: Value, *, axis: int = 0) -> Value:
         size, known = x.info.shape[axis], b.known(indices)
         if (outside := known[(known < -size) | (known >= size)]).size:
             raise InvalidRequestError(f"an axis of size {size} has no index {outside[0]}", "indices")
+        # Exporters pick each size of a shape this way, and as a constant it needs no working out later.
+        if x.info.data_type is DataType.S64 and x.info.rank == y.info.size == 1 and b.is_known(x):
+            return b.constant(b.known(x)[known])
     return y
 
 

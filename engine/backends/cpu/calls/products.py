@@ -14,8 +14,8 @@ _WINOGRAD_TILES = 12
 _DIRECT_OUTPUT_CHANNELS = 4
 _DEPTHWISE_PLANES = 16
 """These many repay turning planes into pixels and back."""
-_MOST_F16_TERMS = 256
-"""A longer sum in F16 must be taken in passes, which only GEMM and Winograd's method do."""
+_MOST_F16_TERMS = 1024
+"""A sum in F16 stalls at 2048 equal terms, unless it is taken in passes, as only GEMM and Winograd's method do."""
 _ONE_PIXEL = Strides(start=0, item=0, row=0, column=0, channel=1)
 _NO_ACTIVATION = ActivationLayerInfo(function=ActivationFunction.IDENTITY)
 
@@ -97,13 +97,13 @@ def _multiplier(kernel: _Kernel, convolve: Convolve, micro_kernels: MicroKernels
 def _suits_byte_lanes(convolve: Convolve) -> bool:
     """Whether it has one of the usual windows, and weights that have no offset once they are signed."""
     rows, columns, scaling = convolve.rows, convolve.columns, convolve.scaling
-    is_usual = rows.taps == columns.taps in (3, 5) and columns.stride <= 2 and columns.dilation == 1
-    overhang = max(
-        columns.before, (columns.outputs - 1) * columns.stride + columns.taps - columns.before - columns.size
-    )
-    is_usual = is_usual and overhang <= columns.taps // 2
+    if scaling is None or rows.taps != columns.taps or columns.taps not in (3, 5):
+        return False
+    after = (columns.outputs - 1) * columns.stride + columns.taps - columns.before - columns.size
+    if columns.stride > 2 or columns.dilation > 1 or max(columns.before, after) > columns.taps // 2:
+        return False
     middle = 128 if dtype_of(convolve.weights) == "uint8" else 0
-    return is_usual and scaling is not None and bool((scaling.weight_offsets == middle).all())
+    return bool((scaling.weight_offsets == middle).all())
 
 
 def _one_window(convolve: Convolve) -> Convolve:

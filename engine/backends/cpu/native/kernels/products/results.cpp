@@ -63,8 +63,7 @@ void Results::finish_in_target(char* to, ptrdiff_t columns, ptrdiff_t output_cha
 // Of values that have the target's type.
 void Results::activate(char* values, size_t count) const {
   if (itemsize_ == 1) {
-    // Rounding keeps the order, so the clamp may follow it. With the sign bit flipped, signed bytes compare as
-    // unsigned.
+    // Rounding keeps the order, so the clamp may follow it. A flipped sign bit makes signed bytes compare as unsigned.
     const uint8_t flip = is_signed_ ? 0x80 : 0;
     const auto stored = [&](float bound) {
       return uint8_t(std::clamp(std::nearbyint(bound) + offset_ + flip, 0.f, 255.f));
@@ -83,12 +82,16 @@ void Results::activate(char* values, size_t count) const {
 void Results::store_strips(void* accumulators, ptrdiff_t columns, Span output_channels, char* to) const {
   auto* const own = static_cast<char*>(accumulators);
   if (in_halves_ && itemsize_ == 2) {
-    for (ptrdiff_t column = 0; column < columns && !activation_.is_clamp(); ++column)
-      activate(own + column * kStripBytes, round_up(output_channels.count, 2 * kLanes));
+    if (!activation_.is_clamp()) {
+      const size_t whole_vectors = round_up(output_channels.count, kLanesOf<Half>);
+      for (ptrdiff_t column = 0; column < columns; ++column) activate(own + column * kStripBytes, whole_vectors);
+    }
     return copy_(own, {kStripBytes, itemsize_}, to, {target_.column, target_.channel}, columns, output_channels.count);
   }
-  for (ptrdiff_t column = 0; column < columns && in_halves_; ++column)
-    widen_in_place(own + column * kStripBytes, output_channels.count);
+  if (in_halves_) {
+    for (ptrdiff_t column = 0; column < columns; ++column)
+      widen_in_place(own + column * kStripBytes, output_channels.count);
+  }
   const float* factors = factors_from(output_channels.first);
   if (target_.channel == itemsize_) return finish({own, columns, output_channels.count, factors, to, target_.column});
   finish({own, columns, output_channels.count, factors, own, kStripBytes});
