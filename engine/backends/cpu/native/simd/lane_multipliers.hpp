@@ -29,7 +29,8 @@ struct Lanes {
     return {pair[0], pair[1]};
   }
   static OPSERVE_INLINE void store_accumulators(char* to, const Accumulators& accumulators) {
-    store_vectors<Vec<Accumulator>, 2>(to, {accumulators.low, accumulators.high});
+    const Vec<Accumulator> pair[] = {accumulators.low, accumulators.high};
+    store_vectors(to, pair);
   }
   static OPSERVE_INLINE void bound(Accumulators& accumulators, Vec<Accumulator> low, Vec<Accumulator> high) {
     accumulators.low = clamp(accumulators.low, low, high), accumulators.high = clamp(accumulators.high, low, high);
@@ -104,6 +105,13 @@ struct FloatLanes : Lanes<Real, Real, Real> {
 // a column of up to kDepth rows.
 #if defined(__ARM_FEATURE_DOTPROD)
 
+// The intrinsic takes whole vectors, and GCC 12 spends instructions on making those of halves.
+OPSERVE_INLINE int8x16_t interleaved(int8x8_t even, int8x8_t odd) {
+  int8x16_t both;
+  asm("zip1 %0.16b, %1.16b, %2.16b" : "=w"(both) : "w"(even), "w"(odd));
+  return both;
+}
+
 // Each lane's word holds one channel's elements from four rows.
 template <class Stored>
 struct ByteLanes : Lanes<Stored, int8_t, int32_t> {
@@ -114,10 +122,7 @@ struct ByteLanes : Lanes<Stored, int8_t, int32_t> {
   template <size_t kRows>
   static OPSERVE_INLINE Accumulators load_elements(const char* const (&rows)[kRows]) {
     const auto zipped = [&](size_t upper, size_t lower) OPSERVE_LAMBDA {
-      int8x16_t pairs;
-      asm("zip1 %0.16b, %1.16b, %2.16b"
-          : "=w"(pairs)
-          : "w"(load<int8x8_t>(rows[upper])), "w"(load<int8x8_t>(rows[lower])));
+      const int8x16_t pairs = interleaved(load<int8x8_t>(rows[upper]), load<int8x8_t>(rows[lower]));
       return vreinterpretq_s16_s8(std::is_signed_v<Stored> ? pairs : pairs ^ vdupq_n_s8(-128));
     };
     const int16x8_t upper = zipped(0, kRows > 1), lower = kRows > 2 ? zipped(2, kRows - 1) : upper;

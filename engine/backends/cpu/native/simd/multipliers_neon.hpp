@@ -11,27 +11,30 @@ constexpr bool kMultipliesByLane = true;
 
 // Two vectors at a time. The compiler would load repeated accumulators once and copy them, which takes the pipes that
 // multiply, and it pairs few stores.
-template <class V, size_t kCount>
+template <size_t kFirst = 0, class V, size_t kCount>
 OPSERVE_INLINE void load_vectors(const void* from, V (&vectors)[kCount]) {
   const auto& memory = *static_cast<const char(*)[sizeof vectors]>(from);
-  unrolled<kCount / 2>([&](auto i) OPSERVE_LAMBDA {
+  if constexpr (kFirst + 1 < kCount) {
     asm volatile("ldp %q0, %q1, [%2, %c3]"
-                 : "=w"(vectors[2 * i]), "=w"(vectors[2 * i + 1])
-                 : "r"(from), "i"(32 * i.value), "m"(memory));
-  });
-  if constexpr (kCount % 2)
-    asm volatile("ldr %q0, [%1, %c2]" : "=w"(vectors[kCount - 1]) : "r"(from), "i"(16 * (kCount - 1)), "m"(memory));
+                 : "=w"(vectors[kFirst]), "=w"(vectors[kFirst + 1])
+                 : "r"(from), "i"(16 * kFirst), "m"(memory));
+    load_vectors<kFirst + 2>(from, vectors);
+  } else if constexpr (kFirst < kCount) {
+    asm volatile("ldr %q0, [%1, %c2]" : "=w"(vectors[kFirst]) : "r"(from), "i"(16 * kFirst), "m"(memory));
+  }
 }
 
-template <class V, size_t kCount>
+template <size_t kFirst = 0, class V, size_t kCount>
 OPSERVE_INLINE void store_vectors(char* to, const V (&vectors)[kCount]) {
-  auto& memory = *reinterpret_cast<char(*)[sizeof vectors]>(to);
-  unrolled<kCount / 2>([&](auto i) OPSERVE_LAMBDA {
+  if constexpr (kFirst + 1 < kCount) {
+    auto& memory = *reinterpret_cast<char(*)[sizeof vectors]>(to);
     asm("stp %q1, %q2, [%3, %c4]"
         : "+m"(memory)
-        : "w"(vectors[2 * i]), "w"(vectors[2 * i + 1]), "r"(to), "i"(32 * i.value));
-  });
-  if constexpr (kCount % 2) store(to + 16 * (kCount - 1), vectors[kCount - 1]);
+        : "w"(vectors[kFirst]), "w"(vectors[kFirst + 1]), "r"(to), "i"(16 * kFirst));
+    store_vectors<kFirst + 2>(to, vectors);
+  } else if constexpr (kFirst < kCount) {
+    store(to + 16 * kFirst, vectors[kFirst]);
+  }
 }
 
 template <class Element, class Weight, size_t kElements, class Accumulator>

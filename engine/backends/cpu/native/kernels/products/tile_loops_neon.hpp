@@ -38,6 +38,49 @@ OPSERVE_INLINE void add_to_corners(I32 (&accumulators)[kRows][kVectors], const c
 
 #endif
 
+// The instructions of the next two loops, as volatile assembly so that they keep their order.
+OPSERVE_INLINE int16x8_t lower_products(int8x16_t a, int8x16_t b) {
+  int16x8_t products;
+  asm volatile("smull %0.8h, %1.8b, %2.8b" : "=w"(products) : "w"(a), "w"(b));
+  return products;
+}
+
+OPSERVE_INLINE int16x8_t upper_products(int8x16_t a, int8x16_t b) {
+  int16x8_t products;
+  asm volatile("smull2 %0.8h, %1.16b, %2.16b" : "=w"(products) : "w"(a), "w"(b));
+  return products;
+}
+
+OPSERVE_INLINE void add_pairs(I32& sums, int16x8_t products) {
+  asm volatile("sadalp %0.4s, %1.8h" : "+w"(sums) : "w"(products));
+}
+
+OPSERVE_INLINE void turn(int8x16_t& words) { asm volatile("ext %0.16b, %0.16b, %0.16b, #2" : "+w"(words)); }
+
+template <class V, size_t kOffset>
+OPSERVE_INLINE V load_lower_half(const char* from) {
+  V half;
+  asm volatile("ldr %d0, [%1, %c2]" : "=w"(half) : "r"(from), "i"(kOffset));
+  return half;
+}
+
+template <size_t kOffset>
+OPSERVE_INLINE uint64_t load_upper_half(const char* from) {
+  uint64_t half;
+  asm volatile("ldr %0, [%1, %c2]" : "=r"(half) : "r"(from), "i"(kOffset + 8));
+  return half;
+}
+
+template <class V>
+OPSERVE_INLINE void join_upper_half(V& vector, uint64_t half) {
+  asm volatile("ins %0.d[1], %1" : "+w"(vector) : "r"(half));
+}
+
+template <size_t kOffset>
+OPSERVE_INLINE void ask_for_line(const char* from) {
+  asm volatile("prfm pldl1keep, [%0, %c1]" : : "r"(from), "i"(kOffset));
+}
+
 // A vector holds eight words. Each half of it meets four output channels, a word each, so four turns bring every word
 // to every channel. That takes three shuffles, where spreading each word over a vector would take eight.
 template <size_t kRows, size_t kVectors>
@@ -48,21 +91,19 @@ OPSERVE_INLINE void add_rotations(I32 (&accumulators)[kRows][kVectors], const ch
     unrolled<kRows>([&](auto row) OPSERVE_LAMBDA { words[row] = load<int8x16_t>(elements[row] + at); });
     // Each row's products are added a whole step after they are made, so that no core waits for them.
     int16x8_t products[kRows];
-    const auto add_products = [&](size_t row, size_t vector) OPSERVE_LAMBDA {
-      asm volatile("sadalp %0.4s, %1.8h" : "+w"(accumulators[row][vector]) : "w"(products[row]));
-    };
+    const auto add_products = [&](size_t row, size_t vector)
+                                  OPSERVE_LAMBDA { add_pairs(accumulators[row][vector], products[row]); };
     unrolled<4 * kVectors>([&](auto step) OPSERVE_LAMBDA {
       constexpr size_t kStep = step, kVector = kStep % kVectors;
       const auto panel = load<int8x16_t>(weights + 16 * kStep);
       unrolled<kRows>([&](size_t row) OPSERVE_LAMBDA {
         if constexpr (kStep > 0) add_products(row, (kStep - 1) % kVectors);
-        asm volatile("smull %0.8h, %1.8b, %2.8b" : "=w"(products[row]) : "w"(words[row]), "w"(panel));
+        products[row] = lower_products(words[row], panel);
       });
       unrolled<kRows>([&](size_t row) OPSERVE_LAMBDA {
         add_products(row, kVector);
-        asm volatile("smull2 %0.8h, %1.16b, %2.16b" : "=w"(products[row]) : "w"(words[row]), "w"(panel));
-        if constexpr (kVector + 1 == kVectors && kStep < 3 * kVectors)
-          asm volatile("ext %0.16b, %0.16b, %0.16b, #2" : "+w"(words[row]));
+        products[row] = upper_products(words[row], panel);
+        if constexpr (kVector + 1 == kVectors && kStep < 3 * kVectors) turn(words[row]);
       });
     });
     unrolled<kRows>([&](size_t row) OPSERVE_LAMBDA { add_products(row, kVectors - 1); });
@@ -95,16 +136,14 @@ OPSERVE_INLINE void add_vectors_in_order(typename M::Accumulators (&accumulators
         auto& sums = accumulators[row][kStep % kVectors];
         sums = M::template add<kStep / kVectors>(sums, words[row], current);
       };
-      Weights later;
       multiply_row(0);
-      asm volatile("ins %0.d[1], %1" : "+w"(next) : "r"(upper_half));
+      join_upper_half(next, upper_half);
       if constexpr (!kJoinsBesideLoad) multiply_row(1);
-      asm volatile("ldr %d0, [%1, %c2]" : "=w"(later) : "r"(weights), "i"(kAhead));
+      const auto later = load_lower_half<Weights, kAhead>(weights);
       if constexpr (kJoinsBesideLoad) multiply_row(1);
-      asm volatile("ldr %0, [%1, %c2]" : "=r"(upper_half) : "r"(weights), "i"(kAhead + 8));
+      upper_half = load_upper_half<kAhead>(weights);
       multiply_row(2);
-      if constexpr (kStep % 4 == 0)
-        asm volatile("prfm pldl1keep, [%0, %c1]" : : "r"(weights), "i"(kAhead + kPrefetchBytes));
+      if constexpr (kStep % 4 == 0) ask_for_line<kAhead + kPrefetchBytes>(weights);
       multiply_row(3);
       multiply_row(4);
       current = next, next = later;
