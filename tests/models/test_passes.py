@@ -127,6 +127,14 @@ def test_sums_that_would_overflow_s32_stay_in_floats(cpu):
     assert cpu.graph(stated, ["x"], {"w": full}).run({"x": full})["y"].array.tolist() == [[2**31]]
 
 
+def test_huge_scales_saturate_the_output(cpu):
+    stated = integer_product("fully_connected", {"input": "rx.output", "weights": "rw.output", "bias": "b"})
+    stated["nodes"].append(node("q", "quantize", "p.output", data_type="QASYMM8_SIGNED", quantization={"scale": 1}))
+    constants = {"w": bytes_of([[1, 1], [-1, -1]], scale=1e36), "b": np.float32([0, 0])}
+    model = cpu.graph(stated | {"outputs": {"y": "q.output"}}, ["x"], constants)
+    assert model.run({"x": bytes_of([[1, 2]])})["y"].array.tolist() == [[127, -128]]
+
+
 def test_weights_may_have_their_scales_along_the_depth(cpu):
     stated = integer_product("gemm", {"a": "rx.output", "b": "rw.output", "c": "c"})
     constants = {"w": bytes_of(np.ones((3, 2)), scale=[1, 2, 4], axis=0), "c": np.float32([1, 2])}

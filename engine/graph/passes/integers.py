@@ -121,7 +121,7 @@ def _in_units(b: Rewriter, node: Node, bias: Value, scales: Array, headroom: int
     """The bias in whole units of the sums and short of `headroom`, unless rounding it so would show."""
     if not b.is_known(bias):
         return None
-    real = b.known(bias).astype(np.float64)
+    real, scales = b.known(bias).astype(np.float64), scales.astype(np.float64)
     allowed = 4e-7 * abs(real)  # The roundings of a bias that was stored in those units.
     reader = b.only_reader(node)
     if reader and reader.operator.name == "quantize" and reader.output.info.data_type in AFFINE:
