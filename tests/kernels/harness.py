@@ -14,7 +14,14 @@ from engine.operators.common.results import exact_values
 from engine.operators.registry import ALL_OPERATORS
 from schemas import Records, Tensor
 from schemas.data_type import QUANTIZED
-from tests.kernels.rounding import RECORD_ERROR, REFERENCE, ROUNDING_ERROR, SAME_EVERYWHERE, period
+from tests.kernels.rounding import (
+    RECORD_ERROR,
+    REFERENCE,
+    ROUNDING_ERROR,
+    SAME_EVERYWHERE,
+    has_zeros_of_either_sign,
+    period,
+)
 
 # TEST_TARGETS names what must be there: a target that is missing then fails, and is not passed over.
 # After a set's name, /little takes the loops for cores that run in order, and /mixed does so on every other core.
@@ -71,6 +78,8 @@ def check(operator, inputs, descriptor=None, *, offset=0, targets=TARGETS):
             if turn := period(operator, descriptor or {}):
                 assert got.max() < turn
                 got = got + turn * np.round((want.astype(int) - got) / turn)
+            if has_zeros_of_either_sign(operator, descriptor):
+                got, want = got + 0, want + 0  # Adding 0 turns −0 into 0.
             assert_agrees(got, want, errors[name], f"{name} on {target}")
             if operator in SAME_EVERYWHERE:
                 assert_agrees(y.array, held[0][name].array, None, f"{name} on {target} and on {targets[0]}")

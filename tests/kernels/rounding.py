@@ -164,6 +164,11 @@ def warp(inputs, descriptor, name, want):
     return None if descriptor.get("interpolation_policy") == "NEAREST_NEIGHBOR" else 1
 
 
+def has_zeros_of_either_sign(operator, descriptor):
+    """0 and −0 are equal maxima, so RELU may make either of −0. NEON gives 0, and AVX gives −0."""
+    return operator == "chain" and {"function": "RELU"} in descriptor["stages"]
+
+
 def period(operator, descriptor):
     """Of results that go round."""
     return operator == "phase" and (180 if descriptor.get("type") == "UNSIGNED" else 256)

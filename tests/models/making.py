@@ -27,6 +27,8 @@ def run_onnx(path, inputs, plain=False):
     """`plain` runs the nodes as the file has them, with none fused."""
     options = onnxruntime.SessionOptions()
     options.log_severity_level, options.intra_op_num_threads = 4, 1
+    # Or its sums of 8-bit products saturate on an x86 CPU without VNNI.
+    options.add_session_config_entry("session.x64quantprecision", "1")
     if plain:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     session = onnxruntime.InferenceSession(path, options)

@@ -77,6 +77,6 @@ def test_inspect_shows_nodes_shapes_kernels_and_memory(tmp_path):
     usual, stated = (opserve("inspect", path, *shapes).stdout for shapes in ([], ["x=2x16x4x5"]))
     assert re.search(r"convolution \+ RELU .* F32 1×222×222×16 NHWC +convolve_winograd\(f32\) +3,154,176", usual)
     assert re.search(r"convolution \+ RELU .* F32 2×2×3×16 NHWC +convolve_gemm", stated)
-    packed = 16 * 16 * 3 * 3 * 4 + 128  # The kernel reads a little ahead.
-    assert re.search(rf"Weights {packed:,} bytes, temporaries [\d,]+ bytes", stated)
+    packed = int(re.search(r"Weights ([\d,]+) bytes, temporaries [\d,]+ bytes", stated)[1].replace(",", ""))
+    assert 0 <= packed - 16 * 16 * 3 * 3 * 4 <= 128  # The kernel reads ahead, by as much as its tile is wide.
     assert "expected NAME=1x3x224x224 for x, got 'y=1'" in opserve("inspect", path, "y=1").stderr
