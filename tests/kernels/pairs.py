@@ -4,8 +4,11 @@ They are random requests with their choices changed. Only the operator's own rul
 """
 
 import itertools
+import os
+import pickle
 import random
 from collections import defaultdict
+from pathlib import Path
 from typing import NamedTuple
 
 from hypothesis import Phase, given, seed, settings
@@ -120,6 +123,21 @@ class Cover:
         for choice in valid.values.items():
             self.known[choice].append(valid)
         return valid
+
+
+def choices_and_requests(operator):
+    """Finding the requests takes longer than running them, so runs that name one folder in TEST_PAIRS share them."""
+    folder = os.environ.get("TEST_PAIRS")
+    if folder and (path := Path(folder, operator.name)).exists():
+        return pickle.loads(path.read_bytes())
+    cover = Cover(operator)
+    found = cover.choices, list(cover.requests())
+    if folder:
+        # Another run must never see half a file.
+        partial = path.with_suffix(f".{os.getpid()}")
+        partial.write_bytes(pickle.dumps(found))
+        partial.replace(path)
+    return found
 
 
 def _drawn(operator):

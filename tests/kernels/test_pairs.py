@@ -5,7 +5,7 @@ from engine.operators.registry import OPERATORS
 from schemas import DataType, Format
 from schemas.descriptors.color import CONVERTIBLE
 from tests.kernels.harness import check
-from tests.kernels.pairs import Cover
+from tests.kernels.pairs import choices_and_requests
 
 pytestmark = pytest.mark.slow
 
@@ -18,8 +18,9 @@ REFUSED = {
 
 @pytest.mark.parametrize("operator", OPERATORS)
 def test_every_target_agrees_with_the_reference_on_every_pair_of_choices(operator):
-    cover, rng, made, first_types = Cover(OPERATORS[operator]), np.random.default_rng(0), set(), set()
-    for draft, values in cover.requests():
+    choices, requests = choices_and_requests(OPERATORS[operator])
+    rng, made, first_types = np.random.default_rng(0), set(), set()
+    for draft, values in requests:
         try:
             check(operator, *draft.request(rng))
         except AssertionError as error:
@@ -29,12 +30,12 @@ def test_every_target_agrees_with_the_reference_on_every_pair_of_choices(operato
         first_types.add(draft.infos[OPERATORS[operator].inputs[0]].data_type)
 
     # A value that no request reaches needs a strategy that draws what goes with it.
-    left_out = {value for path, values in cover.choices.items() for value in values if (path, value) not in made}
+    left_out = {value for path, values in choices.items() for value in values if (path, value) not in made}
     assert {value for value in left_out if not isinstance(value, DataType | Format)} == REFUSED.get(operator, set())
     assert first_types == set(OPERATORS[operator].data_types)
 
 
 def test_the_pairs_hold_every_conversion_of_colours():
-    requests = Cover(OPERATORS["color_convert"]).requests()
+    _, requests = choices_and_requests(OPERATORS["color_convert"])
     made = {(values["inputs.input"], values["descriptor.format"]) for _, values in requests}
     assert made == {(source, target) for source in CONVERTIBLE for target in CONVERTIBLE}
