@@ -65,6 +65,13 @@ set(multiplying_sources ${product_sources} ${native}/kernels/statistics/byte_sta
 file(GLOB f16_sources CONFIGURE_DEPENDS ${native}/kernels/*/*_f16.cpp)
 list(REMOVE_ITEM kernel_sources ${multiplying_sources} ${f16_sources})
 
+# Each folder is compiled as one file, since its files instantiate the same templates. So their private names must differ.
+foreach(source ${kernel_sources})
+  get_filename_component(folder ${source} DIRECTORY)
+  get_filename_component(folder ${folder} NAME)
+  set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${folder})
+endforeach()
+
 # At -O3 GCC peels the vector loops of this file into three times the code.
 set_source_files_properties(${native}/kernels/reductions/reduce_integers.cpp PROPERTIES
   COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-O2;-fvect-cost-model=dynamic>" SKIP_PRECOMPILE_HEADERS ON)
@@ -89,6 +96,7 @@ endfunction()
 
 function(add_kernels isa header)
   add_library(common-${isa} OBJECT EXCLUDE_FROM_ALL ${kernel_sources})
+  set_target_properties(common-${isa} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
   compile_for(common-${isa} ${header} ${ARGN})
   extend_kernels(${isa} ${isa} ${header} ${ARGN})
 endfunction()

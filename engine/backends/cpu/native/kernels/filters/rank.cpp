@@ -7,7 +7,7 @@ namespace opserve {
 namespace {
 
 using Elements = const uint8_t* const*;
-constexpr size_t kMostSide = BorderedRows<uint8_t>::kMostRows;
+constexpr size_t kMostMaskSide = BorderedRows<uint8_t>::kMostRows;
 
 template <size_t N>
 auto loader(Elements elements) {
@@ -131,7 +131,7 @@ class Rank final : public Launch {
     for_bands(workers, source_.height, length, 4 * side_, [&](Scratch& scratch, size_t begin, size_t end) {
       BorderedRows<uint8_t> bordered(source_, buffers[0], side_, reach, outside_, scratch);
       const auto spares = array_of<5>([&](size_t k) { return scratch.take<uint8_t>(length, margin, k ? 0 : 255); });
-      const uint8_t *rows[kMostSide], *elements[kMostSide * kMostSide];
+      const uint8_t *rows[kMostMaskSide], *elements[kMostMaskSide * kMostMaskSide];
       // A network's spare inputs get 0 or 255, so that the median stays in its middle.
       for (size_t k = elements_.size(); k < taken_; ++k)
         elements[k] = spares[k - elements_.size() < taken_ / 2 - elements_.size() / 2];

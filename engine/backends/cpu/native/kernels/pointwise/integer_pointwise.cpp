@@ -30,7 +30,7 @@ struct Exact {
 };
 
 template <class T, auto kFunction>
-void combine(const T* __restrict a, const T* __restrict b, T* __restrict out, size_t count, bool wrap) {
+void combine_integers(const T* __restrict a, const T* __restrict b, T* __restrict out, size_t count, bool wrap) {
   using Result = decltype(kFunction(0, 0));
   const Result low = wrap ? std::numeric_limits<Result>::min() : std::numeric_limits<T>::min();
   const Result high = wrap ? std::numeric_limits<Result>::max() : std::numeric_limits<T>::max();
@@ -48,11 +48,11 @@ class IntegerPointwise final : public Launch {
         b_(tiling_, arguments.integers("input1_strides")),
         wrap_(arguments.size("wrap")) {
     const std::map<std::string, Combine> loops = {
-        {"ADD", combine<T, Exact<T>::add>},      {"SUB", combine<T, Exact<T>::subtract>},
-        {"MUL", combine<T, Exact<T>::multiply>}, {"MIN", combine<T, Exact<T>::least>},
-        {"MAX", combine<T, Exact<T>::greatest>}, {"ABS_DIFF", combine<T, Exact<T>::distance>},
-        {"PRELU", combine<T, Exact<T>::prelu>},  {"DIV", combine<T, Exact<T>::divide>},
-        {"POWER", combine<T, Exact<T>::power>},
+        {"ADD", combine_integers<T, Exact<T>::add>},      {"SUB", combine_integers<T, Exact<T>::subtract>},
+        {"MUL", combine_integers<T, Exact<T>::multiply>}, {"MIN", combine_integers<T, Exact<T>::least>},
+        {"MAX", combine_integers<T, Exact<T>::greatest>}, {"ABS_DIFF", combine_integers<T, Exact<T>::distance>},
+        {"PRELU", combine_integers<T, Exact<T>::prelu>},  {"DIV", combine_integers<T, Exact<T>::divide>},
+        {"POWER", combine_integers<T, Exact<T>::power>},
     };
     combine_ = loops.at(arguments.text("operation"));
   }
