@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import socket
 import subprocess
@@ -80,3 +81,11 @@ def test_inspect_shows_nodes_shapes_kernels_and_memory(tmp_path):
     packed = int(re.search(r"Weights ([\d,]+) bytes, temporaries [\d,]+ bytes", stated)[1].replace(",", ""))
     assert 0 <= packed - 16 * 16 * 3 * 3 * 4 <= 128  # The kernel reads ahead, by as much as its tile is wide.
     assert "expected NAME=1x3x224x224 for x, got 'y=1'" in opserve("inspect", path, "y=1").stderr
+
+
+def test_a_terminal_in_an_ascii_locale_gets_its_table(tmp_path):
+    m = Onnx(x=[1, 3])
+    done = opserve(
+        "inspect", m.save(tmp_path / "m.onnx", m("Relu", "x")), env=os.environ | {"PYTHONIOENCODING": "ascii"}
+    )
+    assert (done.returncode, "F32 1?3" in done.stdout) == (0, True), done.stderr
