@@ -3,14 +3,11 @@
 Each is imported on first use, so that a process whose memory is measured holds only the runtime that it runs.
 """
 
-import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 Run = Callable[[np.ndarray], Any]
 """From a network's one input to its first output."""

@@ -1,9 +1,5 @@
 """Small models, and what their own runtimes make of them."""
 
-import os
-
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-
 import flatbuffers
 import numpy as np
 import onnx

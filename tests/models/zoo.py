@@ -3,12 +3,9 @@
 MediaPipe's and RapidOCR's are Apache-2.0, and so are timm's ResNets.
 """
 
-import os
 import shutil
 import tempfile
 from pathlib import Path
-
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 import numpy as np
 import onnx
