@@ -78,6 +78,7 @@ def test_matrices_that_mix_coordinates_keep_f32(cpu, tmp_path):
     assert layers_in_f16(cpu, tmp_path / "m.onnx", (90, 4)) == ["fully_connected F32"] * 2
 
 
+@pytest.mark.slow
 def test_random_programs_keep_their_metadata_and_their_values(cpu):
     count = 0
     for seed in range(400):

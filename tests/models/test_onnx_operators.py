@@ -63,6 +63,7 @@ def test_f16_is_rounded_only_at_the_end(engine, tmp_path, case):
     assert_same(arrays(engine, narrow.save(tmp_path / "narrow.onnx", 18), narrow.feed), want, case.op)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", OTHER_TYPES)
 def test_other_types_agree_or_are_refused(cpu, tmp_path, dtype):
     compared = 0
@@ -241,6 +242,7 @@ def spoilt(case, rng):
     return replace(case, inputs=tuple(inputs), attributes=attributes)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(6))
 def test_an_odd_node_runs_or_is_refused(cpu, tmp_path, seed):
     """Any other exception would be the server's own fault."""

@@ -32,6 +32,7 @@ def assert_same(got, want, what):
         np.testing.assert_array_equal(got, want, what, strict=True)
 
 
+@pytest.mark.slow
 def test_each_pass_keeps_the_results_of_random_programs(cpu):
     changed = Counter()
     for seed in range(600):

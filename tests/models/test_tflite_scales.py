@@ -47,6 +47,7 @@ def held_to_litert(engine, path, inputs, steps=1):
     return True
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in CASES if name not in ONLY_FLOATS])
 def test_odd_scales(cpu, name, tmp_path):
     dtypes = NARROW[:2] if name in INEXACT_IN_16_BITS else NARROW
@@ -56,6 +57,7 @@ def test_odd_scales(cpu, name, tmp_path):
     assert any(ran[:-1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in ON_STORED_VALUES if name != "SPACE_TO_BATCH_ND"])
 def test_missing_scales(cpu, name, tmp_path):
     steps = int(name.startswith(("AVERAGE", "RESIZE_BILINEAR")))
@@ -63,6 +65,7 @@ def test_missing_scales(cpu, name, tmp_path):
     assert any([held_to_litert(cpu, *file, steps) for file in files])  # noqa: C419 (each must be tried)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ON_STORED_VALUES + ON_INT32)
 def test_plain_integers_are_exact(engine, name, tmp_path):
     dtypes = [np.int32] if name in ON_INT32 else [*NARROW, np.int32, np.bool_]

@@ -207,6 +207,7 @@ def test_a_region_is_a_file_of_that_folder_alone(client, memory, tmp_path):
             client.register_system_shared_memory("r", key, 8)
 
 
+@pytest.mark.slow
 def test_shared_memory_is_off_by_default(tmp_path, memory):
     with running(tmp_path) as server:
         reply = server.http.post("/v2/systemsharedmemory/region/r/register", json={"key": memory.name, "byte_size": 8})

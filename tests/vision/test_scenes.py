@@ -64,6 +64,7 @@ def test_the_transform_maps_a_box_back_to_the_frame(run, fit):
     np.testing.assert_allclose(box, [[280, 400], [150, 230]], 0, 0.75)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("distance", [0.5, 1, 5, 12.5, 1e30])
 def test_thinning_keeps_what_a_plain_search_does(distance):
     points, kept = np.random.default_rng(0).integers(0, 200, (400, 2)) / 2, []
