@@ -89,3 +89,8 @@ def test_a_terminal_in_an_ascii_locale_gets_its_table(tmp_path):
         "inspect", m.save(tmp_path / "m.onnx", m("Relu", "x")), env=os.environ | {"PYTHONIOENCODING": "ascii"}
     )
     assert (done.returncode, "F32 1?3" in done.stdout) == (0, True), done.stderr
+
+
+def test_it_starts_with_stdout_closed():
+    done = opserve("--version", preexec_fn=lambda: os.close(1))
+    assert (done.returncode, done.stderr) == (0, "")
