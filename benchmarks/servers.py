@@ -44,7 +44,7 @@ def free_port() -> int:
 def serving(command: Callable[[int], Sequence[str]], ready: str, env: dict[str, str] | None = None) -> Iterator[Server]:
     """`command` is given the port, and `ready` is the path to poll."""
     port = free_port()
-    url, environment = f"http://127.0.0.1:{port}", os.environ | {"ORT_DISABLE_TELEMETRY": "1"} | (env or {})
+    url, environment = f"http://127.0.0.1:{port}", os.environ | (env or {})
     with tempfile.TemporaryFile() as log, httpx.Client(trust_env=False) as http:
         start = time.perf_counter()
         process = subprocess.Popen(command(port), env=environment, stdout=log, stderr=log, process_group=0)
