@@ -29,14 +29,14 @@ def opencl_micros(
         *(memory.upload(inputs[name].storage) for name in program.inputs),
         *(memory.take(info.nbytes) for info in plan.outputs),
     ]
-    buffers = plan.buffers(ends)
+    plan.bind([*ends, *plan.temporaries()])
     plan.device.queue.finish()
     queue = cl.CommandQueue(context, properties=cl.command_queue_properties.PROFILING_ENABLE)
     totals = []
     for _ in range(5):
         gate = cl.UserEvent(context)
         cl.enqueue_marker(queue, [gate])
-        runs = [plan.enqueue(queue, buffers) for _ in range(REPEATS)]
+        runs = [[piece.enqueue_with_event(queue) for piece in plan.pieces] for _ in range(REPEATS)]
         gate.set_status(cl.command_execution_status.COMPLETE)
         queue.finish()
         totals.append((runs[-1][-1].profile.end - runs[0][0].profile.start) / REPEATS / 1000)

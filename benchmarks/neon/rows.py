@@ -173,8 +173,8 @@ VISION_ROWS = {
 
 def main() -> None:
     from engine import Engine
+    from engine.runtime.samples import random_tensor
     from schemas import Tensor
-    from service.cli.bench import random_tensor
 
     def made(array: Any = None, shift: int | None = None, **fields: Any) -> Tensor:
         """With `shift`, it is the grey frame in the file that FRAME names, moved left."""

@@ -42,8 +42,10 @@ class Backend(Protocol):
     name: BackendName
     takes_passes: bool
     """Whether its programs are rewritten first. If not, it runs them as they are stated."""
-    precisions: tuple[Precision, ...]
-    """What its kernels can compute in."""
+
+    @property
+    def precisions(self) -> tuple[Precision, ...]:
+        """What its kernels can compute in. To tell, it may have to open its device."""
 
     @property
     def device(self) -> str:

@@ -2,9 +2,10 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from typing import TypeVar
 
 from engine.backends.backend import Weights
@@ -41,19 +42,27 @@ class Recorder(ABC):
     def record(self, primitive: Primitive) -> None:
         """Adds the launches of one primitive."""
 
+    def rewritten(self, primitives: Sequence[Primitive], schedule: Schedule) -> Sequence[Primitive | None]:
+        """What to record in the place of each primitive. `schedule` holds their values."""
+        return primitives
+
     def record_all(self) -> None:
-        for primitive in self._source.primitives:
-            self._record_noting_constants(primitive)
+        for primitive in self.rewritten(self._source.primitives, self._source):
+            if primitive:
+                self._record_noting_constants(primitive)
 
     def kernels(self, program: Program) -> list[list[str]]:
         """For each node of the source's `program`, the kernels that it launches in every run."""
-        lowered, names = self._source.without_primitives(), []
+        lowered, ends = self._source.without_primitives(), [0]
         for node in program.nodes:
-            lowered.primitives, self.schedule.primitives = [], []
             lower(node, lowered)
-            self.schedule.constants |= lowered.constants
-            self.schedule.computed_constants |= lowered.computed_constants
-            for primitive in lowered.primitives:
+            ends.append(len(lowered.primitives))
+        self.schedule.constants |= lowered.constants
+        self.schedule.computed_constants |= lowered.computed_constants
+        primitives, names = self.rewritten(lowered.primitives, lowered), []
+        for start, end in pairwise(ends):
+            self.schedule.primitives = []
+            for primitive in filter(None, primitives[start:end]):
                 self._record_noting_constants(primitive)
             names.append([x.kernel_name for x in launches_of(self.schedule) if not self.schedule.runs_once(x)])
         return names

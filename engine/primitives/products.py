@@ -1,6 +1,7 @@
 """Sums of products. A matrix product is a convolution with one tap."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from engine.primitives.axes import Slide
@@ -20,6 +21,9 @@ class Strides(NamedTuple):
     row: int
     column: int
     channel: int
+
+
+_NOWHERE = Strides(0, 0, 0, 0, 0)
 
 
 class Scaling(NamedTuple):
@@ -67,6 +71,27 @@ class Convolve(Primitive):
     method: ConvolutionMethod = ConvolutionMethod.AUTO
     winograd_tile: int = 0
     """0 leaves it to the back end."""
+    addend: Value | None = None
+    """Floats like the target, added after the activation. Only `with_epilogues` gives a convolution one."""
+    addend_strides: Strides = _NOWHERE
+    bounds: tuple[float, float] = (-math.inf, math.inf)
+    """What the sum with the addend is clamped to."""
+
+    def flattened(self) -> "Convolve":
+        """Without a window, rows and items that follow each other are just more columns."""
+        if any(slide != Slide.still(slide.size) for slide in (self.rows, self.columns)):
+            return self
+        maps, items, columns = (
+            (self.source_strides, self.target_strides, self.addend_strides),
+            self.items,
+            self.columns.size,
+        )
+        if self.rows.size > 1 and any(strides.row != columns * strides.column for strides in maps):
+            return self
+        columns *= self.rows.size
+        if not self.weights_per_item and all(strides.item == columns * strides.column for strides in maps):
+            items, columns = 1, columns * items
+        return replace(self, items=items, rows=Slide.still(1), columns=Slide.still(columns))
 
     @property
     def depth(self) -> int:

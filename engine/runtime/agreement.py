@@ -17,7 +17,7 @@ _BLENDING_ERROR = 0.05
 """The error of a pixel value in `preprocess`, which blends in 16 bits."""
 _TRACKING_ERROR = 0.02
 """The error of a position in `optical_flow`, in pixels."""
-_F16_TOLERANCE = 0.03
+F16_TOLERANCE = 0.03
 """Of a node that computes in F16, as a share of its greatest value. Winograd's method needs most of it."""
 
 
@@ -42,7 +42,7 @@ def difference(node: Node, got: Array, want: Array, tolerance: float, with_refer
             gaps = np.nan_to_num(abs(np.subtract(got, want, dtype=np.float32)), nan=np.inf, posinf=np.inf)
         gaps = np.where((got == want) | (np.isnan(got) & np.isnan(want)), 0, gaps)
         if node.precision is Precision.F16 and tolerance:
-            tolerance = max(tolerance, _F16_TOLERANCE)
+            tolerance = max(tolerance, F16_TOLERANCE)
         if tolerance:
             limits, greatest = np.finfo(want.dtype), float(np.max(abs(want), where=np.isfinite(want), initial=0))
             allowed += max(tolerance, 2 * float(limits.eps)) * greatest + float(limits.tiny)

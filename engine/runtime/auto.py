@@ -19,17 +19,15 @@ from engine.backends.opencl.backend import OpenClBackend
 from engine.graph.tracing import Traced
 from engine.program.estimate import Guard
 from engine.program.program import Node, Program
-from engine.runtime.agreement import agree, values_of
+from engine.runtime.agreement import F16_TOLERANCE, agree, values_of
 from engine.runtime.cache import Cache
 from engine.runtime.layers import run_layer_by_layer
 from engine.runtime.plan import Outputs, Plan
+from engine.runtime.shared_work import CPU_ONLY_WORK, SharedWork
 from engine.runtime.weights import Packed, WeightStore
 from schemas import BackendUnavailableError, ModelUnavailableError, OpserveError, Tensor, UnsupportedError
-from schemas.options import BackendName
+from schemas.options import BackendName, Precision
 from schemas.values import Array
-
-CPU_ONLY_WORK = 1 << 18
-"""Work up to this many operations is done before a GPU could have started."""
 
 _LEAST_SECONDS = 150e-6  # No trip to a GPU and back is shorter.
 _RUNS_BEFORE_TRIAL = 3
@@ -53,6 +51,7 @@ class _Verdict:
 class Dispatcher:
     def __init__(self, cpu: Backend, gpu: OpenClBackend, store: WeightStore) -> None:
         self.cpu, self.gpu, self.store = cpu, gpu, store
+        self.shared = SharedWork(gpu, cpu)
         self.fallbacks = 0
         self.mismatches = 0
         """The trials in which the GPU's results differed from the CPU's. After one, `auto` no longer uses it."""
@@ -64,7 +63,7 @@ class Dispatcher:
     def plan(self, traced: Traced, on_change: Callable[[], None]) -> Plan:
         """`on_change` is called whenever the plan takes weights on the GPU, or drops them."""
         on_cpu = Plan(traced, self.cpu, self.store)
-        if traced.program.work <= CPU_ONLY_WORK or on_cpu.precision not in self.gpu.precisions:
+        if traced.program.work <= CPU_ONLY_WORK:
             return on_cpu
         kind = _kind_of(traced.program)
         verdict = self._verdicts.get(kind) or _Verdict()
@@ -131,7 +130,8 @@ class Dispatcher:
                 producers[node.output] = producers.get(node.inputs["input"], node)
         makers = {name: producers[y] for name, y in program.outputs.items()}
         makers |= {name: host.node for host in plan.traced.hosts for name in host.gives}
-        if all(agree(makers[name], got[name], y, _TOLERANCE) for name, y in expected.items()):
+        tolerance = F16_TOLERANCE if program.precision is Precision.F16 else _TOLERANCE
+        if all(agree(makers[name], got[name], y, tolerance) for name, y in expected.items()):
             return True
         # In a network one permitted rounding may spread, and that is no fault of the device.
         if wrong := self._first_wrong_layer(program, inputs):
@@ -147,7 +147,7 @@ class Dispatcher:
 
         def run_layer(node: Node, alone: Traced, tensors: dict[str, Tensor]) -> Mapping[str, Tensor]:
             computed = Plan(alone, self.cpu, self.store).run(tensors)
-            if not wrong:
+            if not wrong and self.shared.gpu_takes(alone.program):
                 got = node.operator.finish(Plan(alone, self.gpu, self.store).run(tensors), node.descriptor)
                 expected = node.operator.finish(computed, node.descriptor)
                 if not all(agree(node, got[name], y, _TOLERANCE) for name, y in expected.items()):
@@ -175,7 +175,7 @@ class _AutoPlan(Plan):
     def on_gpu(self) -> Plan:
         with self._lock:
             if (plan := self._on_gpu) is None:
-                plan = self._on_gpu = Plan(self.traced, self._dispatcher.gpu, self._dispatcher.store)
+                plan = self._on_gpu = Plan(self.traced, self._dispatcher.shared, self._dispatcher.store)
                 self._on_change()
             return plan
 
@@ -245,4 +245,5 @@ def _kind_of(program: Program) -> Hashable:
         tuple((node.operator.name, *_choices(node)) for node in program.nodes),
         tuple((info.data_type, info.layout, info.format, info.nbytes.bit_length()) for info in ends),
         program.work.bit_length(),
+        program.precision,
     )

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from engine.backends.backend import Backend, BackendStatus
 from engine.backends.cpu.backend import CpuBackend
@@ -31,6 +31,9 @@ from schemas import Graph, InputSpec, Tensor, TensorInfo
 from schemas.base import Schema
 from schemas.options import BackendName, Precision
 from schemas.values import Array
+
+if TYPE_CHECKING:
+    from engine.runtime.tuner import Tuner
 
 Descriptor: TypeAlias = Schema | Mapping[str, Any] | None
 Inputs: TypeAlias = Mapping[str, TensorLike | TensorInfo]
@@ -196,6 +199,13 @@ class Engine:
         """Where work runs that `auto` has not measured, and on what device."""
         chosen = self.planner.likely_backend(self.planner.backend_name(backend))
         return chosen.name, chosen.device
+
+    def tuner(self) -> "Tuner":
+        """For the OpenCL device, which it opens."""
+        self._dispatcher.gpu.open()
+        from engine.runtime.tuner import Tuner  # It needs pyopencl, which most engines never load.
+
+        return Tuner(self._dispatcher.gpu, self._dispatcher.cpu, self.planner.store)
 
     def backends(self) -> list[BackendStatus]:
         return [backend.status() for backend in self.planner.backends.values()]

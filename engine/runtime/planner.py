@@ -53,7 +53,9 @@ class Planner:
         """What programs are rewritten for. With None, they run as they are stated."""
         chosen = self.likely_backend(self.backend_name(backend))
         asked = self.precision if precision is None else Precision.parse(precision, "precision")
-        return TARGETS[asked if asked in chosen.precisions else Precision.F32] if chosen.takes_passes else None
+        if asked is not Precision.F32 and asked not in chosen.precisions:
+            asked = Precision.F32
+        return TARGETS[asked] if chosen.takes_passes else None
 
     def cached(self, key: Hashable, target: Target | None) -> Prepared | None:
         return self.cache.get((key, target))

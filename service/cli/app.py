@@ -62,6 +62,10 @@ def _plain_errors() -> Iterator[None]:
 
 
 _ENGINE_SETTINGS = ("backend", "precision", "threads", "isa", "opencl_device", "cache_dir")
+_ModelFile = Annotated[Path, typer.Argument(help="An .onnx, .tflite or graph file.")]
+_Shapes = Annotated[
+    list[str] | None, typer.Argument(help="NAME=1x3x224x224, for an input whose sizes the file leaves free.")
+]
 
 
 @app.command()
@@ -100,13 +104,7 @@ def run(
 
 @app.command()
 @_with_settings(*_ENGINE_SETTINGS)
-def inspect(
-    model: Annotated[Path, typer.Argument(help="An .onnx, .tflite or graph file.")],
-    shapes: Annotated[
-        list[str] | None, typer.Argument(help="NAME=1x3x224x224, for an input whose sizes the file leaves free.")
-    ] = None,
-    **flags: Any,
-) -> None:
+def inspect(model: _ModelFile, shapes: _Shapes = None, **flags: Any) -> None:
     """Show a model's plan: its nodes, shapes, kernels and memory."""
     from service.cli.inspect import print_plan
 
@@ -152,9 +150,20 @@ def bench(
 
 
 @app.command()
+@_with_settings("precision", "opencl_device", "cache_dir")
+def tune(model: _ModelFile, shapes: _Shapes = None, **flags: Any) -> None:
+    """Time the ways to run a model's layers on the OpenCL device, and keep the best in the cache."""
+    from service.cli.tune import tune_model
+
+    with _plain_errors():
+        if not tune_model(Settings.load(**flags), model, shapes or []):
+            raise typer.Exit(1)
+
+
+@app.command()
 @_with_settings(*_ENGINE_SETTINGS)
 def doctor(**flags: Any) -> None:
-    """Show the CPU's features and each OpenCL device, or what is missing."""
+    """Show the CPU's features and each OpenCL device, or what is missing, and test every operator on them."""
     from service.cli.doctor import examine
 
     with _plain_errors():

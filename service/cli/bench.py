@@ -14,7 +14,8 @@ from rich.table import Table
 from engine import Engine, Outputs
 from engine.graph.printer import described
 from engine.operators.registry import OPERATORS, find_operator
-from engine.program.operator import Operator, Workload
+from engine.program.operator import Operator
+from engine.runtime.samples import random_inputs
 from schemas import BackendUnavailableError, OpserveError, Tensor, TensorInfo, UnsupportedError
 from schemas.options import BackendName, Precision
 from service.cli.shapes import input_infos
@@ -90,23 +91,6 @@ def _time_operators(engine: Engine, operators: list[Operator[Any]], seconds: flo
             shape = "×".join(map(str, info["shape"]))
             table.add_row(operator.name, f"{info['data_type']} {shape} {info.get('layout', '')}", *cells)
     Console().print(table)
-
-
-def random_inputs(operator: Operator[Any], workload: Workload) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
-    """The inputs of each run, and the weights."""
-    named = zip(operator.inputs + operator.optional_inputs, (workload[0], *workload[2:]), strict=False)
-    inputs = {name: random_tensor(**x) for name, x in named}
-    return inputs, {name: inputs.pop(name) for name in operator.weights if name in inputs}
-
-
-def random_tensor(values: tuple[float, float] | None = None, **metadata: Any) -> Tensor:
-    """`values` are the least and the greatest."""
-    info, rng = TensorInfo.parse(metadata), np.random.default_rng(0)
-    dtype = info.data_type.dtype
-    if values:
-        return Tensor.wrap(info, rng.uniform(*values, info.shape).astype(dtype))
-    noise = rng.standard_normal(info.shape, np.float32) if dtype.kind == "f" else rng.integers(0, 256, info.shape)
-    return Tensor.wrap(info, noise.astype(dtype))
 
 
 def _median_seconds(run: Callable[[], Outputs], seconds: float) -> float:

@@ -1,12 +1,13 @@
 """`opserve doctor`: what this device offers, and how to mend what it lacks."""
 
 import platform
-
-import numpy as np
+from collections import Counter
+from importlib.metadata import version
 
 from engine import Engine
 from engine.backends.backend import BackendStatus
-from schemas import OpserveError
+from engine.operators.registry import OPERATORS
+from engine.runtime.self_test import check_operator
 from schemas.options import BackendName
 from service.core.settings import Settings
 
@@ -15,7 +16,9 @@ def examine(settings: Settings) -> bool:
     """Prints its findings. False if a back end that is present, or the one that is set, does not work."""
     engine = settings.engine()
     cpu, opencl, _ = engine.backends()
-    print(f"{platform.system()} {platform.machine()}, Python {platform.python_version()}\n")
+    print(
+        f"opserve {version('opserve')}, {platform.system()} {platform.machine()}, Python {platform.python_version()}\n"
+    )
     print(f"cpu: {cpu.device}, {cpu.details['threads']} threads")
     print(f"  features: {' '.join(cpu.details['features']) or 'none'}")
     print(f"  kernels: {' '.join(cpu.details['instruction_sets'])}")
@@ -29,6 +32,11 @@ def examine(settings: Settings) -> bool:
         memory = f"{device['memory_bytes'] >> 20:,} MiB {'unified' if device['unified_memory'] else 'of its own'}"
         print(f"  {index}: {device['name']} ({device['type']}; {device['platform']} {device['driver']})")
         print(f"     {device['compute_units']} units, {memory}, {device['largest_buffer_bytes'] >> 20:,} MiB a buffer")
+        limits = f"{device['largest_group']} items a group, {device['local_memory_bytes']:,} bytes of local memory"
+        print(f"     {device['profile']}, {limits}")
+        print(
+            f"     family {device['family']}; extensions: {' '.join(device['extensions']) or 'none that opserve uses'}"
+        )
     if not opencl.available:
         return healthy and settings.backend is not BackendName.OPENCL
     for advice in opencl.details["advice"]:
@@ -39,12 +47,19 @@ def examine(settings: Settings) -> bool:
 
 
 def _check(engine: Engine, backend: BackendStatus) -> bool:
-    inputs = {"input": np.random.default_rng(0).standard_normal((1, 3, 33, 31), np.float32)}
-    try:
-        got, want = (engine.run("instance_normalization", inputs, backend=name) for name in (backend.name, "reference"))
-    except OpserveError as error:
-        print(f"  check: failed: {error.detail}")
-        return False
-    agrees = np.allclose(got["output"].array, want["output"].array, atol=1e-5)
-    print(f"  check: {'a kernel agrees with' if agrees else 'failed: a kernel DIFFERS from'} the reference")
-    return agrees
+    """A GPU's results are listed as they come, so that a driver that ends the process shows where."""
+    is_listed, words, healthy = backend.name is BackendName.OPENCL, Counter[str](), True
+    for name, operator in OPERATORS.items():
+        if is_listed:
+            print(f"  {name:24}", end="", flush=True)
+        verdict = check_operator(engine, operator, backend.name)
+        if is_listed:
+            print(f"{verdict.word} {verdict.detail}".rstrip())
+        elif verdict.detail:
+            print(f"  {name:24}{verdict.word} {verdict.detail}")
+        words[verdict.word] += 1
+        healthy &= not verdict.is_fault
+    print(
+        f"  self-test: {', '.join(f'{count} {word}' for word, count in words.items())}, of {len(OPERATORS)} operators"
+    )
+    return healthy

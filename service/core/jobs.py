@@ -13,8 +13,8 @@ from engine import Model
 from engine.backends.reference import ReferenceBackend
 from engine.program.estimate import Estimate
 from engine.program.operator import CANDIDATE_BYTES
-from engine.runtime.auto import CPU_ONLY_WORK
 from engine.runtime.cache import Cache
+from engine.runtime.shared_work import CPU_ONLY_WORK
 from schemas import OpserveError, Records, Tensor
 from schemas.options import BackendName
 from service.core.invocation import RECORD_BYTES, Encoder, Input, Invocation

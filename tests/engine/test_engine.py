@@ -14,6 +14,7 @@ from engine.graph.tracing import Traced
 from engine.operators.registry import OPERATORS
 from engine.program.program import Program
 from engine.runtime.cache import Cache
+from engine.runtime.samples import random_inputs
 from schemas import (
     InstanceNormalizationDescriptor,
     InvalidRequestError,
@@ -22,7 +23,6 @@ from schemas import (
     UnknownOperatorError,
     UnsupportedError,
 )
-from service.cli.bench import random_inputs
 
 ENGINE = Engine("cpu", threads=2)
 X = np.random.default_rng(0).standard_normal((2, 8, 96, 96)).astype(np.float32)

@@ -23,6 +23,8 @@ F16_MAX = float(np.finfo(np.float16).max)
 
 
 def has_f16(target):
+    if target == "opencl":
+        return "F16" in engine_for(target).planner.backends[target].precisions
     return target.startswith(("neon-dotprod", "neon-i8mm"))
 
 

@@ -1,12 +1,12 @@
 """Types, activations and windows, as the kernels take them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from engine.backends.opencl.recording import divisor
 from engine.primitives import Slide, Value
-from schemas import ActivationFunction, ActivationLayerInfo, UnsupportedError
+from schemas import ActivationFunction, ActivationLayerInfo, DataType, UnsupportedError
 from schemas.values import Array
 
 FUNCTIONS = [
@@ -21,6 +21,11 @@ _STORAGES = ["b1", "u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f2", "f4", "
 def type_code(value: Value) -> int:
     """The value's storage, as its number in the enum of stored.cl."""
     return _STORAGES.index(value.info.data_type.dtype.str[1:])
+
+
+def halves_among(values: Iterable[Value]) -> int:
+    """HALVES of fours.cl."""
+    return int(any(value.info.data_type is DataType.F16 for value in values))
 
 
 def activation(how: ActivationLayerInfo) -> Array:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from engine.backends.backend import BackendStatus, Executable, Weights
 from engine.backends.opencl.nodes import gpu_nodes
+from engine.backends.opencl.probing import check_device, check_drivers
 from engine.program.program import Program
 from schemas import BackendUnavailableError
 from schemas.options import BackendName, Precision
@@ -20,7 +21,6 @@ class OpenClBackend:
 
     name = BackendName.OPENCL
     takes_passes = True
-    precisions: tuple[Precision, ...] = (Precision.F32,)
 
     def __init__(self, wanted: str | None, cache: Path | None, copy: Callable[[Array, Array], None]) -> None:
         self._wanted = wanted
@@ -33,13 +33,20 @@ class OpenClBackend:
     def device(self) -> str:
         return self.open().name
 
+    @property
+    def precisions(self) -> tuple[Precision, ...]:
+        return tuple(Precision) if self.open().has_f16 else (Precision.F32,)
+
     def open(self) -> "Device":
-        with self._lock, self._reporting_failure():
+        with self._lock, self.reporting_failure():
             if self._device is None:
                 from engine.backends.opencl.device import Device
-                from engine.backends.opencl.discovery import pick_device
+                from engine.backends.opencl.discovery import is_gpu, pick_device
 
-                self._device = Device(pick_device(self._wanted), self._copy, self._cache)
+                check_drivers()
+                if is_gpu(handle := pick_device(self._wanted)):
+                    check_device(handle)
+                self._device = Device(handle, self._copy, self._cache)
             return self._device
 
     def has_gpu(self) -> bool:
@@ -47,9 +54,10 @@ class OpenClBackend:
         if not self._wanted and not gpu_nodes():
             return False  # Merely listing the drivers' devices can take 80 MB.
         try:
-            with self._reporting_failure():
+            with self.reporting_failure():
                 from engine.backends.opencl.discovery import is_gpu, pick_device
 
+                check_drivers()
                 return is_gpu(pick_device(self._wanted))
         except BackendUnavailableError:
             return False
@@ -57,9 +65,10 @@ class OpenClBackend:
     def status(self) -> BackendStatus:
         details = {}
         try:
-            with self._reporting_failure():
+            with self.reporting_failure():
                 from engine.backends.opencl.discovery import describe, find_devices, pick_device
 
+                check_drivers()
                 devices, advice = find_devices()
                 details = {"devices": list(map(describe, devices)), "advice": advice}
                 return BackendStatus(self.name, pick_device(self._wanted).name.strip(), details=details)
@@ -70,12 +79,12 @@ class OpenClBackend:
         device, schedule = self.open(), program.schedule
         from engine.backends.opencl.plan import DevicePlan
 
-        with self._reporting_failure():
+        with self.reporting_failure():
             plan = DevicePlan.of(device, schedule, weights)
 
         def execute(inputs: list[Array]) -> list[Array]:
             nonlocal plan
-            with self._reporting_failure():
+            with self.reporting_failure():
                 if plan.device is not self._device:
                     weights.release()  # They lie on a device that has failed.
                     plan = DevicePlan.of(self.open(), schedule, weights)
@@ -85,14 +94,13 @@ class OpenClBackend:
 
     def kernels(self, program: Program) -> list[list[str]]:
         device = self.open()
-        from engine.backends.opencl import launches  # noqa: F401 (each module registers its primitives)
-        from engine.backends.opencl.recording import Recording
+        from engine.backends.opencl.plan import recording_of
 
-        with self._reporting_failure():
-            return Recording(device, program.schedule).kernels(program)
+        with self.reporting_failure():
+            return recording_of(device, program.schedule).kernels(program)
 
     @contextmanager
-    def _reporting_failure(self) -> Iterator[None]:
+    def reporting_failure(self) -> Iterator[None]:
         try:
             import pyopencl
         except ImportError as error:

@@ -1,9 +1,10 @@
 """Device memory, and the ways in and out of it. The caller holds the device's lock."""
 
+import itertools
 import weakref
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,8 @@ class Slab:
     size: int
     mapped: Array | None = None
     """Its bytes, while the host has them."""
+    serial: int = field(default_factory=itertools.count().__next__)
+    """Tells it from all others, without keeping it alive."""
 
 
 class Pool:
@@ -71,12 +74,17 @@ class Memory:
         self._host = Pool(context, flags.READ_WRITE | flags.ALLOC_HOST_PTR, most_idle)
         self._device = self._host if unified else Pool(context, flags.READ_WRITE, most_idle)
         self._in_use: list[tuple[Pool, Slab]] = []
+        self._sent: list[cl.Event] = []  # pyopencl waits for a transfer when its event is dropped.
         self._returned: deque[Slab] = deque()  # A finalizer may run on any thread, so it only appends here.
 
     def constant(self, values: Array) -> cl.Buffer:
         padded = np.zeros(values.nbytes + PADDING, np.uint8)
         padded[: values.nbytes] = values.reshape(-1).view(np.uint8)
         return cl.Buffer(self._queue.context, cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR, hostbuf=padded)
+
+    def unpooled(self, nbytes: int) -> Slab:
+        """A slab of just this size, which lasts for as long as it is held."""
+        return Slab(cl.Buffer(self._queue.context, cl.mem_flags.READ_WRITE, nbytes + PADDING), nbytes + PADDING)
 
     def take(self, nbytes: int) -> Slab:
         """A slab for kernels, until `end_run`."""
@@ -92,11 +100,10 @@ class Memory:
             self._unmap(slab)
         else:
             pinned = self._map(self._take(self._host, len(source)))
-            sent = []  # pyopencl waits for a transfer when its event is dropped.
             for start in range(0, len(source), _STAGED_AT_ONCE):
                 piece = slice(start, min(start + _STAGED_AT_ONCE, len(source)))
                 self._copy(pinned[piece], source[piece])
-                sent.append(
+                self._sent.append(
                     cl.enqueue_copy(self._queue, slab.buffer, pinned[piece], dst_offset=start, is_blocking=False)
                 )
                 self._queue.flush()
@@ -118,6 +125,7 @@ class Memory:
         return values.reshape(info.shape)
 
     def end_run(self) -> None:
+        self._sent.clear()
         while self._in_use:
             pool, slab = self._in_use.pop()
             pool.give(slab)

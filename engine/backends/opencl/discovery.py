@@ -6,6 +6,7 @@ from typing import Any
 import pyopencl as cl
 
 from engine.backends.opencl.nodes import gpu_nodes
+from engine.backends.opencl.profiles import Profile, profile_for
 from schemas import BackendUnavailableError
 from schemas.errors import quote
 
@@ -13,6 +14,7 @@ _NO_DRIVER = (
     "no OpenCL driver is installed. Install your GPU's (mesa-opencl-icd, intel-opencl-icd, Rockchip's libmali or "
     "NVIDIA's), or pocl-opencl-icd to run on the CPU, and check that a file in /etc/OpenCL/vendors names it"
 )
+_USED_EXTENSIONS = ("cl_khr_fp16", "cl_khr_integer_dot_product", "cl_arm_integer_dot_product_int8")
 
 
 def find_devices() -> tuple[list[cl.Device], list[str]]:
@@ -55,17 +57,41 @@ def is_gpu(device: cl.Device) -> bool:
     return bool(device.type & cl.device_type.GPU)
 
 
+def has_f16(device: cl.Device) -> bool:
+    return "cl_khr_fp16" in device.extensions.split()
+
+
+def profile_of(device: cl.Device) -> Profile:
+    return profile_for(f"{_type_of(device)} {device.vendor} {device.name}")
+
+
+def identity(device: cl.Device) -> str:
+    """What is compiled or measured holds for as long as this does."""
+    return "\n".join([device.name, device.driver_version, device.platform.version])
+
+
 def describe(device: cl.Device) -> dict[str, Any]:
     return {
         "name": device.name.strip(),
         "platform": device.platform.name,
-        "type": "GPU" if is_gpu(device) else "CPU" if device.type & cl.device_type.CPU else "other",
+        "type": _type_of(device),
         "driver": device.driver_version,
         "compute_units": device.max_compute_units,
         "memory_bytes": device.global_mem_size,
         "largest_buffer_bytes": device.max_mem_alloc_size,
         "unified_memory": bool(device.host_unified_memory),
+        "family": profile_of(device).family,
+        "profile": device.profile,
+        "largest_group": device.max_work_group_size,
+        "local_memory_bytes": device.local_mem_size,
+        "extensions": [name for name in _USED_EXTENSIONS if name in device.extensions.split()],
     }
+
+
+def _type_of(device: cl.Device) -> str:
+    if is_gpu(device):
+        return "GPU"
+    return "CPU" if device.type & cl.device_type.CPU else "other"
 
 
 def _why_empty(platform: str) -> str:

@@ -1,6 +1,9 @@
-"""A schedule that is ready to run on a device. Nothing returns to the host between its source."""
+"""A schedule that is ready to run on a device. Nothing returns to the host between its launches."""
 
+import weakref
+from collections import defaultdict
 from functools import partial
+from time import perf_counter
 
 import pyopencl as cl
 
@@ -8,6 +11,7 @@ from engine.backends.backend import Weights
 from engine.backends.opencl import launches  # noqa: F401 (each module registers its primitives)
 from engine.backends.opencl.buffers import Slab
 from engine.backends.opencl.device import Device
+from engine.backends.opencl.pieces import Piece, enqueue
 from engine.backends.opencl.recording import Enqueued, Recording
 from engine.backends.recording import take_constants
 from engine.primitives import Constant, Value
@@ -15,7 +19,20 @@ from engine.primitives.schedule import Schedule
 from schemas.values import Array
 
 
+def recording_of(device: Device, source: Schedule) -> Recording:
+    """An empty one, if the device has room for the schedule's inputs and outputs."""
+    recording = Recording(device, source)
+    for value in (*source.inputs, *source.outputs):
+        recording.check_size(value)
+    return recording
+
+
 class DevicePlan:
+    """Each launch has a kernel object of its own, whose arguments are set once.
+
+    The buffers of a run are borrowed from a pool, which mostly lends the same ones again. Any other is set anew.
+    """
+
     @classmethod
     def of(cls, device: Device, source: Schedule, weights: Weights) -> "DevicePlan":
         def upload(constant: Constant) -> cl.Buffer:
@@ -26,11 +43,9 @@ class DevicePlan:
 
         def compute(recipe: Schedule) -> list[cl.Buffer]:
             plan = cls(device, recipe, {value: upload(constant) for value, constant in recipe.constants.items()})
-            return list(map(device.memory.constant, plan([])))
+            return plan.results_on_device()
 
-        recording = Recording(device, source)
-        for value in (*source.inputs, *source.outputs):
-            recording.check_size(value)
+        recording = recording_of(device, source)
         recording.record_all()
         return cls(device, recording.schedule, take_constants(recording.schedule, weights, device, load, compute))
 
@@ -38,39 +53,87 @@ class DevicePlan:
         """`schedule` holds launches."""
         self.device = device
         self.outputs = [value.info for value in schedule.outputs]
+        self._constants = constants  # A kernel object does not keep its buffers alive.
 
-        # The buffers of a run are the inputs, the outputs, the temporaries and the constants.
+        # The buffers of a run are the inputs, the outputs and the temporaries.
         slots, self._slot_sizes = schedule.share_temporaries(constants)
         numbers = {value: index for index, value in enumerate([*schedule.inputs, *schedule.outputs])}
         first_slot = len(schedule.inputs) + len(schedule.outputs)
         numbers |= {value: first_slot + slot for value, slot in slots.items()}
-        numbers |= {value: first_slot + len(self._slot_sizes) + index for index, value in enumerate(constants)}
-        self._constants = list(constants.values())
-        self._launches = [
-            (launch, [numbers[given] if isinstance(given, Value) else given for given in launch.arguments])
-            for launch in schedule.primitives
-            if isinstance(launch, Enqueued)
-        ]
+        self._uses: dict[int, list[tuple[cl.Kernel, int]]] = defaultdict(list)
+        self._bound: dict[int, int] = {}
+        """The serial number of the slab that the kernels have for each buffer."""
+        self.pieces: list[Piece] = []
+        for launch in schedule.primitives:
+            if isinstance(launch, Enqueued):
+                self._add(launch, numbers)
 
     def __call__(self, inputs: list[Array]) -> list[Array]:
         memory = self.device.memory
         with self.device.lock:
             try:
+                temporaries = self.temporaries()
                 outputs = [memory.take(info.nbytes) for info in self.outputs]
-                self.enqueue(self.device.queue, self.buffers([*map(memory.upload, inputs), *outputs]))
+                self.bind([*map(memory.upload, inputs), *outputs, *temporaries])
+                enqueue(self.device.queue, self.pieces)
                 return list(map(memory.download, outputs, self.outputs))
             finally:
                 memory.end_run()
 
-    def buffers(self, ends: list[Slab]) -> list[cl.Buffer]:
-        """`ends` holds the inputs, and then the outputs."""
-        slabs = [*ends, *map(self.device.memory.take, self._slot_sizes)]
-        return [*(slab.buffer for slab in slabs), *self._constants]
+    def results_on_device(self) -> list[cl.Buffer]:
+        """Runs a plan that has no inputs, into buffers that belong to no pool."""
+        memory = self.device.memory
+        with self.device.lock:
+            outputs, temporaries = (
+                [*map(memory.unpooled, sizes)] for sizes in ([y.nbytes for y in self.outputs], self._slot_sizes)
+            )
+            self.bind([*outputs, *temporaries])
+            enqueue(self.device.queue, self.pieces)
+            self.device.queue.finish()
+            return [slab.buffer for slab in outputs]
 
-    def enqueue(self, queue: cl.CommandQueue, buffers: list[cl.Buffer]) -> list[cl.Event]:
-        events = []
-        for launch, arguments in self._launches:
-            kernel = launch.kernel
-            kernel.set_arguments([buffers[x] if isinstance(x, int) else x for x in arguments])
-            events.append(cl.enqueue_nd_range_kernel(queue, kernel.handle, launch.grid, (kernel.group, 1)))
-        return events
+    def seconds(self, inputs: list[Array], runs: int) -> float:
+        """Of one run, without its transfers. The runs wait behind a gate, so that the device never waits for Python."""
+        memory, queue = self.device.memory, self.device.queue
+        with self.device.lock:
+            try:
+                self.bind(
+                    [*map(memory.upload, inputs), *(memory.take(y.nbytes) for y in self.outputs), *self.temporaries()]
+                )
+                queue.finish()
+                gate = cl.UserEvent(queue.context)
+                cl.enqueue_marker(queue, [gate])
+                try:
+                    for _ in range(runs):
+                        enqueue(queue, self.pieces)
+                finally:
+                    start = perf_counter()
+                    gate.set_status(cl.command_execution_status.COMPLETE)
+                queue.finish()
+                return (perf_counter() - start) / runs
+            finally:
+                memory.end_run()
+
+    def temporaries(self) -> list[Slab]:
+        return list(map(self.device.memory.take, self._slot_sizes))
+
+    def bind(self, slabs: list[Slab]) -> None:
+        """`slabs` holds the inputs, the outputs and the temporaries."""
+        for number, slab in enumerate(slabs):
+            if self._bound.get(number) != slab.serial:
+                for handle, index in self._uses[number]:
+                    handle.set_arg(index, slab.buffer)
+                self._bound[number] = slab.serial
+
+    def _add(self, launch: Enqueued, numbers: dict[Value, int]) -> None:
+        handle, group = launch.kernel.handles.take(), launch.kernel.group
+        weakref.finalize(self, launch.kernel.handles.give, handle)
+        for index, given in enumerate(launch.arguments):
+            if not isinstance(given, Value):
+                handle.set_arg(index, given)
+            elif given in self._constants:
+                handle.set_arg(index, self._constants[given])
+            else:
+                self._uses[numbers[given]].append((handle, index))
+        for first in range(0, launch.groups, launch.groups_at_once):
+            self.pieces.append(Piece(handle, group, first, min(launch.groups_at_once, launch.groups - first)))

@@ -1,98 +1,156 @@
 """Compiles the files of kernels/, each named without its folder, and keeps the binaries on disk.
 
-A program varies by types and formats only, never by a shape or a scale. A cache file is named by a hash of the source,
-the options, the device and its driver, and holds a hash of the binary and then the binary. It is written by renaming,
-so processes may share the folder. Whatever is wrong with a file or the folder costs only a compilation.
+A program varies by types, formats and tiles only, never by a size or a scale. A cache file is named by a hash of the
+source, the options, the device and its driver, and holds a hash of the binary and then the binary. Whatever is wrong
+with a file or the folder costs only a compilation.
 """
 
 import hashlib
-import os
+import logging
 import re
-import tempfile
 import threading
 import warnings
+from collections import deque
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
-import numpy as np
 import pyopencl as cl
+
+from engine.backends.opencl.cache_files import replace_file
+from engine.backends.opencl.discovery import identity
+from engine.backends.opencl.probing import compiler_failure
+from schemas import UnsupportedError
 
 # Some drivers chat while they compile. A failure's log is in its error.
 warnings.filterwarnings("ignore", category=cl.CompilerWarning)
 
 _SOURCES = {path.name: path for path in Path(__file__).parent.glob("kernels/*/*.cl")}
 _DIGEST_BYTES = hashlib.sha256().digest_size
+_LOCAL_BYTES_PER_ITEM = 16
+"""What a reduction across a group takes."""
+
+_logger = logging.getLogger("opserve")
 
 
-@dataclass(eq=False)
-class Kernel:
-    handle: cl.Kernel
+class Handles:
+    """The objects of one kernel. Each holds its own arguments.
+
+    pyopencl writes Python code for each new one, which is slow and is never freed, so plans hand them on.
+    """
+
+    _making = threading.Lock()
+
+    def __init__(self, program: cl.Program, name: str) -> None:
+        self._program, self._name = program, name
+        self._spare: deque[cl.Kernel] = deque()
+
+    def take(self) -> cl.Kernel:
+        with self._making:
+            return self._spare.pop() if self._spare else cl.Kernel(self._program, self._name)
+
+    def give(self, handle: cl.Kernel) -> None:
+        """A finalizer may call this, so it takes no lock."""
+        self._spare.append(handle)
+
+
+class Kernel(NamedTuple):
+    handles: Handles
+    name: str
+    options: str
     group: int
     """The work items in each of its groups: a power of two."""
-    _is_declared: bool = False
-
-    def set_arguments(self, arguments: list[cl.Buffer | bytes | None]) -> None:
-        if not self._is_declared:  # Or PyOpenCL takes 10 µs to guess the kind of each value, every time.
-            self.handle.set_arg_types([np.dtype(f"V{len(x)}") if isinstance(x, bytes) else None for x in arguments])
-            self._is_declared = True
-        self.handle.set_args(*arguments)
-
-
-def default_cache_folder() -> Path:
-    if folder := os.environ.get("OPSERVE_CACHE_DIR"):
-        return Path(folder)
-    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "opserve")  # noqa: PTH111 (never raises)
 
 
 class Programs:
     most_group = 256
 
-    def __init__(self, context: cl.Context, folder: Path) -> None:
+    def __init__(self, context: cl.Context, folder: Path, compiles_apart: bool) -> None:
         self._context = context
-        self._device = context.devices[0]
+        self._device = device = context.devices[0]
         self._folder = folder / "opencl"
+        self._compiles_apart = compiles_apart
         self._programs: dict[tuple[str, str], cl.Program] = {}
+        self._failures: dict[tuple[str, str], str] = {}
         self._kernels: dict[tuple[str, str, str], Kernel] = {}
         self._lock = threading.Lock()
         self.compilations = 0
+        limits = (
+            device.max_work_group_size,
+            device.max_work_item_sizes[0],
+            device.local_mem_size // _LOCAL_BYTES_PER_ITEM,
+        )
+        self.most_group = _power_of_two_in(min(self.most_group, *limits))
         self._options = f"-w -cl-std=CL1.2 -DMOST_GROUP={self.most_group}"
-        if self._device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
-            self._options += " -cl-fp32-correctly-rounded-divide-sqrt -DEXACT_DIVISION"
+        if device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
+            self._options += " -cl-fp32-correctly-rounded-divide-sqrt -DOWN_DIVISION="
 
     def kernel(self, file: str, name: str, **macros: object) -> Kernel:
+        """Raises UnsupportedError if the device cannot build it or run it."""
         options = " ".join([self._options, *(f"-D{macro}={value}" for macro, value in macros.items())])
         if kernel := self._kernels.get((file, options, name)):
             return kernel
         with self._lock:
-            if (file, options) not in self._programs:
-                self._programs[file, options] = self._build(_source(f"{file}.cl", set()), options)
-            handle = cl.Kernel(self._programs[file, options], name)
-            allowed = handle.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, self._device)
-            most = min(allowed, self._device.max_work_item_sizes[0], self.most_group)
-            return self._kernels.setdefault((file, options, name), Kernel(handle, 1 << most.bit_length() - 1))
+            handles, device, about = (
+                Handles(self._program(file, options), name),
+                self._device,
+                cl.kernel_work_group_info,
+            )
+            handles.give(handle := handles.take())
+            if (needed := handle.get_work_group_info(about.LOCAL_MEM_SIZE, device)) > device.local_mem_size:
+                raise self._refusal(f"has {device.local_mem_size:,} bytes of local memory, and {name} needs {needed:,}")
+            group = _power_of_two_in(min(handle.get_work_group_info(about.WORK_GROUP_SIZE, device), self.most_group))
+            return self._kernels.setdefault((file, options, name), Kernel(handles, name, options, group))
+
+    def _program(self, file: str, options: str) -> cl.Program:
+        if (key := (file, options)) not in self._programs and key not in self._failures:
+            try:
+                self._programs[key] = self._build(_source(f"{file}.cl", set()), options)
+            except _CompilerError as error:
+                self._failures[key] = f"cannot run the kernels of {file}.cl, since its compiler {error}"
+                _logger.warning("%s %s", self._device.name.strip(), self._failures[key])
+        if key in self._failures:
+            raise self._refusal(self._failures[key])
+        return self._programs[key]
 
     def _build(self, source: str, options: str) -> cl.Program:
-        device = self._device
-        key = "\n".join([source, options, device.name, device.driver_version, device.platform.version])
-        file = self._folder / hashlib.sha256(key.encode()).hexdigest()
+        file = self._folder / hashlib.sha256("\n".join([source, options, identity(self._device)]).encode()).hexdigest()
         with suppress(OSError, cl.Error):
             stored = file.read_bytes()
             digest, binary = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]
             if digest == hashlib.sha256(binary).digest():  # A driver may crash on a damaged binary.
-                program = cl.Program(self._context, [device], [binary])
+                program = cl.Program(self._context, [self._device], [binary])
                 program.build(options)
                 return program
-        self.compilations += 1
-        program = cl.Program(self._context, source)
-        program.build(options)
+        program = self._compile(source, options)
         with suppress(OSError, cl.Error):
-            self._folder.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=self._folder) as scratch:
-                binary = program.binaries[0]
-                Path(scratch, "new").write_bytes(hashlib.sha256(binary).digest() + binary)
-                Path(scratch, "new").replace(file)
+            binary = program.binaries[0]
+            replace_file(file, hashlib.sha256(binary).digest() + binary)
         return program
+
+    def _compile(self, source: str, options: str) -> cl.Program:
+        self.compilations += 1
+        if self._compiles_apart and (failure := compiler_failure(self._device, source, options)):
+            raise _CompilerError(f"{failure} in a child process")
+        program = cl.Program(self._context, source)
+        try:
+            program.build(options)
+        except cl.Error as error:
+            if error.code != cl.status_code.BUILD_PROGRAM_FAILURE:
+                raise
+            raise _CompilerError(f"refused them: {str(error)[:1500]}") from None
+        return program
+
+    def _refusal(self, why: str) -> UnsupportedError:
+        return UnsupportedError(f"{self._device.name.strip()} {why}", "backend")
+
+
+class _CompilerError(Exception):
+    """Its text says what the compiler did."""
+
+
+def _power_of_two_in(count: int) -> int:
+    return 1 << max(count, 1).bit_length() - 1
 
 
 def _source(name: str, seen: set[str]) -> str:

@@ -1,5 +1,6 @@
 """A schedule, turned into kernel launches."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import singledispatch
 from typing import TypeAlias
@@ -9,8 +10,11 @@ from numpy.typing import ArrayLike
 
 from engine.backends.opencl.device import Device
 from engine.backends.opencl.programs import Kernel
+from engine.backends.opencl.tuning import Choice
 from engine.backends.recording import Launch, Recorder
 from engine.primitives import Primitive, Value
+from engine.primitives.epilogues import with_epilogues
+from engine.primitives.forwarding import without_copies
 from engine.primitives.schedule import Schedule
 from schemas import DataType, TensorInfo, UnsupportedError
 from schemas.values import Array
@@ -18,7 +22,14 @@ from schemas.values import Array
 Argument: TypeAlias = Value | int | float | tuple[int, ...] | Array | None
 """A buffer, an int or uint, a float, a vector or struct of ints, any other vector, or a null pointer."""
 
-_MOST_GROUPS_PER_AXIS = 65535
+_MOST_GROUPS = 65535
+"""What some drivers allow in one launch."""
+_WATCHDOG_SECONDS = 0.5
+"""Panfrost and V3D reset the GPU when a launch takes longer."""
+_PIECE_SECONDS = 0.1
+USUAL_WORK = 256
+"""About the operations of a work item whose loops are short."""
+
 _TYPE_NAMES = {
     "b1": "uchar",
     "u1": "uchar",
@@ -38,17 +49,18 @@ _TYPE_NAMES = {
 @dataclass(frozen=True)
 class Enqueued(Launch):
     kernel: Kernel
-    grid: tuple[int, int]
+    groups: int
+    groups_at_once: int
     arguments: tuple[Value | bytes | None, ...]
 
     @property
     def kernel_name(self) -> str:
-        return str(self.kernel.handle.function_name)
+        return self.kernel.name
 
     @property
     def signature(self) -> object:
-        # A device keeps its kernels for as long as it lasts, and no weights are shared between devices.
-        return id(self.kernel), self.grid, [... if isinstance(x, Value) else x for x in self.arguments]
+        kernel, scalars = self.kernel, [... if isinstance(x, Value) else x for x in self.arguments]
+        return kernel.name, kernel.options, kernel.group, self.groups, scalars
 
 
 class Recording(Recorder):
@@ -56,6 +68,14 @@ class Recording(Recorder):
         super().__init__(source)
         self.device = device
         self.kernel = device.programs.kernel
+        self.narrow_forms: dict[Value, Value] = {}
+        """For the storage of a constant that was widened to floats, the value that it came from."""
+        self.candidates: dict[str, Callable[[], list[Choice]]] = {}
+        """For each layer that has been recorded, the ways in which it could run."""
+
+    def rewritten(self, primitives: Sequence[Primitive], schedule: Schedule) -> Sequence[Primitive | None]:
+        """A launch costs as much as a small layer does, so there are to be few."""
+        return without_copies(with_epilogues(primitives, schedule), schedule)
 
     def record(self, primitive: Primitive) -> None:
         for value in primitive.values:
@@ -77,22 +97,21 @@ class Recording(Recorder):
             )
         return value
 
-    def launch(self, kernel: Kernel, groups: int, *arguments: Argument) -> None:
-        """The kernel may get a few more groups than this, and must check `group_index()`."""
-        rows = divide_up(groups, _MOST_GROUPS_PER_AXIS)
-        grid = divide_up(groups, rows) * kernel.group, rows
-        for value in arguments:
-            if isinstance(value, Value):
-                self.check_size(value)
-        self.schedule.add(
-            Enqueued(
-                kernel, grid, tuple(self.schedule.storage(x) if isinstance(x, Value) else _packed(x) for x in arguments)
+    def launch(self, kernel: Kernel, groups: int, *arguments: Argument, work: int = USUAL_WORK) -> None:
+        """`work` is about the operations of each work item. By it, a long launch is cut into pieces."""
+        device = self.device
+        seconds = kernel.group * work / device.profile.operations_per_second
+        if seconds > _WATCHDOG_SECONDS:
+            raise UnsupportedError(
+                f"one group of {kernel.name} might outlast the watchdog of {device.name} at this size", "backend"
             )
-        )
+        at_once = min(_MOST_GROUPS, device.compute_units * max(1, int(_PIECE_SECONDS / max(seconds, 1e-9))))
+        given = [self.schedule.storage(self.check_size(x)) if isinstance(x, Value) else _packed(x) for x in arguments]
+        self.schedule.add(Enqueued(kernel, groups, at_once, tuple(given)))
 
-    def spread(self, kernel: Kernel, items: int, *arguments: Argument) -> None:
+    def spread(self, kernel: Kernel, items: int, *arguments: Argument, work: int = USUAL_WORK) -> None:
         """Launch at least this many work items."""
-        self.launch(kernel, divide_up(items, kernel.group), *arguments)
+        self.launch(kernel, divide_up(items, kernel.group), *arguments, work=work)
 
 
 @singledispatch

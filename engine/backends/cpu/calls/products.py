@@ -71,7 +71,7 @@ _KERNELS = [
 
 @record.register
 def record_convolve(primitive: Convolve, recording: Recording) -> None:
-    convolve = _flattened(primitive)
+    convolve = primitive.flattened()
     kernel = next(kernel for kernel in _KERNELS if kernel.suits(convolve))
     how: Arguments = {"tile": kernel.tile, "multiplier": _multiplier(kernel, convolve, recording.micro_kernels)}
     packing = _arguments(_one_window(convolve)) | how | {"packs": 1, "threads": 1}
@@ -122,19 +122,6 @@ def _one_window(convolve: Convolve) -> Convolve:
         bias=None,
         activation=_NO_ACTIVATION,
     )
-
-
-def _flattened(convolve: Convolve) -> Convolve:
-    """Without a window, rows and items that follow each other are just more columns."""
-    if any(slide != Slide.still(slide.size) for slide in (convolve.rows, convolve.columns)):
-        return convolve
-    both, columns = (convolve.source_strides, convolve.target_strides), convolve.columns.size
-    if convolve.rows.size > 1 and any(strides.row != columns * strides.column for strides in both):
-        return convolve
-    columns *= convolve.rows.size
-    if not convolve.weights_per_item and all(strides.item == columns * strides.column for strides in both):
-        convolve, columns = replace(convolve, items=1), columns * convolve.items
-    return replace(convolve, rows=Slide.still(1), columns=Slide.still(columns))
 
 
 def _arguments(convolve: Convolve) -> Arguments:

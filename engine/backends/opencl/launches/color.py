@@ -9,13 +9,14 @@ from schemas.image import YUV
 @record.register
 def record_recolor(primitive: Recolor, recording: Recording) -> None:
     (source, target), (height, width) = primitive.formats, primitive.source.info.image_size
-    per_row, sides = divide_up(width, 8), [_planes(image.info) for image in primitive.values]
+    name, per_row, sides = "recolor_pairs", divide_up(width, 2), [_planes(image.info) for image in primitive.values]
     macros: dict[str, object] = {"FROM_YUV": int(source in YUV), "TO_YUV": int(target in YUV)}
     if width % 8 == 0 and all(_is_aligned(plane, width) for planes in sides for plane in planes):
         layouts = (",".join(map(str, (y.step, u.step, *_halvings(y, u)))) for y, u, _ in sides)
-        macros |= dict(zip(("FROM", "TO"), layouts, strict=True), WHOLE_VECTORS=1)
+        macros |= dict(zip(("FROM", "TO"), layouts, strict=True))
+        name, per_row = "recolor", width // 8
     recording.spread(
-        recording.kernel("recolor", "recolor", **macros),
+        recording.kernel(name, name, **macros),
         divide_up(height, 2) * per_row,
         *primitive.values,
         *((*y, *u, *v, *_halvings(y, u)) for y, u, v in sides),

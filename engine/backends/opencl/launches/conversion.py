@@ -18,6 +18,7 @@ _MOST_PARTS = 1024
 
 @record.register
 def record_convert(primitive: Convert, recording: Recording) -> None:
+    _note_widening(primitive, recording)
     source, target = primitive.source.info, primitive.target.info
     recording.spread(
         recording.kernel(
@@ -41,9 +42,16 @@ def record_find_ranges(primitive: FindRanges, recording: Recording) -> None:
     parts = min(divide_up(size, 16 * find.group), divide_up(_MOST_PARTS, items))
     partials = recording.scratch(8 * items * parts)
     recording.launch(
-        find, items * parts, primitive.source, *parameters(source, recording), items, size, parts, partials
+        find,
+        items * parts,
+        primitive.source,
+        *parameters(source, recording),
+        size,
+        parts,
+        partials,
+        work=16 * divide_up(size, parts * find.group),
     )
-    recording.launch(merge, items, partials, items, parts, primitive.ranges)
+    recording.launch(merge, items, partials, parts, primitive.ranges)
 
 
 def form(side: str, info: TensorInfo) -> dict[str, str]:
@@ -63,6 +71,7 @@ def parameters(info: TensorInfo, recording: Recording, ranges: Value | None = No
 
 @record.register
 def record_cast(primitive: Cast, recording: Recording) -> None:
+    _note_widening(primitive, recording)
     source, target, size = primitive.source, primitive.target, primitive.target.info.size
     recording.spread(
         recording.kernel("cast", "cast"),
@@ -74,3 +83,12 @@ def record_cast(primitive: Cast, recording: Recording) -> None:
         primitive.wrap,
         size,
     )
+
+
+def _note_widening(primitive: Convert | Cast, recording: Recording) -> None:
+    """A product can read such weights as they were."""
+    schedule, source, target = recording.schedule, primitive.source, primitive.target
+    is_bytes = isinstance(primitive, Convert) and source.info.data_type in QUANTIZED and source.info.itemsize == 1
+    is_narrow = is_bytes or source.info.data_type is DataType.F16
+    if is_narrow and target.info.data_type is DataType.F32 and schedule.is_constant(target):
+        recording.narrow_forms[schedule.storage(target)] = source

@@ -1,9 +1,12 @@
 import numpy as np
 
 from engine.backends.opencl.launches.filters import gradients
-from engine.backends.opencl.recording import Recording, divisor, record
+from engine.backends.opencl.recording import USUAL_WORK, Recording, divide_up, divisor, record
 from engine.numerics.images import Plane, outside_code
 from engine.primitives import Fast, Harris, HogBlocks, HogCells, HogScores, Track, Value
+from engine.primitives.features import Tiling
+
+_KEPT_PIXELS = 1024
 
 
 @record.register
@@ -25,6 +28,7 @@ def record_harris(primitive: Harris, recording: Recording) -> None:
             scores,
             primitive.count,
         ),
+        work=32 * primitive.block**2,
     )
     _list_corners(primitive, scores, int(np.float32(abs(primitive.threshold)).view(np.int32)), True, recording)
 
@@ -40,10 +44,12 @@ def record_fast(primitive: Fast, recording: Recording) -> None:
 
 @record.register
 def record_track(primitive: Track, recording: Recording) -> None:
-    count = primitive.points.info.shape[0]
+    device = recording.device
+    kept = min(_KEPT_PIXELS, max(1, device.local_bytes // 16 - device.programs.most_group))
+    kernel = recording.kernel("track", "track", KEPT=kept)
     recording.launch(
-        recording.kernel("track", "track"),
-        count,
+        kernel,
+        primitive.points.info.shape[0],
         *(
             primitive.old,
             Plane.of(primitive.old.info),
@@ -54,7 +60,6 @@ def record_track(primitive: Track, recording: Recording) -> None:
             primitive.target,
         ),
         *(
-            count,
             primitive.scale,
             primitive.gain,
             primitive.side,
@@ -62,6 +67,7 @@ def record_track(primitive: Track, recording: Recording) -> None:
             primitive.epsilon,
             outside_code(primitive.outside),
         ),
+        work=USUAL_WORK * (4 + primitive.iterations) * divide_up(primitive.side**2, kernel.group),
     )
 
 
@@ -73,20 +79,33 @@ def record_hog_cells(primitive: HogCells, recording: Recording) -> None:
         rows * columns,
         *primitive.values,
         *(primitive.tiling, Plane.of(primitive.source.info), bins, primitive.folded, outside_code(primitive.outside)),
+        work=bins + 128 * primitive.tiling.height * primitive.tiling.width,
     )
 
 
 @record.register
 def record_hog_blocks(primitive: HogBlocks, recording: Recording) -> None:
     kernel, blocks = recording.kernel("hog", "hog_blocks"), primitive.tiling.rows * primitive.tiling.columns
-    recording.spread(kernel, blocks, *primitive.values, primitive.tiling, primitive.euclidean, primitive.cap)
+    recording.spread(
+        kernel,
+        blocks,
+        *primitive.values,
+        primitive.tiling,
+        primitive.euclidean,
+        primitive.cap,
+        work=128 * _values_in(primitive.tiling),
+    )
 
 
 @record.register
 def record_hog_scores(primitive: HogScores, recording: Recording) -> None:
-    recording.launch(
-        recording.kernel("hog", "hog_scores"), primitive.target.info.size, *primitive.values, primitive.tiling
-    )
+    kernel = recording.kernel("hog", "hog_scores")
+    work = USUAL_WORK + 64 * _values_in(primitive.tiling) // kernel.group
+    recording.launch(kernel, primitive.target.info.size, *primitive.values, primitive.tiling, work=work)
+
+
+def _values_in(tiling: Tiling) -> int:
+    return tiling.height * tiling.width * tiling.depth
 
 
 def _list_corners(

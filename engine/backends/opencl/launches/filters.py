@@ -3,7 +3,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from engine.backends.opencl.arguments import type_code
-from engine.backends.opencl.recording import Argument, Recording, divide_up, divisor, record, type_name
+from engine.backends.opencl.recording import USUAL_WORK, Argument, Recording, divide_up, divisor, record, type_name
 from engine.numerics.images import Plane, outside_code
 from engine.primitives import Canny, Correlate, Magnitude, Phase, Rank, Threshold, Value
 from engine.primitives.filters import sobel, sobel_type
@@ -60,10 +60,11 @@ def record_canny(primitive: Canny, recording: Recording) -> None:
     mark, join, draw = (
         recording.kernel("canny", name) for name in ("mark_candidates", "join_candidates", "draw_edges")
     )
-    parents, thresholds = recording.scratch(4 * (size + 1)), np.array([primitive.lower, primitive.upper], np.int64)
+    parents = recording.scratch(4 * (size + 1))
+    thresholds = [np.array([x], np.int64) for x in (primitive.lower, primitive.upper)]
     found = gradients(primitive.source, primitive.size, primitive.outside, recording)
-    recording.spread(mark, size, *found, primitive.euclidean, thresholds, primitive.area, parents)
-    recording.spread(join, size, parents, divisor(width), height)
+    recording.spread(mark, size, *found, primitive.euclidean, *thresholds, primitive.area, parents)
+    recording.spread(join, size, parents, divisor(width), height, work=4 * USUAL_WORK)
     recording.spread(draw, size, parents, size, primitive.target)
 
 
@@ -91,6 +92,7 @@ def _slide(
         *(primitive.source, Plane.of(primitive.source.info), outside_code(primitive.outside)),
         *(recording.constant(elements, DataType.S32) if len(elements) else None, len(elements)),
         *(divisor(into.length), divisor(into.channels), into.height, target, *more),
+        work=USUAL_WORK + 16 * len(elements) * (8 if name == "rank" else 1),  # A median takes a pass for each bit.
     )
 
 
@@ -102,4 +104,5 @@ def _slide_3x3(
         recording.kernel("filters_3x3", name, CHANNELS=plane.channels, ROWS=_ROWS_PER_ITEM),
         divide_up(plane.height, _ROWS_PER_ITEM) * plane.length // 8,
         *(primitive.source, plane, outside_code(primitive.outside), divisor(plane.length // 8), target, *more),
+        work=USUAL_WORK * _ROWS_PER_ITEM,
     )

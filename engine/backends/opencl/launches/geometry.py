@@ -2,9 +2,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from engine.backends.opencl.arguments import type_code
+from engine.backends.opencl.arguments import halves_among, type_code
 from engine.backends.opencl.programs import Kernel
-from engine.backends.opencl.recording import Recording, divisor, record
+from engine.backends.opencl.recording import USUAL_WORK, Recording, divisor, record
 from engine.numerics.affine import Affine
 from engine.numerics.images import Plane, outside_code
 from engine.numerics.taps import Method
@@ -24,6 +24,7 @@ def record_resize(primitive: Resize, recording: Recording) -> None:
             primitive.count,
             (primitive.source.info.nbytes // primitive.count, primitive.target.info.nbytes // primitive.count),
         ),
+        work=_work_of(primitive.sampling),
     )
 
 
@@ -46,6 +47,7 @@ def record_preprocess(primitive: Preprocess, recording: Recording) -> None:
         *(Area(top, top + len(first.rows), left, left + len(first.columns)), divisor(width), height),
         (channels, 1) if primitive.channels_last else (1, height * width),
         np.array([affine.scales.item(), affine.offsets.item()], np.float32),
+        work=sum(map(_work_of, primitive.samplings)),
     )
 
 
@@ -63,8 +65,12 @@ def record_warp(primitive: Warp, recording: Recording) -> None:
     )
 
 
+def _work_of(sampling: Sampling) -> int:
+    return USUAL_WORK + 16 * sampling.rows.each * sampling.columns.each
+
+
 def _resizing_kernel(name: str, target: Value, recording: Recording) -> Kernel:
-    return recording.kernel("resize", name, HALVES=int(target.info.data_type is DataType.F16))
+    return recording.kernel("resize", name, HALVES=halves_among([target]))
 
 
 def _tabulate(

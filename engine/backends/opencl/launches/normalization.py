@@ -1,7 +1,7 @@
 from engine.backends.opencl.launches.conversion import VECTORS_PER_ITEM, form
 from engine.backends.opencl.moments import BATCH, MOMENTS_BYTES, parts_for
 from engine.backends.opencl.programs import Kernel
-from engine.backends.opencl.recording import Argument, Recording, divide_up, divisor, record
+from engine.backends.opencl.recording import USUAL_WORK, Argument, Recording, divide_up, divisor, record
 from engine.primitives import Normalize
 
 _MOST_COLUMNS = 64
@@ -22,9 +22,13 @@ def record_normalize(primitive: Normalize, recording: Recording) -> None:
     abreast, lanes = _team(measure, width, batches)
     strips = divide_up(columns, abreast)
     parts = parts_for(recording, divide_up(batches, lanes), strips)
+    # Values of an extreme size are measured again by `settle` alone.
+    work = USUAL_WORK * (1 + divide_up(batches, lanes))
     if parts > 1:
         partials = recording.scratch(MOMENTS_BYTES * columns * parts)
-        recording.launch(measure, strips * parts, *matrix, abreast, lanes, parts, partials)
+        recording.launch(
+            measure, strips * parts, *matrix, abreast, lanes, parts, partials, work=USUAL_WORK + work // parts
+        )
         abreast, lanes = _team(settle, 1, parts)
         measured: tuple[Argument, ...] = abreast, lanes, parts, partials
     else:
@@ -41,7 +45,7 @@ def record_normalize(primitive: Normalize, recording: Recording) -> None:
         primitive.channels,
     )
     recording.launch(
-        settle, divide_up(columns, abreast), *matrix, *measured, *operands, primitive.epsilon, terms, padded
+        settle, divide_up(columns, abreast), *matrix, *measured, *operands, primitive.epsilon, terms, padded, work=work
     )
 
     size = primitive.source.info.size

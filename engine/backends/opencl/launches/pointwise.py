@@ -1,32 +1,45 @@
+import math
+
 import numpy as np
 
-from engine.backends.opencl.arguments import FUNCTIONS, activation, type_code
-from engine.backends.opencl.recording import Argument, Recording, divide_up, divisor, record
-from engine.primitives import STANDARDIZE, Broadcast, Convert, IntegerPointwise, Lookup, Pointwise
+from engine.backends.opencl.arguments import FUNCTIONS, activation, halves_among, type_code
+from engine.backends.opencl.recording import USUAL_WORK, Argument, Recording, divide_up, divisor, record
+from engine.numerics.affine import Affine
+from engine.primitives import STANDARDIZE, Broadcast, Convert, IntegerPointwise, Lookup, Pointwise, Value
 from engine.primitives.pointwise import MOST_OPERANDS
 from schemas import DataType, ElementwiseOperation
+from schemas.data_type import FLOATS, QUANTIZED
 
-_CODES = [*FUNCTIONS, *ElementwiseOperation, STANDARDIZE]
+_TAKE = "TAKE"
+_CODES = [*FUNCTIONS, *ElementwiseOperation, _TAKE]
+_STANDARDIZING = ElementwiseOperation.SUB, ElementwiseOperation.MUL, ElementwiseOperation.ADD
 
 
 @record.register
 def record_pointwise(primitive: Pointwise, recording: Recording) -> None:
-    """The kernel takes only F32, since each mix of types would be another program to compile."""
     schedule, target = recording.schedule, primitive.target
     operands = list(primitive.operands)
     for index, given in enumerate(operands):
-        if given.info.data_type is not DataType.F32:
+        if not _is_simple(given):
             operands[index] = schedule.temporary(DataType.F32, given.info.shape, given)
             record(Convert(given, operands[index]), recording)
-    if target.info.data_type is not DataType.F32:
+    if not _is_simple(target):
         target = schedule.temporary(DataType.F32, target.info.shape, target)
-    stages = [np.array([_CODES.index(x), 0, 0, 0]) if isinstance(x, str) else activation(x) for x in primitive.stages]
+
+    in_fours, stages = _in_fours(primitive.broadcast), _stages(primitive, operands)
+    items = math.prod(in_fours.counts)
     recording.spread(
-        recording.kernel("pointwise", "pointwise"),
-        target.info.size,
-        *(target, *operands, *[None] * (MOST_OPERANDS - len(operands))),
-        *_loops(primitive.broadcast, recording),
-        *(recording.constant(stages or [np.zeros(4, int)], DataType.S32), len(stages), len(operands), target.info.size),
+        recording.kernel(
+            "pointwise",
+            "pointwise",
+            HALVES=halves_among(primitive.values),
+            POWERS=int(ElementwiseOperation.POWER in primitive.stages),
+        ),
+        items,
+        *(target, _form(target, 1), *operands, *[None] * (MOST_OPERANDS - len(operands))),
+        *(*_loops(in_fours, recording), primitive.broadcast.counts[-1]),
+        *(recording.constant(stages, DataType.S32), len(stages), items),
+        work=USUAL_WORK * len(stages),
     )
     if target is not primitive.target:
         record(Convert(target, primitive.target), recording)
@@ -36,7 +49,7 @@ def record_pointwise(primitive: Pointwise, recording: Recording) -> None:
 def record_integer_pointwise(primitive: IntegerPointwise, recording: Recording) -> None:
     size = primitive.target.info.size
     recording.spread(
-        recording.kernel("pointwise", "integer_pointwise"),
+        recording.kernel("pointwise", "integer_pointwise", HALVES=0, POWERS=0),
         size,
         *(*primitive.values, type_code(primitive.target), *_loops(primitive.broadcast, recording)),
         *(_CODES.index(primitive.operation), primitive.wrap, size),
@@ -46,7 +59,43 @@ def record_integer_pointwise(primitive: IntegerPointwise, recording: Recording) 
 @record.register
 def record_lookup(primitive: Lookup, recording: Recording) -> None:
     vectors = divide_up(primitive.target.info.size, 4)
-    recording.spread(recording.kernel("pointwise", "lookup"), vectors, *primitive.values, vectors)
+    recording.spread(recording.kernel("pointwise", "lookup", HALVES=0, POWERS=0), vectors, *primitive.values, vectors)
+
+
+def _is_simple(value: Value) -> bool:
+    """Whether the kernel reads and writes it by itself."""
+    info = value.info
+    return info.data_type in FLOATS or (
+        info.data_type in QUANTIZED and info.itemsize == 1 and info.quantization_axis is None
+    )
+
+
+def _stages(primitive: Pointwise, operands: list[Value]) -> list[list[int]]:
+    """Each as a `Stage` of pointwise.cl."""
+    forms = (_form(x, strides[-1]) for x, strides in zip(operands, primitive.broadcast.strides, strict=True))
+    stages = []
+    for stage in (_TAKE, *primitive.stages):
+        if isinstance(stage, str):
+            for operation in _STANDARDIZING if stage == STANDARDIZE else [stage]:
+                stages.append([_CODES.index(operation), 0, 0, 0, *next(forms)])
+        else:
+            stages.append([*activation(stage).tolist(), 0, 0, 0, 0])
+    return stages
+
+
+def _form(value: Value, step: int) -> tuple[int, ...]:
+    """A `Form` of pointwise.cl."""
+    affine = Affine.of(value.info)
+    return type_code(value), step, affine.scales.view(np.int32).item(), affine.offsets.item()
+
+
+def _in_fours(broadcast: Broadcast) -> Broadcast:
+    """With four elements to a turn of the innermost loop, and the further strides of a `Loop` of pointwise.cl."""
+    counts, rank = broadcast.counts, len(broadcast.counts)
+    absent = [[0] * rank] * (MOST_OPERANDS - len(broadcast.strides))
+    target, place = [math.prod(counts[axis + 1 :]) for axis in range(rank)], [0] * (rank - 1) + [1]
+    strides = [[*own[:-1], 4 * own[-1]] for own in (*broadcast.strides, *absent, target, place)]
+    return Broadcast([*counts[:-1], divide_up(counts[-1], 4)], strides)
 
 
 def _loops(broadcast: Broadcast, recording: Recording) -> list[Argument]:

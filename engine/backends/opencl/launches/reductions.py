@@ -1,32 +1,40 @@
 from engine.backends.opencl.arguments import type_code
+from engine.backends.opencl.device import Device
 from engine.backends.opencl.programs import Kernel
-from engine.backends.opencl.recording import Argument, Recording, divisor, record
+from engine.backends.opencl.recording import USUAL_WORK, Argument, Recording, divide_up, divisor, record
 from engine.primitives import Along, Reduce, Softmax
 from schemas import DataType, ReductionOperation
 
-# With this many lines, neighbouring items had better read neighbouring lines than share one.
-_ENOUGH_LINES = 4096
+_GROUPS_PER_UNIT = 2
 
 
 @record.register
 def record_reduce(primitive: Reduce, recording: Recording) -> None:
     exact = primitive.target.info.data_type is not DataType.F32
     kernel = recording.kernel("reductions", "reduce_exactly" if exact else "reduce_floats")
-    items, along = _lines(primitive.along, kernel)
     operation = list(ReductionOperation).index(primitive.operation)
-    recording.spread(kernel, items, *primitive.values, operation, *along, *[type_code(primitive.source)] * exact)
+    _launch(kernel, primitive.along, [*primitive.values, operation, *[type_code(primitive.source)] * exact], recording)
 
 
 @record.register
 def record_softmax(primitive: Softmax, recording: Recording) -> None:
-    kernel = recording.kernel("reductions", "softmax")
-    items, along = _lines(primitive.along, kernel)
-    recording.spread(kernel, items, *primitive.values, primitive.beta, *along)
+    _launch(recording.kernel("reductions", "softmax"), primitive.along, [*primitive.values, primitive.beta], recording)
 
 
-def _lines(along: Along, kernel: Kernel) -> tuple[int, list[Argument]]:
-    """The number of items, and the arguments of ALONG."""
+def _launch(kernel: Kernel, along: Along, arguments: list[Argument], recording: Recording) -> None:
+    """The `arguments` are followed by those of ALONG."""
     lines = along.outer * along.inner
-    alone = along.inner > 1 and lines >= _ENOUGH_LINES
-    lanes = 1 if alone else min(kernel.group, 1 << (along.length // 16).bit_length())
-    return lines * lanes, [lines, along.length, divisor(along.inner), lanes]
+    lanes = _lanes(kernel, along, recording.device)
+    work = USUAL_WORK + 32 * divide_up(along.length, lanes)
+    recording.spread(kernel, lines * lanes, *arguments, lines, along.length, divisor(along.inner), lanes, work=work)
+
+
+def _lanes(kernel: Kernel, along: Along, device: Device) -> int:
+    """How many items share a line."""
+    lines, units = along.outer * along.inner, device.compute_units
+    to_fill = min(units * device.profile.items_per_unit // lines, along.length // 2)
+    lanes = max(along.length // 8, to_fill)
+    if along.inner > 1:
+        # Neighbouring lines are neighbours in memory, so a group takes as many as leave a group for each unit.
+        lanes = min(lanes, divide_up(kernel.group * units * _GROUPS_PER_UNIT, lines))
+    return min(kernel.group, 1 << max(lanes, 1).bit_length() - 1)

@@ -1,7 +1,7 @@
 import math
 
 from engine.backends.opencl.arguments import type_code
-from engine.backends.opencl.recording import Recording, divisor, record
+from engine.backends.opencl.recording import USUAL_WORK, Recording, divisor, record
 from engine.primitives import Gather, Suppress, TopK
 
 
@@ -36,11 +36,13 @@ def record_suppress(primitive: Suppress, recording: Recording) -> None:
     count = primitive.scores.info.size
     ordered, waiting = (recording.scratch(4 * count) for _ in range(2))
     record(TopK(primitive.scores, ordered, waiting, 1, count, count), recording)
+    kernel, rounds = recording.kernel("selection", "suppress"), min(count, primitive.indices.info.size)
     recording.launch(
-        recording.kernel("selection", "suppress"),
+        kernel,
         1,
         *(primitive.boxes, primitive.scores, primitive.classes, primitive.classes is not None, waiting, count),
         *(primitive.indices, primitive.indices.info.size, primitive.iou_threshold, primitive.score_threshold),
+        work=rounds * (USUAL_WORK + 32 * count // kernel.group),
     )
 
 

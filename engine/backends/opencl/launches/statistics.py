@@ -2,7 +2,7 @@ from dataclasses import astuple
 
 from engine.backends.opencl.launches.conversion import form, parameters
 from engine.backends.opencl.moments import BATCH, MOMENTS_BYTES, parts_for
-from engine.backends.opencl.recording import Recording, divide_up, divisor, record, type_name
+from engine.backends.opencl.recording import USUAL_WORK, Recording, divide_up, divisor, record, type_name
 from engine.numerics.affine import Affine
 from engine.primitives import ByteStatistics, Statistics
 from schemas.data_type import FLOATS
@@ -31,8 +31,10 @@ def record_statistics(primitive: Statistics, recording: Recording) -> None:
     source = (primitive.source, *parameters(info, recording), first, divisor(width), stride, rows * width)
     parts = parts_for(recording, divide_up(rows * width, batch * measure.group), 1)
     partials = recording.scratch(MOMENTS_BYTES * parts)
-    recording.launch(measure, parts, *source, parts, partials)
-    recording.launch(settle, 1, *source, parts, partials, scale, primitive.mean, primitive.stddev)
+    work = USUAL_WORK + 32 * rows * width // (parts * measure.group)
+    recording.launch(measure, parts, *source, parts, partials, work=work)
+    # Values of an extreme size are measured again by this one group, which takes as long as all the others did.
+    recording.launch(settle, 1, *source, parts, partials, scale, primitive.mean, primitive.stddev, work=work * parts)
 
 
 @record.register
@@ -48,7 +50,19 @@ def record_byte_statistics(primitive: ByteStatistics, recording: Recording) -> N
     to_fill = recording.device.compute_units * _GROUPS_PER_UNIT
     parts = min(divide_up(rounds, 4), max(to_fill, divide_up(rounds, _MOST_PIECES_PER_ITEM)))
     partials = recording.scratch(16 * channels * parts)
-    recording.launch(add, parts, primitive.source, first, rows, width, stride, divisor(per_row), parts, partials)
+    recording.launch(
+        add,
+        parts,
+        primitive.source,
+        first,
+        rows,
+        width,
+        stride,
+        divisor(per_row),
+        parts,
+        partials,
+        work=USUAL_WORK * divide_up(rounds, parts),
+    )
     affine = Affine.of(info)
     recording.launch(
         settle,

@@ -1,5 +1,5 @@
 from engine.backends.opencl.arguments import type_code
-from engine.backends.opencl.recording import Recording, divide_up, divisor, record
+from engine.backends.opencl.recording import USUAL_WORK, Recording, divide_up, divisor, record
 from engine.numerics.images import Plane
 from engine.primitives import CountValues, Equalize, Extremes, Integrate, Rebin
 from schemas import DataType
@@ -15,7 +15,15 @@ def record_count_values(primitive: CountValues, recording: Recording) -> None:
     per_row = divide_up(plane.width, 8)
     groups = min(divide_up(plane.height * per_row, 4 * count.group), recording.device.compute_units * _GROUPS_PER_UNIT)
     recording.spread(recording.kernel("tallies", "clear_counts"), 256, primitive.counts)
-    recording.launch(count, groups, *primitive.values, plane, divisor(per_row))
+    recording.launch(
+        count,
+        groups,
+        *primitive.values,
+        plane,
+        divisor(per_row),
+        groups,
+        work=USUAL_WORK * divide_up(plane.height * per_row, groups * count.group),
+    )
 
 
 @record.register
@@ -35,11 +43,17 @@ def record_integrate(primitive: Integrate, recording: Recording) -> None:
     band = max(8, divide_up(plane.height, _MOST_BANDS))
     items = divide_up(plane.height, band) * plane.width
     bands = primitive.source, plane, divisor(plane.width), band, recording.scratch(4 * items)
-    recording.spread(recording.kernel("tallies", "sum_bands"), items, *bands)
-    recording.spread(recording.kernel("tallies", "integrate_columns"), items, *bands, primitive.target)
-    recording.launch(
-        recording.kernel("tallies", "integrate_rows"), plane.height, primitive.target, plane.width, plane.height
+    recording.spread(recording.kernel("tallies", "sum_bands"), items, *bands, work=16 * band)
+    recording.spread(
+        recording.kernel("tallies", "integrate_columns"),
+        items,
+        *bands,
+        primitive.target,
+        work=16 * (band + _MOST_BANDS),
     )
+    across = recording.kernel("tallies", "integrate_rows")
+    work = USUAL_WORK * divide_up(plane.width, 4 * across.group)
+    recording.launch(across, plane.height, primitive.target, plane.width, work=work)
 
 
 @record.register
@@ -48,10 +62,12 @@ def record_extremes(primitive: Extremes, recording: Recording) -> None:
     piece = max(1024, divide_up(info.size, _MOST_PIECES))
     pieces = divide_up(info.size, piece)
     shared = primitive.source, type_code(primitive.source), info.size, piece, recording.scratch(16 * pieces)
-    recording.launch(recording.kernel("extremes", "sweep_pieces"), pieces, *shared)
+    sweep = recording.kernel("extremes", "sweep_pieces")
+    recording.launch(sweep, pieces, *shared, work=USUAL_WORK + 32 * piece // sweep.group)
     for side, (value, count, locations) in enumerate([primitive.least, primitive.greatest]):
         recording.spread(
             recording.kernel("extremes", "list_extremes"),
             pieces,
             *(*shared, side, info.shape[-2:], info.rank, locations.info.shape[1], value, count, locations),
+            work=16 * (piece + pieces),
         )

@@ -1,5 +1,5 @@
-// What all kernels share. They are OpenCL C 1.2 with no extension, count in 32 bits, and take their group size from
-// the driver. Every buffer is aligned and has a few vectors to spare at its end.
+// What all kernels share. They are OpenCL C 1.2 that needs no extension and no 64-bit type, and take their group size
+// from the driver. Every buffer is aligned and has a few vectors to spare at its end.
 
 // A fused multiply-add would round differently from one device to the next.
 #pragma OPENCL FP_CONTRACT OFF
@@ -7,10 +7,13 @@
 #define JOIN_(a, b) a##b
 #define JOIN(a, b) JOIN_(a, b)
 #define UNROLLED _Pragma("unroll")
+#define PRAGMA(text) _Pragma(#text)
+#define UNROLLED_BY(turns) PRAGMA(unroll turns)
+#define ROLLED UNROLLED_BY(1)
 #define INLINE __attribute__((always_inline))
 
-// The grid has a second axis only because some drivers allow 65,535 groups along one.
-uint group_index(void) { return (uint)get_group_id(1) * (uint)get_num_groups(0) + (uint)get_group_id(0); }
+// A long launch comes in pieces. Each has the number of its first group as the offset of the grid's second axis.
+uint group_index(void) { return (uint)get_global_offset(1) + (uint)get_group_id(0); }
 uint group_size(void) { return get_local_size(0); }
 uint local_index(void) { return get_local_id(0); }
 uint item_index(void) { return group_index() * group_size() + local_index(); }
@@ -23,19 +26,23 @@ typedef uint4 Divisor;
 uint quotient(uint n, Divisor by) { return (mul_hi(n, by.y) + n) >> by.z; }
 uint modulo(uint n, Divisor by) { return n - quotient(n, by) * by.x; }
 
-// x / y, correctly rounded. OpenCL's own may be 2.5 ulps off, so its result is mended in integers.
+bool is_normal(int exponent_field) { return exponent_field - 1u < 254; }
+
+// x / y, correctly rounded. OpenCL's own may be 2.5 ulps off, so its result is mended in integers. OWN_DIVISION leaves
+// that out, for a device whose own is exact or a kernel that needs no more.
 float divide(float x, float y) {
-#ifndef EXACT_DIVISION
-  if (isnormal(x) && isnormal(y)) {
-    const uint a = as_uint(x), b = as_uint(y);
-    const int below = (b & 0x7FFFFF) | 0x800000, doubled = (a & 0x7FFFFF) < (b & 0x7FFFFF);
-    const uint above = ((a & 0x7FFFFF) | 0x800000) << doubled;
-    int digits = (float)above / (float)below * 0x1p23f;
-    int rest = (above << 23) - (uint)digits * (uint)below;  // Small, so its low 32 bits are all of it.
-    for (; 2 * rest > below; rest -= below) ++digits;
-    for (; 2 * rest < -below; rest += below) --digits;
-    const int exponent = (int)(a >> 23 & 0xFF) - (int)(b >> 23 & 0xFF) - doubled - 23;
-    return copysign(ldexp((float)digits, exponent), as_float(a ^ b));
+#ifndef OWN_DIVISION
+  const uint a = as_uint(x), b = as_uint(y);
+  const int field_a = a >> 23 & 0xFF, field_b = b >> 23 & 0xFF, doubled = (a & 0x7FFFFF) < (b & 0x7FFFFF);
+  const int field = field_a - field_b - doubled + 127;
+  if (is_normal(field_a) & is_normal(field_b) & is_normal(field)) {
+    const uint above = ((a & 0x7FFFFF) | 0x800000) << doubled, below = (b & 0x7FFFFF) | 0x800000;
+    const float share = 1 / (float)below;
+    // A remainder is small, so its low 32 bits are all of it. After one step the digits are at most one too low.
+    uint digits = above * share * 0x1p23f;
+    digits += (int)floor((int)((above << 23) - digits * below) * share);
+    digits += 2 * (int)((above << 23) - digits * below) > (int)below;
+    return as_float(((a ^ b) & INT_MIN) | (((uint)(field - 1) << 23) + digits));
   }
 #endif
   return x / y;

@@ -68,6 +68,8 @@ float normal_tail(float x) {
   return t * series * exp_minus(-0.5f * x * x, 0);
 }
 
+float swish(float x, float steepness) { return divide(x, one_plus_exp(-steepness * x)); }
+
 typedef struct {
   int function;
   float a, b;
@@ -101,7 +103,7 @@ float activate(float x, Activation how) {
     case HARD_SWISH:
       return x * (bounded(x + 3, 0, 6) * 0.166666667f);
     case SWISH:
-      return divide(x, one_plus_exp(-a * x));
+      return swish(x, a);
     case HARD_SIGMOID:
       return bounded(a * x + b, 0, 1);
     case EXP: {

@@ -61,8 +61,8 @@ int8 load8(__global const uchar* image, int at) {
 }
 
 // Stores stop after `count` bytes.
-void store_singly(__global uchar* to, ulong bytes, int count) {
-  _Pragma("unroll 1") for (int i = 0; i < count; ++i) to[i] = bytes >> 8 * i;
+void store_singly(__global uchar* to, uint2 words, int count) {
+  ROLLED for (int i = 0; i < count; ++i) to[i] = (i < 4 ? words.x : words.y) >> 8 * (i & 3);
 }
 
 void store4(__global uchar* image, int at, int4 bytes, int count) {
@@ -76,7 +76,7 @@ void store4(__global uchar* image, int at, int4 bytes, int count) {
 void store8(__global uchar* image, int at, int8 bytes, int count) {
   const uint2 words = (uint2)(word_of(bytes.lo), word_of(bytes.hi));
   if (is_ragged(at, count, 8)) {
-    store_singly(image + at, as_ulong(words), min(count, 8));
+    store_singly(image + at, words, min(count, 8));
   } else {
     *(__global uint2*)(image + at) = words;
   }

@@ -4,63 +4,67 @@
 // ±digits · 2^exponent
 typedef struct {
   bool negative, infinite, nan;
-  ulong digits;
+  Wide digits;
   int exponent;
 } Number;
 
 int fraction_bits(uint type) { return type == F16 ? 10 : type == F32 ? 23 : 52; }
 int exponent_bias(uint type) { return type == F16 ? 15 : type == F32 ? 127 : 1023; }
+Wide at_bit(uint value, int place) { return shifted_left(from_unsigned(value), place); }
 
-Number decode(long bits, uint type) {
-  Number x = {is_signed(type) && bits < 0, false, false, type == BOOL ? bits != 0 : bits, 0};
+Number decode(Wide bits, uint type) {
+  Number x = {is_signed(type) && is_negative(bits), false, false, bits, 0};
   if (type < F16) {
-    if (x.negative) x.digits = -x.digits;
+    x.digits = type == BOOL ? from_unsigned(bits.lo != 0) : negated_if(x.negative, bits);
     return x;
   }
-  const int width = fraction_bits(type), bias = exponent_bias(type), field = bits >> width & (2 * bias + 1);
-  const ulong fraction = bits & ((1UL << width) - 1);
-  x.infinite = field > 2 * bias && !fraction;
-  x.nan = field > 2 * bias && fraction;
-  x.digits = fraction | (ulong)(field > 0) << width;
+  const int width = fraction_bits(type), bias = exponent_bias(type);
+  const int field = shifted_right(bits, width).lo & (2 * bias + 1);
+  const Wide fraction = bits & shifted_right(UINT_MAX, 64 - width);
+  x.infinite = field > 2 * bias && is_zero(fraction);
+  x.nan = field > 2 * bias && !is_zero(fraction);
+  x.digits = fraction | at_bit(field > 0, width);
   x.exponent = max(field, 1) - bias - width;
   return x;
 }
 
-ulong shifted_right_to_nearest_even(ulong digits, int by) {
-  if (by <= 0) return digits << -by;
+Wide shifted_right_to_nearest_even(Wide digits, int by) {
+  if (by <= 0) return shifted_left(digits, min(-by, 63));
   if (by > 63) return 0;
-  const ulong whole = digits >> by, rest = digits - (whole << by), tie = 1UL << (by - 1);
-  return whole + (rest > tie || (rest == tie && whole & 1));
+  const Wide whole = shifted_right(digits, by), rest = minus(digits, shifted_left(whole, by)), tie = at_bit(1, by - 1);
+  return plus(whole, from_unsigned(whole.lo & 1 ? !is_below(rest, tie) : is_below(tie, rest)));
 }
 
-long encode_float(Number x, uint type) {
+Wide encode_float(Number x, uint type) {
   const int width = fraction_bits(type), bias = exponent_bias(type);
-  const ulong infinity = (ulong)(2 * bias + 1) << width;
-  const int field = clamp(x.exponent + 63 - (int)clz(x.digits) + bias, 1, 2 * bias + 1);
+  const Wide infinity = at_bit(2 * bias + 1, width), sign = at_bit(x.negative, 8 * bytes_of(type) - 1);
+  const int field = clamp(x.exponent + 63 - leading_zeros(x.digits) + bias, 1, 2 * bias + 1);
+  if (x.nan) return sign | infinity | at_bit(1, width - 1);
+  if (is_zero(x.digits)) return sign;
+  if (x.infinite || field > 2 * bias) return sign | infinity;
   // The leading digit adds one to the exponent's field, and so may a carry from the rounding.
-  ulong bits =
-      ((ulong)(field - 1) << width) + shifted_right_to_nearest_even(x.digits, field - bias - width - x.exponent);
-  bits = x.nan ? infinity | 1UL << (width - 1) : !x.digits ? 0 : x.infinite || field > 2 * bias ? infinity : bits;
-  return bits | (ulong)x.negative << (8 * bytes_of(type) - 1);
+  const Wide digits = shifted_right_to_nearest_even(x.digits, field - bias - width - x.exponent);
+  return sign | plus(at_bit(field - 1, width), digits);
 }
 
-long encode_integer(Number x, uint type) {
+Wide encode_integer(Number x, uint type) {
   if (x.nan) return 0;
-  const bool huge = x.infinite || x.exponent > (int)clz(x.digits);
-  const ulong size = huge ? ULONG_MAX : x.exponent >= 0 ? x.digits << x.exponent : x.digits >> min(-x.exponent, 63);
-  if (x.negative) return saturate(size > LONG_MAX ? LONG_MIN : -(long)size, type);
-  return type == U64 ? size : saturate(min(size, (ulong)LONG_MAX), type);
+  if (x.infinite || x.exponent > leading_zeros(x.digits)) return saturate_size(x.negative, UINT_MAX, type);
+  const Wide size = x.exponent >= 0 ? shifted_left(x.digits, x.exponent) : shifted_right(x.digits, min(-x.exponent, 63));
+  return saturate_size(x.negative, size, type);
 }
 
 __kernel void cast(__global const uchar* source, uint from, __global uchar* target, uint to, uint wrap, uint size) {
   const uint index = item_index();
   if (index >= size) return;
-  const long bits = load_bits(source, from, index);
+  Wide bits = load_wide(source, from, index);
   const Number x = decode(bits, from);
-  const bool wraps = wrap && from != BOOL && from < F16;
-  store_bits(target, to, index,
-             to == BOOL  ? x.digits != 0
-             : to >= F16 ? encode_float(x, to)
-             : wraps     ? bits
-                         : encode_integer(x, to));
+  if (to == BOOL) {
+    bits = from_unsigned(!is_zero(x.digits));
+  } else if (to >= F16) {
+    bits = encode_float(x, to);
+  } else if (!wrap || from == BOOL || from >= F16) {
+    bits = encode_integer(x, to);
+  }
+  store_wide(target, to, index, bits);
 }

@@ -54,11 +54,10 @@ __kernel void hog_scores(__global const float* restrict blocks, __global float* 
                          __global const float* restrict weights, Tiling windows) {
   __local float shared[MOST_GROUP];
   const int window = group_index(), count = windows.height * windows.width * windows.depth;
-  const bool wanted = window < windows.rows * windows.columns;
   float sum = 0;
-  for (int i = local_index(); wanted && i < count; i += group_size()) {
+  for (int i = local_index(); i < count; i += group_size()) {
     sum += blocks[place_in(windows, window, i)] * weights[i];
   }
   REDUCE_GROUP(shared, sum, PLUS);
-  if (wanted && !local_index()) target[window] = sum + weights[count];
+  if (!local_index()) target[window] = sum + weights[count];
 }

@@ -1,7 +1,6 @@
 // One level of Lucas-Kanade tracking. A group takes a point, and all its items take the same branches.
+// The gradients of a window's first KEPT pixels are found only once.
 #include "pixels.cl"
-
-#define KEPT 1024  // The pixels of a window whose gradients are found only once.
 
 typedef struct {
   float x, y, strength, scale, orientation, tracking_status, error;
@@ -35,14 +34,14 @@ float4 described(__global const uchar* image, Plane plane, int outside, float2 m
 
 __kernel void track(__global const uchar* old_image, Plane old_plane, __global const uchar* new_image, Plane new_plane,
                     __global const KeyPoint* points, __global const KeyPoint* guesses, __global KeyPoint* target,
-                    uint count, float scale, float gain, int side, int iterations, float epsilon, int outside) {
+                    float scale, float gain, int side, int iterations, float epsilon, int outside) {
   __local float4 shared[MOST_GROUP], kept[KEPT];
-  const uint index = min(group_index(), count - 1), spare = group_index() >= count;
+  const uint index = group_index();
   KeyPoint point = points[index];
-  const KeyPoint given = spare ? point : guesses[index];
+  const KeyPoint given = guesses[index];
   const float2 middle = (float2)(point.x, point.y) * scale;
   float2 guess = (float2)(given.x, given.y) * gain, last = INFINITY;
-  const bool wanted = !spare && point.tracking_status != 0 && given.tracking_status != 0;
+  const bool wanted = point.tracking_status != 0 && given.tracking_status != 0;
   const int reach = side / 2, size = side * side;
 #define OFFSET(i) ((int2)(i % side, i / side) - reach)
 #define DESCRIBED(i) described(old_image, old_plane, outside, middle, OFFSET(i))
@@ -81,5 +80,5 @@ __kernel void track(__global const uchar* old_image, Plane old_plane, __global c
   } else {
     point.x = guess.x, point.y = guess.y;
   }
-  if (!spare && !local_index()) target[index] = point;
+  if (!local_index()) target[index] = point;
 }

@@ -1,33 +1,35 @@
 // Canny's edges. Candidates that touch are joined into trees, so no launch waits for an edge to spread.
 // Pixel i is node i + 1, no parent has a greater number than its child, and the tree of node 0 holds the edges.
 #include "gradients.cl"
+#include "wide.cl"
 
 #define NONE -1
 
-long size_of(int2 gradient, int euclidean) {
-  const long2 g = convert_long2(abs(gradient));
-  return euclidean ? g.x * g.x + g.y * g.y : g.x + g.y;
+Wide size_of(int2 gradient, int euclidean) {
+  const uint2 g = abs(gradient);
+  return euclidean ? plus(product(g.x, g.x), product(g.y, g.y)) : from_unsigned(g.x + g.y);
 }
 
 // Whether a direction lies within 22.5° of the axis that it goes `along`. tan 22.5° is √2 − 1.
-bool is_near_axis(long along, long off) { return (along + off) * (along + off) < 2 * along * along; }
+bool is_near_axis(uint along, uint off) { return is_below(product(along + off, along + off), product(2 * along, along)); }
 
-__kernel void mark_candidates(GRADIENTS, int euclidean, long2 thresholds, Area area, __global int* parents) {
+__kernel void mark_candidates(GRADIENTS, int euclidean, Wide lower, Wide upper, Area area, __global int* parents) {
   const int2 at = item_place(width);
   if (at.y >= height) return;
   const int2 g = gradient_at(PASS_GRADIENTS, at, false);
-  const long size = size_of(g, euclidean);
-  bool candidate = size > thresholds.x && holds(area, at.y, at.x);
+  const Wide size = size_of(g, euclidean);
+  bool candidate = is_less(lower, size) && holds(area, at.y, at.x);
   if (candidate) {
     const int2 step = is_near_axis(abs(g.x), abs(g.y))   ? (int2)(1, 0)
                       : is_near_axis(abs(g.y), abs(g.x)) ? (int2)(0, 1)
                                                          : (int2)((g.x < 0) == (g.y < 0) ? 1 : -1, 1);
     const bool may_tie = step.x == 0 || step.y == 0;
-    candidate = size > size_of(gradient_at(PASS_GRADIENTS, at - step, false), euclidean) &&
-                size + may_tie > size_of(gradient_at(PASS_GRADIENTS, at + step, false), euclidean);
+    const Wide before = size_of(gradient_at(PASS_GRADIENTS, at - step, false), euclidean),
+               after = size_of(gradient_at(PASS_GRADIENTS, at + step, false), euclidean);
+    candidate = is_below(before, size) && is_below(after, plus(size, from_unsigned(may_tie)));
   }
   const int node = item_index() + 1;
-  parents[node] = !candidate ? NONE : size > thresholds.y ? 0 : node;
+  parents[node] = !candidate ? NONE : is_less(upper, size) ? 0 : node;
 }
 
 int parent_of(__global int* parents, int node) { return node ? atomic_or(parents + node, 0) : 0; }

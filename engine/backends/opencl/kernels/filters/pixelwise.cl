@@ -1,6 +1,7 @@
 // Thresholds, and the length and direction of gradients of the type GRADIENT. A last vector runs into spare bytes.
 #include "angles.cl"
 #include "pixels.cl"
+#include "wide.cl"
 
 // `how` is the least and the greatest value that pass, and the results for passing and for failing.
 uint passed(uint word, int4 how) {
@@ -26,8 +27,10 @@ int length_of(int x, int y, int euclidean) {
   const float rough = sqrt((float)x * x + (float)y * y);
   if (sizeof(GRADIENT) == 2 || rough == 0) return rough + 0.5f;
   // A float lacks the digits, so take one of Newton's steps from the exact remainder.
-  const ulong whole = rough + 0.5f, square = (ulong)((long)x * x) + (ulong)((long)y * y);
-  return min((long)whole + (long)rint((long)(square - whole * whole) / (whole + rough)), (long)INT_MAX);
+  const uint whole = rough + 0.5f;
+  const Wide square = plus(product(size_of(x), size_of(x)), product(size_of(y), size_of(y)));
+  const int step = rint(to_float(minus(square, product(whole, whole))) / (whole + rough));
+  return min(whole + step, (uint)INT_MAX);
 }
 
 __kernel void magnitude(__global const GRADIENTS* xs, __global const GRADIENTS* ys, __global GRADIENTS* restrict target,

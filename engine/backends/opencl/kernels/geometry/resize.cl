@@ -19,7 +19,7 @@ typedef struct {
 // Only a program with HALVES handles F16: arm64's llvmpipe aborts at such a conversion, even in a branch not taken.
 float load_real(__global const uchar* at, uint type) {
   if (type == F32) return *(__global const float*)at;
-  return HALVES && type == F16 ? vload_half(0, (__global const half*)at) : (int)load_bits(at, type, 0);
+  return HALVES && type == F16 ? vload_half(0, (__global const half*)at) : load_bits(at, type, 0);
 }
 
 // `value` is whole if the type is.
@@ -71,7 +71,7 @@ __kernel void resize(__global const uchar* restrict source, __global uchar* rest
   target += plane * spacing.y + channel + place_of(into, y, x);
   if (how.method == PICK) {
     const int at = place_of(how.plane, taps[how.rows + y].index, taps[how.columns + x].index);
-    store_bits(target, type, 0, load_bits(source + at, type, 0));
+    store_wide(target, type, 0, load_wide(source + at, type, 0));
   } else {
     const float value = resized(source, type, taps, how, y, x, outside);
     store_real(target, type, 0, type < F16 ? floor(value + 0.5f) : value);

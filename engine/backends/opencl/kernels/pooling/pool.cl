@@ -1,7 +1,6 @@
-// Maxima and sums over windows, with an item for each output.
-#include "functions.cl"
+// Maxima and sums over windows.
+#include "fours.cl"
 #include "slide.cl"
-#include "stored.cl"
 
 enum { SUM, SUM_SQUARE, MEAN, MIN, MAX };  // In the order of ReductionOperation.
 
@@ -15,21 +14,21 @@ int padded_elements(Slide slide, int output) {
   return min(slide.TAPS, slide.SIZE + slide.AFTER - start_of(slide, output));
 }
 
-__kernel void pool(__global const uchar* source, __global uchar* target, uint type, Slide rows, Slide columns,
-                   uint operation, uint mean, uint exclude_padding, EXTENTS, uint size) {
-  const uint index = item_index();
-  if (index >= size) return;
-  const uint4 at = UNRAVEL(index);
+// An item for each four channels of an output.
+__kernel void pool(__global const void* restrict source, __global void* restrict target, uint type, Slide rows, Slide columns,
+                   int channels, uint operation, uint mean, uint exclude_padding, EXTENTS, uint size) {
+  if (item_index() >= size) return;
+  const uint4 at = UNRAVEL(item_index());
   const int2 ys = inside(rows, at.s1), xs = inside(columns, at.s2);
-  float total = operation == MAX ? -INFINITY : 0;
+  const int channel = 4 * at.s3, count = channels - channel;
+  float4 total = operation == MAX ? -INFINITY : 0;
   for (int y = ys.x; y < ys.y; ++y) {
-    float line = 0;
+    float4 line = 0;
     for (int x = xs.x; x < xs.y; ++x) {
-      const uint element = ((at.s0 * rows.SIZE + y) * columns.SIZE + x) * extent_z.x + at.s3;
-      const float value =
-          type == F32 ? ((__global const float*)source)[element] : (int)load_bits(source, type, element);
+      const int element = ((at.s0 * rows.SIZE + y) * columns.SIZE + x) * channels + channel;
+      const float4 value = load_four(source, type, element, 1, count);
       if (operation == MAX) {
-        total = maximum(total, value);
+        total = select(value, total, (total > value) | isnan(total));
       } else {
         line += operation == SUM ? value : value * value;
       }
@@ -37,18 +36,25 @@ __kernel void pool(__global const uchar* source, __global uchar* target, uint ty
     total += line;
   }
   if (mean) {
-    total = divide(total, exclude_padding ? (float)(ys.y - ys.x) * (xs.y - xs.x)
-                                          : (float)padded_elements(rows, at.s1) * padded_elements(columns, at.s2));
+    const float by = exclude_padding ? (float)(ys.y - ys.x) * (xs.y - xs.x)
+                                     : (float)padded_elements(rows, at.s1) * padded_elements(columns, at.s2);
+    ROLLED for (int i = 0; i < 4; ++i) total = (float4)(total.yzw, divide(total.x, by));
   }
-  store_bits(target, type, index, type == F32 ? as_int(total) : (int)total);
+  store_four(target, type, quotient(item_index(), extent_z) * channels + channel, 1, count, total);
 }
 
-// The elements of one of `bins` bins along an axis of `limit`, from x up to y.
-int2 bin_elements(int start, int size, float scale, uint bin, uint bins, int limit) {
-  const long2 scaled = convert_long2(round(clamp((float2)(start, size) * scale, 0.0f, 0x1p30f)));
-  return convert_int2(min(scaled.x + (long2)(bin, bin + 1) * max(scaled.y, 1L) / (long)bins, (long2)limit));
+// Where the `bin`th of `bins` bins starts, along an axis of `limit`.
+int bin_start(int start, int size, float scale, uint bin, uint bins, uint limit) {
+  const uint2 scaled = convert_uint2(round(clamp((float2)(start, size) * scale, 0.0f, 0x1p30f)));
+  return min(scaled.x + long_division(product(bin, max(scaled.y, 1u)), bins).x, limit);
 }
 
+// The elements of that bin, from x up to y.
+int2 bin_elements(int start, int size, float scale, uint bin, uint bins, uint limit) {
+  return (int2)(bin_start(start, size, scale, bin, bins, limit), bin_start(start, size, scale, bin + 1, bins, limit));
+}
+
+// An item for each output.
 __kernel void pool_regions(__global const float* source, __global const int* regions, __global float* target, int items,
                            int height, int width, float scale, EXTENTS, uint size) {
   const uint index = item_index();

@@ -1,104 +1,95 @@
-// What the output channels for `Convolve` share. SOURCE is the source's type, and INTEGERS is 1 if that has 8 bits.
+// What the kernels for `Convolve` share.
 //
-// Packed weights are a matrix for each item that has its own, with a row for each tap and channel. A row has `pitch`
-// accumulators for each group.
-#include "functions.cl"
-#include "slide.cl"
-#include "stored.cl"
+// SOURCE and WEIGHT are stored types, and the bytes that each takes are in SOURCE_BYTES and WEIGHT_BYTES. With INTEGERS,
+// both have 8 bits. With HALF_ARITHMETIC, products and their short sums are F16. packing.cl gives the weights' order.
+#if !INTEGERS
+#define OWN_DIVISION  // Sums of floats differ by more than that from one device to the next.
+#endif
+#if HALF_ARITHMETIC
+#pragma OPENCL EXTENSION cl_khr_fp16 : enable
+#endif
+#include "fours.cl"
+#include "windows.cl"
 
 #if INTEGERS
-typedef int Accumulator;
-typedef int4 Accumulator4;
-#define MULTIPLY_ADD(a, b, c) ((a) * (b) + (c))
+typedef int Sum;
+typedef int4 Sum4;
 #else
-typedef float Accumulator;
-typedef float4 Accumulator4;
-#define MULTIPLY_ADD mad
+typedef float Sum;
+typedef float4 Sum4;
 #endif
 
-typedef int8 Strides;
-#define START s0
-#define ITEM s1
-#define ROW s2
-#define COLUMN s3
-#define CHANNEL s4
-
-int place_of(Strides strides, int item, int row, int column, int channel) {
-  return strides.START + item * strides.ITEM + row * strides.ROW + column * strides.COLUMN + channel * strides.CHANNEL;
-}
-
-// The source, and the windows over it. `channels` are those of one group.
-#define WINDOWS                                                                                              \
-  __global const SOURCE *source, int source_offset, Strides from, Slide rows, Slide columns, Divisor height, \
-      Divisor width, Divisor channels
-
-#if INTEGERS
-#define ELEMENT(at) (source[at] - source_offset)
-#define FOUR_ELEMENTS(at) (convert_int4(*(__global const JOIN(SOURCE, 4)*)(source + (at))) - source_offset)
-#elif HALVES
+#if SOURCE_BYTES == 2
 #define ELEMENT(at) vload_half(at, source)
-#define FOUR_ELEMENTS(at) vload_half4(0, source + (at))
+#define FOUR_ELEMENTS(from) vloada_half4(0, from)
 #else
 #define ELEMENT(at) source[at]
-#define FOUR_ELEMENTS(at) (*(__global const float4*)(source + (at)))
+#define FOUR_ELEMENTS(from) convert_float4(*(__global const JOIN(SOURCE, 4)*)(from))
 #endif
 
-bool is_inside(int y, int x, Slide rows, Slide columns) { return (uint)y < rows.SIZE && (uint)x < columns.SIZE; }
+#if WEIGHT_BYTES == 2
+#define ONE_WEIGHT(weights, at) vload_half(at, weights)
+#else
+#define ONE_WEIGHT(weights, at) weights[at]
+#endif
 
-// What turns a sum into a result. There are no `factors` for accumulators that are real already, or that stay integers.
-#define RESULTS                                                                          \
-  __global void *target, uint target_type, Strides to, __global const Accumulator *bias, \
-      __global const float *factors, uint factor_step, int4 activation, float divisor, int target_offset
-#define GIVEN_RESULTS target, target_type, to, bias, factors, factor_step, activation, divisor, target_offset
+// The `quad`th four of packed weights that lie one term to a row. Bytes lose their `offsets`.
+float4 four_weights(__global const WEIGHT* weights, uint quad, float4 offsets) {
+#if WEIGHT_BYTES == 4
+  return ((__global const float4*)weights)[quad];
+#elif WEIGHT_BYTES == 2
+  return vloada_half4(quad, weights);
+#else
+  return convert_float4(((__global const JOIN(WEIGHT, 4)*)weights)[quad]) - offsets;
+#endif
+}
 
-void finish(Accumulator sum, int3 element, uint output, RESULTS) {
-  const int at = place_of(to, element.x, element.y, element.z, output);
-  if (bias) sum += bias[output];
+// Packed weights, the elements from one item's to the next's, and for bytes the offset of each output channel.
+#define WEIGHTS __global const WEIGHT *restrict weights, uint weights_per_item, __global const int *restrict weight_offsets
+
+float4 four_offsets(__global const int* weight_offsets, uint output) {
+  return WEIGHT_BYTES == 1 ? convert_float4(vload4(0, weight_offsets + output)) : 0;
+}
+
+// What turns a sum into a result. Only sums over weights that are bytes have `factors`. An `addend` has the target's type.
+#define RESULTS \
+  __global void *target, uint target_type, Strides to, __global const Sum *restrict bias, __global const float *restrict factors, \
+      int4 activation, float divisor, int target_offset, __global const void *addend, Strides beside, float2 bounds
+#define GIVEN_RESULTS target, target_type, to, bias, factors, activation, divisor, target_offset, addend, beside, bounds
+
+enum { CHANNELS, COLUMNS };
+
+// Up to four results that are neighbours `along` the output channels or the columns.
+INLINE void finish(Sum4 sums, int count, int along, int3 element, uint output, RESULTS) {
+  const int at = place_of(to, element, output), step = along == COLUMNS ? to.COLUMN : to.CHANNEL;
+#define OF_OUTPUTS(table) (along == COLUMNS ? table[output] : vload4(0, table + output))
+#if INTEGERS
+  if (bias) sums += OF_OUTPUTS(bias);
   if (target_type == S32) {
-    ((__global int*)target)[at] = sum;
+    const int4 x = sums;
+    STORE_EACH(AS_WORD);
     return;
   }
-  const float real = activate(factors ? sum * factors[output * factor_step] : sum, activation_of(activation));
-  if (target_type == F32) {
-    ((__global float*)target)[at] = real;
-  } else if (target_type == F16) {
-    vstore_half_rte(real, at, (__global half*)target);
-  } else {
-    const float steps = isnan(real) ? 0 : clamp(divisor == 1 ? real : divide(real, divisor), -512.f, 512.f);
-    const int low = target_type == S8 ? -128 : 0;
-    ((__global uchar*)target)[at] = clamp(convert_int_rte(steps) + target_offset, low, low + 255);
-  }
-}
-
-// Out of line, or an output channel would hold a copy of every activation for each of its accumulators.
-__attribute__((noinline)) void finish_some(Accumulator4 accumulators, int count, int3 element, uint output, RESULTS) {
-  for (int i = 0; i < min(count, 4); ++i, accumulators = accumulators.yzwx)
-    finish(accumulators.x, element, output + i, GIVEN_RESULTS);
-}
-
-// A clamp to F32 is the common case, and takes no call.
-bool only_clamps(uint target_type, int4 activation) { return !INTEGERS && target_type == F32 && activation.x == CLAMP; }
-#define CLAMPED(x) \
-  ((x) < as_float(activation.y) ? as_float(activation.y) : (x) > as_float(activation.z) ? as_float(activation.z) : (x))
-
-void finish_one(Accumulator sum, int3 element, uint output, RESULTS) {
-  if (only_clamps(target_type, activation)) {
-    if (bias) sum += bias[output];
-    ((__global float*)target)[place_of(to, element.x, element.y, element.z, output)] = CLAMPED(sum);
-  } else {
-    finish_some(sum, 1, element, output, GIVEN_RESULTS);
-  }
-}
-
-// Up to four neighbouring outputs of an element.
-void finish_four(Accumulator4 accumulators, int count, int3 element, uint output, RESULTS) {
-#if !INTEGERS
-  const int at = place_of(to, element.x, element.y, element.z, output);
-  if (count >= 4 && only_clamps(target_type, activation) && to.CHANNEL == 1 && at % 4 == 0) {
-    if (bias) accumulators += vload4(0, bias + output);
-    *(__global float4*)((__global float*)target + at) = CLAMPED(accumulators);
-    return;
+  float4 real = activate_four(convert_float4(sums) * OF_OUTPUTS(factors), count, activation_of(activation));
+  if (target_type < F16) real = quantized(real, target_type, divisor, target_offset);
+#else
+  if (factors) sums *= OF_OUTPUTS(factors);
+  if (bias) sums += OF_OUTPUTS(bias);
+  float4 real = activate_four(sums, count, activation_of(activation));
+  target_type = HALVES && target_type == F16 ? F16 : F32;  // So the compiler drops the code for bytes.
+  if (addend) {
+    const int beside_step = along == COLUMNS ? beside.COLUMN : beside.CHANNEL;
+    real += load_four(addend, target_type, place_of(beside, element, output), beside_step, count);
+    real = bounded_four(real, bounds.x, bounds.y);
   }
 #endif
-  finish_some(accumulators, count, element, output, GIVEN_RESULTS);
+  store_four(target, target_type, at, step, count, real);
 }
+
+// A tile of PIXELS neighbours in a row, each with up to four output channels. The sums move up a place at each turn,
+// since an index that varies would put them in memory, and a loop written out would hold four copies of `finish`.
+#define FINISH_TILE(sums, count, first, output) \
+  ROLLED for (int3 element = first; element.z < min(first.z + PIXELS, columns.OUTPUTS); ++element.z) { \
+    finish(sums[0], count, CHANNELS, element, output, GIVEN_RESULTS); \
+    UNROLLED for (int p = 1; p < PIXELS; ++p) sums[p - 1] = sums[p]; \
+  }

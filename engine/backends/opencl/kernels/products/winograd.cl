@@ -40,10 +40,10 @@ __constant float OF_PRODUCTS[4][6] = {
   }
 
 // From packed weights to packed weights. `count` is the size of one tap's or point's matrix.
-__kernel void transform_weights(__global const float* taps, __global float* points, uint count) {
+__kernel void transform_weights(__global const WEIGHT* taps, __global float* points, uint count) {
   if (item_index() >= count) return;
   float in[3][3], halfway[SIDE][3], out[SIDE][SIDE];
-  UNROLLED for (int i = 0; i < 9; ++i) in[i / 3][i % 3] = taps[i * count + item_index()];
+  UNROLLED for (int i = 0; i < 9; ++i) in[i / 3][i % 3] = ONE_WEIGHT(taps, i * count + item_index());
   APPLY(OF_WEIGHTS, in, halfway, SIDE, 3, 3)
   APPLY(OF_WEIGHTS, halfway, out, SIDE, SIDE, 3)
   UNROLLED for (int i = 0; i < SIDE * SIDE; ++i) points[i * count + item_index()] = out[i / SIDE][i % SIDE];
@@ -57,7 +57,7 @@ __kernel void transform_elements(WINDOWS, __global float* points, uint count, Di
   float in[SIDE][SIDE], halfway[SIDE][SIDE], out[SIDE][SIDE];
   UNROLLED for (int i = 0; i < SIDE * SIDE; ++i) {
     const int y = start_of(rows, at.y * TILE) + i / SIDE, x = start_of(columns, at.z * TILE) + i % SIDE;
-    in[i / SIDE][i % SIDE] = is_inside(y, x, rows, columns) ? ELEMENT(place_of(from, at.x, y, x, at.w)) : 0;
+    in[i / SIDE][i % SIDE] = is_inside(y, x, rows, columns) ? ELEMENT(place_of(from, (int3)(at.x, y, x), at.w)) : 0;
   }
   APPLY(OF_ELEMENTS, in, halfway, SIDE, SIDE, SIDE)
   APPLY(OF_ELEMENTS, halfway, out, SIDE, SIDE, SIDE)
@@ -73,8 +73,11 @@ __kernel void transform_products(__global const float* points, uint count, RESUL
   UNROLLED for (int i = 0; i < SIDE * SIDE; ++i) in[i / SIDE][i % SIDE] = points[i * count + item_index()];
   APPLY(OF_PRODUCTS, in, halfway, TILE, SIDE, SIDE)
   APPLY(OF_PRODUCTS, halfway, out, TILE, TILE, SIDE)
-  UNROLLED for (int i = 0; i < TILE * TILE; ++i) {
-    const int3 element = (int3)(at.x, at.y * TILE + i / TILE, at.z * TILE + i % TILE);
-    if (element.y < height && element.z < width) finish_one(out[i / TILE][i % TILE], element, at.w, GIVEN_RESULTS);
+  float4 lines[TILE];
+  UNROLLED for (int i = 0; i < TILE; ++i) lines[i] = (float4)(out[i][0], out[i][1], out[i][TILE - 2], out[i][TILE - 1]);
+  const int3 first = (int3)(at.x, at.y * TILE, at.z * TILE);
+  ROLLED for (int3 element = first; element.y < min(first.y + TILE, height); ++element.y) {
+    finish(lines[0], min(TILE, width - first.z), COLUMNS, element, at.w, GIVEN_RESULTS);
+    UNROLLED for (int i = 1; i < TILE; ++i) lines[i - 1] = lines[i];
   }
 }

@@ -1,14 +1,14 @@
 // Sorting rows, picking the best boxes, and taking entries by their index.
 #include "stored.cl"
 
-__kernel void rank_values(__global const uchar* source, uint type, __global long* keys, Divisor length, uint size) {
+__kernel void rank_values(__global const uchar* source, uint type, __global Wide* keys, Divisor length, uint size) {
   const uint index = item_index();
-  if (index < size) keys[index] = ranked(load_bits(source, type, index), type, 1, modulo(index, length));
+  if (index < size) keys[index] = ranked(load_bits(source, type, index), type, false, modulo(index, length));
 }
 
 // Merges each pair of sorted runs, greatest first. A key finds its place by counting those of the other run that beat
 // it. Only the first `k` of a run are kept up.
-__kernel void merge_runs(__global const long* keys, __global long* merged, uint run, uint k, Divisor length,
+__kernel void merge_runs(__global const Wide* keys, __global Wide* merged, uint run, uint k, Divisor length,
                          uint size) {
   const uint index = item_index(), column = modulo(index, length), place = column & (run - 1);
   if (index >= size || place >= k) return;
@@ -16,7 +16,7 @@ __kernel void merge_runs(__global const long* keys, __global long* merged, uint 
   uint low = 0, high = min(k, min(run, sub_sat(length.x, other)));
   while (low < high) {
     const uint middle = (low + high) / 2;
-    if (keys[row + other + middle] > keys[index]) {
+    if (is_below(keys[index], keys[row + other + middle])) {
       low = middle + 1;
     } else {
       high = middle;
@@ -25,7 +25,7 @@ __kernel void merge_runs(__global const long* keys, __global long* merged, uint 
   merged[row + (column & ~(2 * run - 1)) + place + low] = keys[index];
 }
 
-__kernel void take_first(__global const uchar* source, uint type, __global const long* keys, __global uchar* values,
+__kernel void take_first(__global const uchar* source, uint type, __global const Wide* keys, __global uchar* values,
                          __global int* indices, uint length, Divisor k, uint size) {
   const uint index = item_index(), row = quotient(index, k) * length;
   if (index >= size) return;

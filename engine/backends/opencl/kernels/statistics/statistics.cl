@@ -73,7 +73,7 @@ __kernel void measure_window(WINDOW, uint parts, __global Moments* partials) {
   __local Moments shared[MOST_GROUP];
   Moments moments = measure(source, PASS(source), first, width, stride, count, 0, group_index(), parts);
   REDUCE_GROUP(shared, moments, merge);
-  if (group_index() < parts && !local_index()) partials[group_index()] = moments;
+  if (!local_index()) partials[group_index()] = moments;
 }
 
 __kernel void settle_window(WINDOW, uint parts, __global const Moments* partials, float scale, __global float* mean,

@@ -1,16 +1,17 @@
 // Histograms and integral images.
 #include "pixels.cl"
+#include "wide.cl"
 
 __kernel void clear_counts(__global uint* counts) {
   if (item_index() < 256) counts[item_index()] = 0;
 }
 
 // Each group counts in local memory, and adds that to the whole. A piece is eight pixels.
-__kernel void count_values(__global const uchar* source, __global uint* counts, Plane plane, Divisor per_row) {
+__kernel void count_values(__global const uchar* source, __global uint* counts, Plane plane, Divisor per_row, uint groups) {
   __local uint shared[256];
   for (uint value = local_index(); value < 256; value += group_size()) shared[value] = 0;
   barrier(CLK_LOCAL_MEM_FENCE);
-  for (uint piece = item_index(); piece < plane.height * per_row.x; piece += get_global_size(0)) {
+  for (uint piece = item_index(); piece < plane.height * per_row.x; piece += groups * group_size()) {
     const int y = quotient(piece, per_row), x = 8 * (piece - y * per_row.x);
     const int8 p = load8(source, place_of(plane, y, x));
     const int values[] = {p.s0, p.s1, p.s2, p.s3, p.s4, p.s5, p.s6, p.s7};
@@ -37,8 +38,8 @@ __kernel void equalize(__global const uint* counts, __global uchar* table) {
   if (value > 255) return;
   int darkest = 0;
   while (!counts[darkest]) ++darkest;
-  const ulong below = sum_of(counts, darkest + 1, value + 1), others = sum_of(counts, darkest + 1, 256);
-  table[value] = others ? (510 * below + others) / (2 * others) : value;
+  const uint below = sum_of(counts, darkest + 1, value + 1), others = sum_of(counts, darkest + 1, 256);
+  table[value] = others ? long_division(plus(product(255, below), from_unsigned(others / 2)), others).x : value;
 }
 
 // Integral images. Columns are summed in bands, so that a tall image has items enough.
@@ -65,14 +66,14 @@ __kernel void integrate_columns(__global const uchar* restrict source, Plane pla
 }
 
 // A group for each row, in place. It takes four sums for each of its items at a time.
-__kernel void integrate_rows(__global uint* sums, uint width, uint height) {
+__kernel void integrate_rows(__global uint* sums, uint width) {
   __local uint shared[MOST_GROUP];
-  const uint end = group_index() < height ? width : 0, me = local_index();
+  const uint me = local_index();
   uint carried = 0;
   for (uint start = 0; start < width; start += 4 * group_size()) {
     const uint x = start + 4 * me, at = group_index() * width + x;
     uint running[4], total = 0;
-    UNROLLED for (int i = 0; i < 4; ++i) running[i] = total += x + i < end ? sums[at + i] : 0;
+    UNROLLED for (int i = 0; i < 4; ++i) running[i] = total += x + i < width ? sums[at + i] : 0;
     for (uint reach = 1; reach < group_size(); reach *= 2) {
       shared[me] = total;
       barrier(CLK_LOCAL_MEM_FENCE);
@@ -80,7 +81,7 @@ __kernel void integrate_rows(__global uint* sums, uint width, uint height) {
       barrier(CLK_LOCAL_MEM_FENCE);
     }
     UNROLLED for (int i = 0; i < 4; ++i) {
-      if (x + i < end) sums[at + i] = carried + total - running[3] + running[i];
+      if (x + i < width) sums[at + i] = carried + total - running[3] + running[i];
     }
     shared[me] = total;
     barrier(CLK_LOCAL_MEM_FENCE);

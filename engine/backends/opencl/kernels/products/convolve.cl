@@ -1,0 +1,95 @@
+// Convolution with a tile in registers: PIXELS neighbours in a row by four output channels for each work item.
+//
+// The channels of a group are whole, aligned steps, so the inner loop is nothing but 128-bit loads and multiplications.
+// A pixel outside the source is read from `outside`, which holds real zeros.
+// Bytes are multiplied as they are stored, and their offsets come off the sums. WEIGHT_OFFSETS is 0 if those are all 0.
+// With SPLIT, `lanes` work items share each tile's sums, which fills a large GPU with a small layer.
+#include "multipliers.cl"
+
+// A sum in F16 stalls at 2048 equal terms, so it starts again after this many steps.
+#define PASS (HALF_ARITHMETIC ? 256 / STEP : INT_MAX)
+#define BYTES_ON(Type, pointer, bytes) ((__global const Type*)((__global const char*)(pointer) + (bytes)))
+
+// `steps` are those of one tap, and `quads` counts the fours of a group's output channels. `pitch` is the bytes of a row
+// of vectors of weights.
+__kernel void convolve(WINDOWS, WEIGHTS, RESULTS, __global const SOURCE* restrict outside, __global const int4* restrict weight_sums,
+                       int depth, uint count, uint output_channels, uint lanes, uint pitch, Divisor abreast, Divisor steps, Divisor taps_across,
+                       Divisor tiles_across, Divisor all_quads, Divisor quads) {
+#if SPLIT
+  __local Sum4 shared[PIXELS][MOST_GROUP];
+  const uint lane = quotient(local_index(), abreast), own = local_index() - lane * abreast.x;
+  const uint index = group_index() * abreast.x + own;
+  const uint all_steps = rows.TAPS * columns.TAPS * steps.x, each = (all_steps + lanes - 1) / lanes;
+  const uint begin = lane * each, end = index < count ? clamp(all_steps, begin, begin + each) : begin;
+#else
+  const uint index = item_index(), begin = 0, end = rows.TAPS * columns.TAPS * steps.x;
+  if (index >= count) return;
+#endif
+  const uint4 tile = unravel(min(index, count - 1), height, tiles_across, all_quads);
+  const int3 first = (int3)(tile.x, tile.y, PIXELS * tile.z);
+  const uint quad = tile.w, group = quotient(quad, quads);
+#define IN_GROUP (4 * (quad - group * quads.x))
+  const float4 offsets = INTEGERS ? 0 : four_offsets(weight_offsets, group * output_channels + IN_GROUP);
+  uint vector = first.x * weights_per_item * WEIGHT_BYTES + 4 * begin * pitch + quad * VECTOR_BYTES;
+
+  Partial totals[PIXELS];
+  int source_sums[PIXELS];
+  UNROLLED for (int p = 0; p < PIXELS; ++p) totals[p] = 0, source_sums[p] = 0;
+
+  for (uint step = begin; step < end;) {
+    const uint tap = quotient(step, steps), done = step - tap * steps.x, i = quotient(tap, taps_across);
+    const uint length = min(min(end - step, steps.x - done), (uint)PASS);
+    const uint y = start_of(rows, first.y) + i * rows.DILATION;
+    const uint left = start_of(columns, first.z) + (tap - i * taps_across.x) * columns.DILATION;
+    __global const SOURCE* pixels[PIXELS];
+    Partial sums[PIXELS];
+    UNROLLED for (uint p = 0; p < PIXELS; ++p) {
+      const uint x = left + p * columns.STRIDE;
+      pixels[p] = is_inside(y, x, rows, columns) ? source + (uint)place_of(from, (int3)(first.x, y, x), group * channels.x) : outside;
+      sums[p] = HALF_ARITHMETIC ? 0 : totals[p];
+    }
+    step += length;
+
+    // Offsets count bytes, since scaling an index takes a Mali several slow instructions for each load.
+    const uint stop = (done + length) * STEP_BYTES;
+    UNROLLED_BY(UNROLL) for (uint at = done * STEP_BYTES; at < stop; at += STEP_BYTES) {
+      uint4 by[4];
+      UNROLLED for (int j = 0; j < 4; ++j, vector += pitch) by[j] = load_weights(BYTES_ON(WEIGHT, weights, vector), offsets);
+      UNROLLED for (int p = 0; p < PIXELS; ++p) {
+        const uint4 loaded = load_words(BYTES_ON(SOURCE, pixels[p], at));
+        const uint words[] = {loaded.x, loaded.y, loaded.z, loaded.w};
+        UNROLLED for (int j = 0; j < 4; ++j) {
+          sums[p] = multiply_add(words[j], by[j], sums[p]);
+#if WEIGHT_OFFSETS
+          source_sums[p] += dot_bytes(words[j], 0x01010101);
+#endif
+        }
+      }
+    }
+    UNROLLED for (int p = 0; p < PIXELS; ++p) totals[p] = HALF_ARITHMETIC ? totals[p] + sums[p] : sums[p];
+  }
+
+  const uint output = group * output_channels + IN_GROUP;
+  Sum4 sums[PIXELS];
+#if INTEGERS
+  // Σ (x − a)(w − b) = Σ xw − b·Σ x − a·(Σ w − depth·b)
+  const int4 b = WEIGHT_OFFSETS ? vload4(0, weight_offsets + output) : 0;
+  int4 fixed = 0;
+  if (source_offset && !begin) fixed = source_offset * (weight_sums[(weights_per_item ? first.x * all_quads.x : 0) + quad] - depth * b);
+  UNROLLED for (int p = 0; p < PIXELS; ++p) sums[p] = totals[p] - b * source_sums[p] - fixed;
+#else
+  UNROLLED for (int p = 0; p < PIXELS; ++p) sums[p] = convert_float4(totals[p]);
+#endif
+
+#if SPLIT
+  UNROLLED for (int p = 0; p < PIXELS; ++p) shared[p][local_index()] = sums[p];
+  barrier(CLK_LOCAL_MEM_FENCE);
+  for (int p = lane; index < count && p < min(PIXELS, columns.OUTPUTS - first.z); p += lanes) {
+    Sum4 total = 0;
+    for (uint other = own; other < group_size(); other += abreast.x) total += shared[p][other];
+    finish(total, output_channels - IN_GROUP, CHANNELS, first + (int3)(0, 0, p), output, GIVEN_RESULTS);
+  }
+#else
+  FINISH_TILE(sums, output_channels - IN_GROUP, first, output)
+#endif
+}
