@@ -26,10 +26,11 @@ COPY --from=build /out/wheel /
 
 FROM $BASE AS runtime
 # NVIDIA's and Mali's drivers come from the host, without the files that name them. The loader skips one that is absent.
-# Mali's needs libdrm.
+# Rockchip's builds of Mali's are linked to libdrm, and many also to Wayland's or X11's libraries.
 RUN apt-get update -qq \
     && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \
-        libdrm2 ocl-icd-libopencl1 python3 > /dev/null \
+        ocl-icd-libopencl1 python3 \
+        libdrm2 libwayland-client0 libwayland-server0 libx11-6 libx11-xcb1 libxcb-dri2-0 libxcb-dri3-0 > /dev/null \
     && rm -rf /var/lib/apt/lists/* /var/cache/apt/* \
     && mkdir -p /etc/OpenCL/vendors \
     && echo libnvidia-opencl.so.1 > /etc/OpenCL/vendors/nvidia.icd \
@@ -54,8 +55,11 @@ CMD ["serve"]
 
 FROM runtime AS mesa
 USER 0
+# Debian 12's Mesa has no OpenCL for V3D, radeonsi or the Mali-G610. Only it and what it needs come from Debian 13.
+COPY deploy/image/mesa.sources /etc/apt/sources.list.d/
 RUN apt-get update -qq \
-    && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends mesa-opencl-icd > /dev/null \
+    && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \
+        --target-release trixie-backports mesa-opencl-icd > /dev/null \
     && rm -rf /var/lib/apt/lists/* /var/cache/apt/*
 # Rusticl hides every device whose driver is not named here.
 ENV RUSTICL_ENABLE=panfrost,v3d,iris,radeonsi

@@ -25,11 +25,7 @@ def opencl_micros(
     program = trace_operator(declared, declared.read_descriptor(descriptor), infos, weights).program
     plan = DevicePlan.of(engine.planner.backends["opencl"].open(), program.schedule, Lease(engine.planner.store))
     memory, context = plan.device.memory, plan.device.queue.context
-    ends = [
-        *(memory.upload(inputs[name].storage) for name in program.inputs),
-        *(memory.take(info.nbytes) for info in plan.outputs),
-    ]
-    plan.bind([*ends, *plan.temporaries()])
+    plan.load([inputs[name].storage for name in program.inputs])
     plan.device.queue.finish()
     queue = cl.CommandQueue(context, properties=cl.command_queue_properties.PROFILING_ENABLE)
     totals = []

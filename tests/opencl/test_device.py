@@ -14,11 +14,7 @@ from engine.graph.tracing import Traced
 from schemas import BackendUnavailableError, Tensor, UnsupportedError
 from tests.engine.test_engine import X, chain
 from tests.kernels import harness
-
-
-def opened(**options):
-    engine = Engine("opencl", threads=2, **options)
-    return engine, engine.planner.backends["opencl"].open()
+from tests.opencl.devices import opened
 
 
 def dequantized(engine, size=5, scale=0.5):
@@ -94,7 +90,7 @@ def test_kernels_take_any_group_size(group, monkeypatch):
     monkeypatch.setattr(harness, "engine_for", lambda target: engine)
     x = Tensor(X.reshape(2, -1, 6), layout="NHWC")
     harness.check("instance_normalization", {"input": x}, targets=["opencl"])
-    # With groups of one, this takes more of them than one axis of the grid may have.
+    # With groups of one, this takes more of them than one launch may have.
     harness.check("space_to_batch_nd", {"input": np.tile(X, 8)}, {"block_shape": [2, 2]}, targets=["opencl"])
     harness.check("mean_stddev", {"input": X.view(np.uint8)}, targets=["opencl"])
 
@@ -115,3 +111,27 @@ def test_a_device_is_picked_by_number_or_name(monkeypatch):
     monkeypatch.setenv("OPSERVE_OPENCL_DEVICE", "abacus")
     with pytest.raises(BackendUnavailableError, match="'abacus', but the devices are 0"):
         opened()
+
+
+def test_arguments_are_set_once_and_plans_hand_their_kernels_on(monkeypatch):
+    engine, _ = opened()
+    plan = engine.planner.compile(Traced.of(chain()), "opencl")
+    want = plan.run({"x": X})["y"].array.copy()
+    with monkeypatch.context() as patch:
+        set_arg, settings = cl.Kernel.set_arg, []
+        patch.setattr(cl.Kernel, "set_arg", lambda kernel, *how: settings.append(set_arg(kernel, *how)))
+        np.testing.assert_array_equal(plan.run({"x": X})["y"].array, want)
+    assert not settings
+    del plan
+    gc.collect()
+    monkeypatch.setattr(cl, "Kernel", None)
+    np.testing.assert_array_equal(engine.planner.compile(Traced.of(chain()), "opencl").run({"x": X})["y"].array, want)
+
+
+def test_a_launch_that_the_driver_refuses_is_an_error():
+    engine, device = opened()
+    dequantized(engine)
+    kernels = device.programs._kernels
+    kernels |= {key: kernel._replace(group=1 << 20) for key, kernel in kernels.items()}
+    with pytest.raises(BackendUnavailableError, match="INVALID_WORK"):
+        dequantized(engine, 6)

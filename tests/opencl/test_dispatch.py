@@ -9,7 +9,7 @@ import pyopencl as cl
 import pytest
 
 from engine import Engine
-from engine.backends.opencl import backend, discovery
+from engine.backends.opencl import backend, discovery, programs
 from engine.operators.registry import OPERATORS
 from engine.runtime import auto as dispatch
 from schemas import BackendUnavailableError
@@ -155,3 +155,30 @@ def test_the_trial_has_its_own_inputs_and_lets_the_process_end(monkeypatch):
     reused.set()
     engine._dispatcher.trial.join()
     assert (seen, engine._dispatcher.trial.daemon) == ([X["input"].sum()], True)
+
+
+def test_the_cpu_takes_the_nodes_that_the_gpu_refuses(settle, monkeypatch):
+    engine, gpu_nodes = Engine(), []
+    gpu, source = engine.planner.backends["opencl"], programs._source
+    monkeypatch.setattr(programs, "_source", lambda name, seen: "?" if name == "reductions.cl" else source(name, seen))
+    compile_program = gpu.compile
+
+    def compile_noting(program, weights):
+        execute = compile_program(program, weights)
+        gpu_nodes.append([node.operator.name for node in program.nodes])
+        return execute
+
+    monkeypatch.setattr(gpu, "compile", compile_noting)
+    nodes = [
+        node("real", "cast", "input", data_type="F32"),
+        node("top", "reduce", "real.output", operation="MAX", axes=[0], keep_dims=True),
+        node("square", "activation", "top.output", function="SQUARE"),
+        node("most", "reduce", "square.output", operation="MAX", axes=[0], keep_dims=True),
+        node("gap", "elementwise", {"a": "most.output", "b": "real.output"}, operation="SUB"),
+    ]
+    model = engine.graph(graph(*nodes, y="gap.output", top="top.output"), X)
+    settle(engine, 0.5, run=model.run)
+    outputs = model.run(X)
+    assert (outputs.backend, gpu_nodes) == ("opencl", [["cast"], ["elementwise"]])
+    assert outputs["top"].array == 255
+    np.testing.assert_array_equal(outputs["y"].array, 255**2 - X["input"].astype(np.float32))

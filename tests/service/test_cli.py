@@ -67,7 +67,7 @@ def test_bench_times_each_back_end():
 
 
 def test_each_command_has_its_help():
-    for command in [], ["serve"], ["run"], ["inspect"], ["compare"], ["bench"], ["doctor"]:
+    for command in [], ["serve"], ["run"], ["inspect"], ["compare"], ["bench"], ["tune"], ["doctor"]:
         done = subprocess.run([*OPSERVE, *command, "--help"], capture_output=True, text=True)
         assert (done.returncode, "Usage" in done.stdout) == (0, True), done.stderr
 

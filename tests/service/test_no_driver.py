@@ -29,5 +29,5 @@ def test_the_doctor_says_how_to_mend_it(tmp_path):
     environment = os.environ | {"OCL_ICD_VENDORS": str(tmp_path)}
     done = opserve("doctor", env=environment)
     assert done.returncode == 0
-    assert all(text in done.stdout for text in ("features:", "a kernel agrees", "pocl-opencl-icd"))
+    assert all(text in done.stdout for text in ("features:", f"self-test: {len(OPERATORS)} ok", "pocl-opencl-icd"))
     assert opserve("doctor", "--backend", "opencl", env=environment).returncode == 1

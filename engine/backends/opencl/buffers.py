@@ -53,8 +53,9 @@ class Pool:
                 return slab
         return Slab(cl.Buffer(self._context, self._flags, size), size)
 
-    def give(self, slab: Slab) -> None:
-        self._idle.append(slab)
+    def give(self, slab: Slab, is_next: bool = True) -> None:
+        """`is_next` says whether it is to be lent before the others of its size, or after them."""
+        self._idle.insert(len(self._idle) if is_next else 0, slab)
         while sum(idle.size for idle in self._idle) > self._most_idle:
             self._idle.pop(0)
 
@@ -139,7 +140,7 @@ class Memory:
             slab = self._returned.pop()
             if self._unified:
                 self._unmap(slab)
-            self._host.give(slab)
+            self._host.give(slab, is_next=False)
         self._in_use.append((pool, pool.take(nbytes)))
         return self._in_use[-1][1]
 

@@ -72,9 +72,7 @@ class DevicePlan:
         memory = self.device.memory
         with self.device.lock:
             try:
-                temporaries = self.temporaries()
-                outputs = [memory.take(info.nbytes) for info in self.outputs]
-                self.bind([*map(memory.upload, inputs), *outputs, *temporaries])
+                outputs = self.load(inputs)
                 enqueue(self.device.queue, self.pieces)
                 return list(map(memory.download, outputs, self.outputs))
             finally:
@@ -87,7 +85,7 @@ class DevicePlan:
             outputs, temporaries = (
                 [*map(memory.unpooled, sizes)] for sizes in ([y.nbytes for y in self.outputs], self._slot_sizes)
             )
-            self.bind([*outputs, *temporaries])
+            self._bind([*outputs, *temporaries])
             enqueue(self.device.queue, self.pieces)
             self.device.queue.finish()
             return [slab.buffer for slab in outputs]
@@ -97,9 +95,7 @@ class DevicePlan:
         memory, queue = self.device.memory, self.device.queue
         with self.device.lock:
             try:
-                self.bind(
-                    [*map(memory.upload, inputs), *(memory.take(y.nbytes) for y in self.outputs), *self.temporaries()]
-                )
+                self.load(inputs)
                 queue.finish()
                 gate = cl.UserEvent(queue.context)
                 cl.enqueue_marker(queue, [gate])
@@ -114,10 +110,16 @@ class DevicePlan:
             finally:
                 memory.end_run()
 
-    def temporaries(self) -> list[Slab]:
-        return list(map(self.device.memory.take, self._slot_sizes))
+    def load(self, inputs: list[Array]) -> list[Slab]:
+        """Takes the buffers of a run, until `end_run`, and returns those of its outputs."""
+        memory = self.device.memory
+        # The outputs come last, since a caller may keep theirs, and the pool would then lend the others in a new order.
+        temporaries, uploaded = list(map(memory.take, self._slot_sizes)), list(map(memory.upload, inputs))
+        outputs = [memory.take(info.nbytes) for info in self.outputs]
+        self._bind([*uploaded, *outputs, *temporaries])
+        return outputs
 
-    def bind(self, slabs: list[Slab]) -> None:
+    def _bind(self, slabs: list[Slab]) -> None:
         """`slabs` holds the inputs, the outputs and the temporaries."""
         for number, slab in enumerate(slabs):
             if self._bound.get(number) != slab.serial:

@@ -1,0 +1,23 @@
+import numpy as np
+
+from engine import Engine
+from engine.graph.tracing import Traced
+
+
+def opened(**options):
+    """An engine of its own, and its device."""
+    engine = Engine("opencl", threads=2, **options)
+    return engine, engine.planner.backends["opencl"].open()
+
+
+def whole_numbers(rng, *shape):
+    """F32 and F16 sum a few of them exactly, in any order."""
+    return rng.integers(-2, 3, shape).astype(np.float32)
+
+
+def launches(engine, program):
+    return [name for names in engine.planner.backends["opencl"].kernels(program) for name in names]
+
+
+def results(engine, program, backend, **inputs):
+    return [y.array for y in engine.planner.compile(Traced.of(program), backend).run(inputs).values()]
