@@ -107,7 +107,7 @@ def _relocated_convolve(
     for name, strides_name, sizes in operands:
         if not (value := getattr(convolve, name)) or not accesses.is_same(value, old):
             continue
-        if value.info.data_type.dtype != new.info.data_type.dtype:
+        if value.info.data_type.dtype != new.info.data_type.dtype or new.info.row_stride:
             return None
         start, *strides = getattr(convolve, strides_name)
         axes = [

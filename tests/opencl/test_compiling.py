@@ -2,10 +2,11 @@
 
 import re
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
-from engine.backends.opencl import programs
+from engine.backends.opencl import probing, programs
 from engine.operators.registry import OPERATORS
 from engine.runtime.self_test import requests
 from schemas import Tensor
@@ -17,7 +18,9 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture(scope="module")
 def engine():
-    return opened()[0]
+    """It compiles in this process alone, since an emulated child would take half a minute to load the driver."""
+    with patch.object(probing, "_failure", return_value=None):
+        yield opened()[0]
 
 
 def configure(engine, name, request):

@@ -1,6 +1,6 @@
 """The child process in which a driver is tried. It imports nothing of opserve, so that it starts quickly.
 
-Its input is JSON. It always lists the devices. With a `device`, it also builds `source` there, or else runs a small
+Its input is JSON. It says `ready`, and lists the devices. With a `device`, it also builds `source` there, or else runs a small
 kernel. An error that the driver reports is no failure here: the parent meets it too, and can survive it.
 """
 
@@ -18,6 +18,7 @@ _SMALL_KERNEL = "__kernel void count(__global int* numbers) { numbers[get_global
 def main(seconds: int, device: str = "", source: str = "", options: str = "") -> None:
     signal.alarm(seconds + 1)  # In case the parent has ended.
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    print("ready", flush=True)
     for platform in cl.get_platforms():
         with suppress(cl.Error):
             for found in platform.get_devices():

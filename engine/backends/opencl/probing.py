@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 from pathlib import Path
+from subprocess import DEVNULL, PIPE
 from time import monotonic
 from typing import TYPE_CHECKING
 
@@ -60,19 +61,25 @@ def _failure(**request: str) -> str | None:
     command = [sys.executable, "-P", str(Path(__file__).with_name("probe.py"))]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
     try:
-        child = subprocess.Popen(
-            command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-        )
-    except OSError as error:  # As under an emulator, or where Python is embedded. That says nothing of the driver.
-        _logger.info("OpenCL is used untried, since no child process can be started: %s", error)
+        child = subprocess.Popen(command, env=environment, stdin=PIPE, stdout=PIPE, stderr=DEVNULL)
+    except OSError as error:
+        _note_untried(str(error))
         return None
     try:
-        child.communicate(json.dumps({"seconds": _SECONDS, **request}).encode(), _SECONDS)
+        said, _ = child.communicate(json.dumps({"seconds": _SECONDS, **request}).encode(), _SECONDS)
     except subprocess.TimeoutExpired:
         child.kill()
         # A process that is stuck inside the kernel's driver does not end at once.
         threading.Thread(target=child.communicate, name="opserve-reaper", daemon=True).start()
         return f"hung for {_SECONDS} s"
+    if b"ready" not in said:
+        _note_untried(f"it ended with status {child.returncode}")
+        return None
     if child.returncode < 0:
         return f"crashed ({signal.strsignal(-child.returncode)})"
     return f"exited with status {child.returncode}" if child.returncode else None
+
+
+def _note_untried(why: str) -> None:
+    """A child that never gets as far as the driver, as under an emulator, says nothing of it."""
+    _logger.info("OpenCL is used untried, since no child process can be started: %s", why)

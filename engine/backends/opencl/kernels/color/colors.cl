@@ -34,6 +34,8 @@ int4 sum_of_four(int8 upper, int8 lower) { return upper.even + upper.odd + lower
 
 // The U (lo) and V (hi) of each pair of pixels. `other` is the row that shares them, or the same again.
 INLINE int8 shared_chroma(Pixels in, Pixels other, int16 matrix) {
-  const int4 a = sum_of_four(in.a, other.a) << 5, b = sum_of_four(in.b, other.b) << 5, c = sum_of_four(in.c, other.c) << 5;
-  return FROM_YUV ? ROUND_Q7((int8)(b, c)) : to_bytes((int8)(WEIGH(matrix.s4567, a, b, c), WEIGH(matrix.s89ab, a, b, c)));
+  const int4 a = sum_of_four(in.a, other.a) << 5, b = sum_of_four(in.b, other.b) << 5,
+             c = sum_of_four(in.c, other.c) << 5;
+  return FROM_YUV ? ROUND_Q7((int8)(b, c))
+                  : to_bytes((int8)(WEIGH(matrix.s4567, a, b, c), WEIGH(matrix.s89ab, a, b, c)));
 }

@@ -1,5 +1,5 @@
-// Changes the format of an image of any width, a byte at a time. A work item takes two pixels of two rows. They fill the
-// first two places of `Pixels`, and the compiler drops the work on the others.
+// Changes the format of an image of any width, a byte at a time. A work item takes two pixels of two rows. They fill
+// the first two places of `Pixels`, and the compiler drops the work on the others.
 #include "colors.cl"
 
 // The bytes of one channel for the pixel at `x` and the next. It is halved across if `halved`.
@@ -17,14 +17,16 @@ INLINE Pixels read_pair(__global const uchar* image, Format format, int y, int x
   const int8 first = load_pair(image, format.y, y, x, 0);
   if (FROM_YUV) {
     const int row = y >> format.half_height, halved = format.half_width;
-    return (Pixels){first, load_pair(image, format.u, row, x, halved), load_pair(image, format.v, row, x, halved), first};
+    return (Pixels){first, load_pair(image, format.u, row, x, halved), load_pair(image, format.v, row, x, halved),
+                    first};
   }
   if (format.y.step == 1) return (Pixels){first, first, first, first};
   return (Pixels){first, load_pair(image + 1, format.y, y, x, 0), load_pair(image + 2, format.y, y, x, 0), first};
 }
 
 // `other` is the row that shares its chroma, or the same again.
-INLINE void write_pair(__global uchar* image, Format format, int y, int x, Pixels in, Pixels other, int16 matrix, int swap) {
+INLINE void write_pair(__global uchar* image, Format format, int y, int x, Pixels in, Pixels other, int16 matrix,
+                       int swap) {
 #if TO_YUV
   store_pair(image, format.y, y, x, FROM_YUV ? in.a : mixed(in, matrix.s0123));
   if (!format.half_width) {
@@ -43,8 +45,8 @@ INLINE void write_pair(__global uchar* image, Format format, int y, int x, Pixel
 #endif
 }
 
-__kernel void recolor_pairs(__global const uchar* restrict source, __global uchar* restrict target, Format from, Format to,
-                            int16 matrix, int swap, Divisor per_row) {
+__kernel void recolor_pairs(__global const uchar* restrict source, __global uchar* restrict target, Format from,
+                            Format to, int16 matrix, int swap, Divisor per_row) {
   const int2 at = 2 * item_place(per_row);
   const int last = from.y.height - 1;
   if (at.y > last) return;

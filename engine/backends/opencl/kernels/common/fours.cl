@@ -24,9 +24,9 @@ float4 load_four(__global const void* source, uint type, int at, int step, int c
   return x;
 }
 
-#define STORE_EACH(store)                   \
-  do {                                      \
-    store(x.x, at);                         \
+#define STORE_EACH(store)                     \
+  do {                                        \
+    store(x.x, at);                           \
     if (count > 1) store(x.y, at + step);     \
     if (count > 2) store(x.z, at + 2 * step); \
     if (count > 3) store(x.w, at + 3 * step); \
@@ -70,7 +70,8 @@ float4 bounded_four(float4 x, float low, float high) {
 // The two functions that networks use most are written out. The loop keeps the program to one copy of the others.
 float4 activate_four(float4 x, int count, Activation how) {
   if (how.function == CLAMP) return bounded_four(x, how.a, how.b);
-  if (how.function == SWISH) return (float4)(swish(x.x, how.a), swish(x.y, how.a), swish(x.z, how.a), swish(x.w, how.a));
+  if (how.function == SWISH)
+    return (float4)(swish(x.x, how.a), swish(x.y, how.a), swish(x.z, how.a), swish(x.w, how.a));
   ROLLED for (int i = 0; i < 4; ++i) x = (float4)(x.yzw, i < count ? activate(x.x, how) : 0);
   return x;
 }

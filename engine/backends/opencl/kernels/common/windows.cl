@@ -18,6 +18,6 @@ int place_of(Strides strides, int3 element, int channel) {
 bool is_inside(int y, int x, Slide rows, Slide columns) { return (uint)y < rows.SIZE && (uint)x < columns.SIZE; }
 
 // The source, and the windows over it. `channels` are those of one group.
-#define WINDOWS \
+#define WINDOWS                                                                                                       \
   __global const SOURCE *restrict source, int source_offset, Strides from, Slide rows, Slide columns, Divisor height, \
       Divisor width, Divisor channels

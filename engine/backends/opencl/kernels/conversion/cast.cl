@@ -50,7 +50,8 @@ Wide encode_float(Number x, uint type) {
 Wide encode_integer(Number x, uint type) {
   if (x.nan) return 0;
   if (x.infinite || x.exponent > leading_zeros(x.digits)) return saturate_size(x.negative, UINT_MAX, type);
-  const Wide size = x.exponent >= 0 ? shifted_left(x.digits, x.exponent) : shifted_right(x.digits, min(-x.exponent, 63));
+  const Wide size =
+      x.exponent >= 0 ? shifted_left(x.digits, x.exponent) : shifted_right(x.digits, min(-x.exponent, 63));
   return saturate_size(x.negative, size, type);
 }
 

@@ -11,7 +11,9 @@ Wide size_of(int2 gradient, int euclidean) {
 }
 
 // Whether a direction lies within 22.5° of the axis that it goes `along`. tan 22.5° is √2 − 1.
-bool is_near_axis(uint along, uint off) { return is_below(product(along + off, along + off), product(2 * along, along)); }
+bool is_near_axis(uint along, uint off) {
+  return is_below(product(along + off, along + off), product(2 * along, along));
+}
 
 __kernel void mark_candidates(GRADIENTS, int euclidean, Wide lower, Wide upper, Area area, __global int* parents) {
   const int2 at = item_place(width);

@@ -15,8 +15,8 @@ int padded_elements(Slide slide, int output) {
 }
 
 // An item for each four channels of an output.
-__kernel void pool(__global const void* restrict source, __global void* restrict target, uint type, Slide rows, Slide columns,
-                   int channels, uint operation, uint mean, uint exclude_padding, EXTENTS, uint size) {
+__kernel void pool(__global const void* restrict source, __global void* restrict target, uint type, Slide rows,
+                   Slide columns, int channels, uint operation, uint mean, uint exclude_padding, EXTENTS, uint size) {
   if (item_index() >= size) return;
   const uint4 at = UNRAVEL(item_index());
   const int2 ys = inside(rows, at.s1), xs = inside(columns, at.s2);

@@ -10,10 +10,11 @@
 #define PASS (HALF_ARITHMETIC ? 256 / STEP : INT_MAX)
 #define BYTES_ON(Type, pointer, bytes) ((__global const Type*)((__global const char*)(pointer) + (bytes)))
 
-// `steps` are those of one tap, and `quads` counts the fours of a group's output channels. `pitch` is the bytes of a row
-// of vectors of weights.
-__kernel void convolve(WINDOWS, WEIGHTS, RESULTS, __global const SOURCE* restrict outside, __global const int4* restrict weight_sums,
-                       int depth, uint count, uint output_channels, uint lanes, uint pitch, Divisor abreast, Divisor steps, Divisor taps_across,
+// `steps` are those of one tap, and `quads` counts the fours of a group's output channels. `pitch` is the bytes of a
+// row of vectors of weights.
+__kernel void convolve(WINDOWS, WEIGHTS, RESULTS, __global const SOURCE* restrict outside,
+                       __global const int4* restrict weight_sums, int depth, uint count, uint output_channels,
+                       uint lanes, uint pitch, Divisor abreast, Divisor steps, Divisor taps_across,
                        Divisor tiles_across, Divisor all_quads, Divisor quads) {
 #if SPLIT
   __local Sum4 shared[PIXELS][MOST_GROUP];
@@ -45,7 +46,9 @@ __kernel void convolve(WINDOWS, WEIGHTS, RESULTS, __global const SOURCE* restric
     Partial sums[PIXELS];
     UNROLLED for (uint p = 0; p < PIXELS; ++p) {
       const uint x = left + p * columns.STRIDE;
-      pixels[p] = is_inside(y, x, rows, columns) ? source + (uint)place_of(from, (int3)(first.x, y, x), group * channels.x) : outside;
+      pixels[p] = is_inside(y, x, rows, columns)
+                      ? source + (uint)place_of(from, (int3)(first.x, y, x), group * channels.x)
+                      : outside;
       sums[p] = HALF_ARITHMETIC ? 0 : totals[p];
     }
     step += length;
@@ -54,7 +57,8 @@ __kernel void convolve(WINDOWS, WEIGHTS, RESULTS, __global const SOURCE* restric
     const uint stop = (done + length) * STEP_BYTES;
     UNROLLED_BY(UNROLL) for (uint at = done * STEP_BYTES; at < stop; at += STEP_BYTES) {
       uint4 by[4];
-      UNROLLED for (int j = 0; j < 4; ++j, vector += pitch) by[j] = load_weights(BYTES_ON(WEIGHT, weights, vector), offsets);
+      UNROLLED for (int j = 0; j < 4; ++j, vector += pitch) by[j] =
+          load_weights(BYTES_ON(WEIGHT, weights, vector), offsets);
       UNROLLED for (int p = 0; p < PIXELS; ++p) {
         const uint4 loaded = load_words(BYTES_ON(SOURCE, pixels[p], at));
         const uint words[] = {loaded.x, loaded.y, loaded.z, loaded.w};
@@ -75,7 +79,8 @@ __kernel void convolve(WINDOWS, WEIGHTS, RESULTS, __global const SOURCE* restric
   // Σ (x − a)(w − b) = Σ xw − b·Σ x − a·(Σ w − depth·b)
   const int4 b = WEIGHT_OFFSETS ? vload4(0, weight_offsets + output) : 0;
   int4 fixed = 0;
-  if (source_offset && !begin) fixed = source_offset * (weight_sums[(weights_per_item ? first.x * all_quads.x : 0) + quad] - depth * b);
+  if (source_offset && !begin)
+    fixed = source_offset * (weight_sums[(weights_per_item ? first.x * all_quads.x : 0) + quad] - depth * b);
   UNROLLED for (int p = 0; p < PIXELS; ++p) sums[p] = totals[p] - b * source_sums[p] - fixed;
 #else
   UNROLLED for (int p = 0; p < PIXELS; ++p) sums[p] = convert_float4(totals[p]);

@@ -20,8 +20,9 @@ __attribute__((noinline)) void finish_apart(float4 sums, int count, int3 element
 }
 
 // A set is `elements` windows that share their weights, which are floats.
-__kernel void convolve_tiled(WINDOWS, WEIGHTS, RESULTS, uint elements, uint output_channels, uint quads, uint depth, uint reading,
-                             Divisor taps_across, Divisor tiles_across, Divisor tiles_down, Divisor groups) {
+__kernel void convolve_tiled(WINDOWS, WEIGHTS, RESULTS, uint elements, uint output_channels, uint quads, uint depth,
+                             uint reading, Divisor taps_across, Divisor tiles_across, Divisor tiles_down,
+                             Divisor groups) {
   __local float4 shared_elements[2][DEEP][ELEMENT_QUADS], shared_weights[2][DEEP][16 * WIDE];
   const uint4 tile = unravel(group_index(), groups, tiles_down, tiles_across);
   const uint set = tile.x, group = tile.y;
@@ -62,15 +63,16 @@ __kernel void convolve_tiled(WINDOWS, WEIGHTS, RESULTS, uint elements, uint outp
         next_elements[h] = 0;
         if (first < depth && is_inside(y, x, rows, columns)) {
           const int at = windows[h].z + y * from.ROW + x * from.COLUMN + term.z * c;
-          next_elements[h] = reading == AS_A_VECTOR ? FOUR_ELEMENTS(source + at)
-                                                    : (float4)(ELEMENT(at), ELEMENT(at + c), ELEMENT(at + 2 * c),
-                                                                     ELEMENT(at + 3 * c));
+          next_elements[h] = reading == AS_A_VECTOR
+                                 ? FOUR_ELEMENTS(source + at)
+                                 : (float4)(ELEMENT(at), ELEMENT(at + c), ELEMENT(at + 2 * c), ELEMENT(at + 3 * c));
         }
       }
     }
     UNROLLED for (int w = 0; w < WIDE; ++w) {
       const uint quad = left + 16 * w + across;
-      next_weights[w] = step + down < depth && quad < quads ? four_weights(weights, (step + down) * pitch + quad, 0) : (float4)0;
+      next_weights[w] =
+          step + down < depth && quad < quads ? four_weights(weights, (step + down) * pitch + quad, 0) : (float4)0;
     }
 
     if (step) {

@@ -46,15 +46,13 @@ Partial multiply_add(uint word, uint4 by, Partial sums) { return mad((float4)as_
 
 #endif
 
-// An operand that is stored in another type than that of the arithmetic takes more bytes than 16, or fewer.
+// F32 arithmetic also takes narrower operands, and so fewer bytes than 16.
 #define STEP_BYTES (STEP * SOURCE_BYTES)
 #define VECTOR_BYTES (STEP * WEIGHT_BYTES)
 
 uint4 load_words(__global const SOURCE* from) {
 #if STEP_BYTES == 16
   return *(__global const uint4*)from;
-#elif HALF_ARITHMETIC
-  return as_uint4(convert_half8(*(__global const float8*)from));
 #else
   return as_uint4(FOUR_ELEMENTS(from));
 #endif

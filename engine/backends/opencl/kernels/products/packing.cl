@@ -8,9 +8,9 @@
 // So that one load holds more than four weights, `vector.x` rows may be woven together, four columns at a time. Within
 // such a vector, `vector.y` leads to the next term and `vector.z` to the next output channel.
 // `from` has the output channel as its item, and the stride between items in s5. `flip` changes a byte's signedness.
-__kernel void pack_weights(__global const void* weights, uint type, Strides from, int flip, __global void* packed, uint count,
-                           uint output_channels, uint run, int4 vector, Divisor padded, Divisor pitch, Divisor groups, Divisor depth,
-                           Divisor taps_across, Divisor channels) {
+__kernel void pack_weights(__global const void* weights, uint type, Strides from, int flip, __global void* packed,
+                           uint count, uint output_channels, uint run, int4 vector, Divisor padded, Divisor pitch,
+                           Divisor groups, Divisor depth, Divisor taps_across, Divisor channels) {
   if (item_index() >= count) return;
   const uint4 at = unravel(item_index(), depth, groups, pitch);
   const uint term = quotient(at.y, padded) * run + modulo(at.y, padded);
@@ -26,7 +26,8 @@ __kernel void pack_weights(__global const void* weights, uint type, Strides from
 }
 
 // The sum of each column of packed bytes, which lie four terms to a word.
-__kernel void sum_weights(__global const uint* packed, uint type, __global int* sums, uint count, uint words, Divisor width) {
+__kernel void sum_weights(__global const uint* packed, uint type, __global int* sums, uint count, uint words,
+                          Divisor width) {
   if (item_index() >= count) return;
   packed += quotient(item_index(), width) * words * width.x + modulo(item_index(), width);
   int4 sum = 0;
@@ -39,8 +40,8 @@ __kernel void sum_weights(__global const uint* packed, uint type, __global int* 
 // A source whose channels are not whole vectors, as [item, row, column, group, term]. The terms are the taps of
 // `columns` by the channels, and then zeros. A tap outside the source has the bits of `outside`.
 __kernel void pack_source(__global const void* source, uint type, Strides from, int outside, Slide columns,
-                          __global void* packed, uint count, Divisor height, Divisor width, Divisor groups, Divisor padded,
-                          Divisor channels) {
+                          __global void* packed, uint count, Divisor height, Divisor width, Divisor groups,
+                          Divisor padded, Divisor channels) {
   if (item_index() >= count) return;
   const uint4 at = unravel(quotient(item_index(), padded), height, width, groups);
   const int term = modulo(item_index(), padded), tap = quotient(term, channels);

@@ -1,7 +1,8 @@
 // What the kernels for `Convolve` share.
 //
-// SOURCE and WEIGHT are stored types, and the bytes that each takes are in SOURCE_BYTES and WEIGHT_BYTES. With INTEGERS,
-// both have 8 bits. With HALF_ARITHMETIC, products and their short sums are F16. packing.cl gives the weights' order.
+// SOURCE and WEIGHT are stored types, and the bytes that each takes are in SOURCE_BYTES and WEIGHT_BYTES. With
+// INTEGERS, both have 8 bits. With HALF_ARITHMETIC, products and their short sums are F16. packing.cl gives the
+// weights' order.
 #if !INTEGERS
 #define OWN_DIVISION  // Sums of floats differ by more than that from one device to the next.
 #endif
@@ -45,16 +46,19 @@ float4 four_weights(__global const WEIGHT* weights, uint quad, float4 offsets) {
 }
 
 // Packed weights, the elements from one item's to the next's, and for bytes the offset of each output channel.
-#define WEIGHTS __global const WEIGHT *restrict weights, uint weights_per_item, __global const int *restrict weight_offsets
+#define WEIGHTS \
+  __global const WEIGHT *restrict weights, uint weights_per_item, __global const int *restrict weight_offsets
 
 float4 four_offsets(__global const int* weight_offsets, uint output) {
   return WEIGHT_BYTES == 1 ? convert_float4(vload4(0, weight_offsets + output)) : 0;
 }
 
-// What turns a sum into a result. Only sums over weights that are bytes have `factors`. An `addend` has the target's type.
-#define RESULTS \
-  __global void *target, uint target_type, Strides to, __global const Sum *restrict bias, __global const float *restrict factors, \
-      int4 activation, float divisor, int target_offset, __global const void *addend, Strides beside, float2 bounds
+// What turns a sum into a result. Only sums over weights that are bytes have `factors`. An `addend` has the target's
+// type.
+#define RESULTS                                                                                  \
+  __global void *target, uint target_type, Strides to, __global const Sum *restrict bias,        \
+      __global const float *restrict factors, int4 activation, float divisor, int target_offset, \
+      __global const void *addend, Strides beside, float2 bounds
 #define GIVEN_RESULTS target, target_type, to, bias, factors, activation, divisor, target_offset, addend, beside, bounds
 
 enum { CHANNELS, COLUMNS };
@@ -88,8 +92,8 @@ INLINE void finish(Sum4 sums, int count, int along, int3 element, uint output, R
 
 // A tile of PIXELS neighbours in a row, each with up to four output channels. The sums move up a place at each turn,
 // since an index that varies would put them in memory, and a loop written out would hold four copies of `finish`.
-#define FINISH_TILE(sums, count, first, output) \
+#define FINISH_TILE(sums, count, first, output)                                                        \
   ROLLED for (int3 element = first; element.z < min(first.z + PIXELS, columns.OUTPUTS); ++element.z) { \
-    finish(sums[0], count, CHANNELS, element, output, GIVEN_RESULTS); \
-    UNROLLED for (int p = 1; p < PIXELS; ++p) sums[p - 1] = sums[p]; \
+    finish(sums[0], count, CHANNELS, element, output, GIVEN_RESULTS);                                  \
+    UNROLLED for (int p = 1; p < PIXELS; ++p) sums[p - 1] = sums[p];                                   \
   }

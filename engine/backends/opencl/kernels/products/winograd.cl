@@ -28,24 +28,28 @@ __constant float OF_PRODUCTS[4][6] = {
     {1, 1, 1, 1, 1, 0}, {0, A, -A, B, -B, 0}, {0, AA, AA, BB, BB, 0}, {0, AA* A, -AA* A, BB* B, -BB* B, 1}};
 #endif
 
-// out = matrix · inᵀ, so that doing it twice gives matrix · in · matrixᵀ.
-#define APPLY(matrix, in, out, height, width, depth)                               \
-  UNROLLED for (int i = 0; i < height; ++i) {                                      \
-    UNROLLED for (int j = 0; j < width; ++j) {                                     \
-      out[i][j] = -0.f;                                                            \
-      UNROLLED for (int k = 0; k < depth; ++k) {                                   \
-        if (matrix[i][k] != 0) out[i][j] = mad(matrix[i][k], in[j][k], out[i][j]); \
-      }                                                                            \
-    }                                                                              \
+// out = matrix · inᵀ, so that doing it twice gives matrix · in · matrixᵀ. IN(j, k) is read a row at a time, just before
+// its use, since a whole square beside `out` would not fit in a Mali's registers.
+#define APPLY(matrix, IN, out, height, width, depth)                             \
+  UNROLLED for (int j = 0; j < width; ++j) {                                     \
+    float row[depth];                                                            \
+    UNROLLED for (int k = 0; k < depth; ++k) row[k] = IN(j, k);                  \
+    UNROLLED for (int i = 0; i < height; ++i) {                                  \
+      out[i][j] = -0.f;                                                          \
+      UNROLLED for (int k = 0; k < depth; ++k) {                                 \
+        if (matrix[i][k] != 0) out[i][j] = mad(matrix[i][k], row[k], out[i][j]); \
+      }                                                                          \
+    }                                                                            \
   }
+#define HALFWAY(j, k) halfway[j][k]
 
 // From packed weights to packed weights. `count` is the size of one tap's or point's matrix.
 __kernel void transform_weights(__global const WEIGHT* taps, __global float* points, uint count) {
   if (item_index() >= count) return;
-  float in[3][3], halfway[SIDE][3], out[SIDE][SIDE];
-  UNROLLED for (int i = 0; i < 9; ++i) in[i / 3][i % 3] = ONE_WEIGHT(taps, i * count + item_index());
-  APPLY(OF_WEIGHTS, in, halfway, SIDE, 3, 3)
-  APPLY(OF_WEIGHTS, halfway, out, SIDE, SIDE, 3)
+  float halfway[SIDE][3], out[SIDE][SIDE];
+#define TAP(j, k) ONE_WEIGHT(taps, (3 * j + k) * count + item_index())
+  APPLY(OF_WEIGHTS, TAP, halfway, SIDE, 3, 3)
+  APPLY(OF_WEIGHTS, HALFWAY, out, SIDE, SIDE, 3)
   UNROLLED for (int i = 0; i < SIDE * SIDE; ++i) points[i * count + item_index()] = out[i / SIDE][i % SIDE];
 }
 
@@ -54,13 +58,12 @@ __kernel void transform_elements(WINDOWS, __global float* points, uint count, Di
                                  Divisor tiles_across) {
   if (item_index() >= count) return;
   const uint4 at = unravel(item_index(), tiles_down, tiles_across, channels);
-  float in[SIDE][SIDE], halfway[SIDE][SIDE], out[SIDE][SIDE];
-  UNROLLED for (int i = 0; i < SIDE * SIDE; ++i) {
-    const int y = start_of(rows, at.y * TILE) + i / SIDE, x = start_of(columns, at.z * TILE) + i % SIDE;
-    in[i / SIDE][i % SIDE] = is_inside(y, x, rows, columns) ? ELEMENT(place_of(from, (int3)(at.x, y, x), at.w)) : 0;
-  }
-  APPLY(OF_ELEMENTS, in, halfway, SIDE, SIDE, SIDE)
-  APPLY(OF_ELEMENTS, halfway, out, SIDE, SIDE, SIDE)
+  float halfway[SIDE][SIDE], out[SIDE][SIDE];
+  const int top = start_of(rows, at.y * TILE), left = start_of(columns, at.z * TILE);
+#define PIXEL(j, k) \
+  (is_inside(top + j, left + k, rows, columns) ? ELEMENT(place_of(from, (int3)(at.x, top + j, left + k), at.w)) : 0)
+  APPLY(OF_ELEMENTS, PIXEL, halfway, SIDE, SIDE, SIDE)
+  APPLY(OF_ELEMENTS, HALFWAY, out, SIDE, SIDE, SIDE)
   UNROLLED for (int i = 0; i < SIDE * SIDE; ++i) points[i * count + item_index()] = out[i / SIDE][i % SIDE];
 }
 
@@ -69,10 +72,10 @@ __kernel void transform_products(__global const float* points, uint count, RESUL
                                  Divisor tiles_down, Divisor tiles_across, Divisor output_channels) {
   if (item_index() >= count) return;
   const uint4 at = unravel(item_index(), tiles_down, tiles_across, output_channels);
-  float in[SIDE][SIDE], halfway[TILE][SIDE], out[TILE][TILE];
-  UNROLLED for (int i = 0; i < SIDE * SIDE; ++i) in[i / SIDE][i % SIDE] = points[i * count + item_index()];
-  APPLY(OF_PRODUCTS, in, halfway, TILE, SIDE, SIDE)
-  APPLY(OF_PRODUCTS, halfway, out, TILE, TILE, SIDE)
+  float halfway[TILE][SIDE], out[TILE][TILE];
+#define POINT(j, k) points[(SIDE * j + k) * count + item_index()]
+  APPLY(OF_PRODUCTS, POINT, halfway, TILE, SIDE, SIDE)
+  APPLY(OF_PRODUCTS, HALFWAY, out, TILE, TILE, SIDE)
   float4 lines[TILE];
   UNROLLED for (int i = 0; i < TILE; ++i) lines[i] = (float4)(out[i][0], out[i][1], out[i][TILE - 2], out[i][TILE - 1]);
   const int3 first = (int3)(at.x, at.y * TILE, at.z * TILE);

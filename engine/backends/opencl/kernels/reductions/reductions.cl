@@ -6,11 +6,11 @@ enum { SUM, SUM_SQUARE, MEAN, MIN, MAX, ARG_MIN, ARG_MAX };
 
 #define ALONG uint lines, uint length, Divisor inner, uint lanes
 
-// Neighbouring items read neighbouring memory, so a line's lanes lie `step` apart. Items past the last line get an empty
-// one, since all must come to the barriers.
-#define FIND_LINE \
-  const uint abreast = group_size() / lanes, step = inner.x == 1 ? 1 : abreast; \
-  const uint lane = local_index() / step & (lanes - 1); \
+// Neighbouring items read neighbouring memory, so a line's lanes lie `step` apart. Items past the last line get an
+// empty one, since all must come to the barriers.
+#define FIND_LINE                                                                                                     \
+  const uint abreast = group_size() / lanes, step = inner.x == 1 ? 1 : abreast;                                       \
+  const uint lane = local_index() / step & (lanes - 1);                                                               \
   const uint line = group_index() * abreast + (inner.x == 1 ? local_index() / lanes : local_index() & (abreast - 1)); \
   const uint first = line + quotient(line, inner) * (length - 1) * inner.x, count = line < lines ? length : 0
 

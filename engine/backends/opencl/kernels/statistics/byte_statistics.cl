@@ -78,7 +78,8 @@ __kernel void settle_sums(__global const Totals* partials, uint parts, uint firs
   if (local_index()) return;
 
   // Sum the squares around the whole number nearest the mean: that is exact, and leaves little to cancel.
-  const int whole = long_division(plus(total.lo, from_unsigned(count / 2)), count).x, rest = total.lo.lo - whole * count;
+  const int whole = long_division(plus(total.lo, from_unsigned(count / 2)), count).x,
+            rest = total.lo.lo - whole * count;
   const float fraction = divide(rest, count);
   const float squares = to_float(minus(total.hi, times(plus(total.lo, from_signed(rest)), whole)));
   mean[output] = fma(whole - offset, scale, fraction * scale);

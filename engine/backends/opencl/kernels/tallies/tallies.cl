@@ -7,7 +7,8 @@ __kernel void clear_counts(__global uint* counts) {
 }
 
 // Each group counts in local memory, and adds that to the whole. A piece is eight pixels.
-__kernel void count_values(__global const uchar* source, __global uint* counts, Plane plane, Divisor per_row, uint groups) {
+__kernel void count_values(__global const uchar* source, __global uint* counts, Plane plane, Divisor per_row,
+                           uint groups) {
   __local uint shared[256];
   for (uint value = local_index(); value < 256; value += group_size()) shared[value] = 0;
   barrier(CLK_LOCAL_MEM_FENCE);

@@ -12,7 +12,7 @@ from engine.backends.opencl.launches.products.operands import Weights, kernel_fo
 from engine.backends.opencl.programs import Kernel
 from engine.backends.opencl.recording import USUAL_WORK, Recording, divide_up, divisor, record
 from engine.backends.opencl.tuning import Choice
-from engine.primitives import Convolve, Slide, Strides, Value
+from engine.primitives import Convert, Convolve, Slide, Strides, Value
 from schemas import ActivationFunction, ActivationLayerInfo, DataType
 
 _GROUPS_PER_UNIT = 2
@@ -61,6 +61,8 @@ def _depthwise(layer: Layer, choice: Choice, recording: Recording) -> None:
 
 
 def _in_registers(layer: Layer, choice: Choice, recording: Recording) -> None:
+    if layer.is_half:
+        layer = _with_halves(layer, recording)
     convolve, terms = operands.in_whole_steps(layer, recording)
     weave = operands.FOR_DOT_PRODUCTS if layer.is_integer else operands.FOR_HALVES if layer.is_half else operands.PLAIN
     weights = packed_weights(layer, recording, weave, terms, convolve.channels)
@@ -84,6 +86,16 @@ def _in_registers(layer: Layer, choice: Choice, recording: Recording) -> None:
         *map(divisor, (divide_up(convolve.columns.outputs, choice.pixels), convolve.groups * layer.quads, layer.quads)),
         work=choice.pixels * (USUAL_WORK + 6 * convolve.depth // lanes),
     )
+
+
+def _with_halves(layer: Layer, recording: Recording) -> Layer:
+    """Narrowing an F32 source in the inner loop would take more loads, and more registers than a Mali has."""
+    source = layer.convolve.source
+    if source.info.data_type is DataType.F16:
+        return layer
+    halves = recording.schedule.temporary(DataType.F16, source.info.shape, source)
+    record(Convert(source, halves), recording)
+    return replace(layer, convolve=replace(layer.convolve, source=halves))
 
 
 def _outside(convolve: Convolve, terms: int, recording: Recording) -> Value:
