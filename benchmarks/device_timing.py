@@ -32,7 +32,7 @@ def opencl_micros(
     for _ in range(5):
         gate = cl.UserEvent(context)
         cl.enqueue_marker(queue, [gate])
-        runs = [[piece.enqueue_with_event(queue) for piece in plan.pieces] for _ in range(REPEATS)]
+        runs = [plan.enqueue(queue) for _ in range(REPEATS)]
         gate.set_status(cl.command_execution_status.COMPLETE)
         queue.finish()
         totals.append((runs[-1][-1].profile.end - runs[0][0].profile.start) / REPEATS / 1000)

@@ -79,6 +79,8 @@ class Draft(Generic[R]):
     memory: int
     """About the most that `finish` takes."""
     finish: Callable[[], Job[R]]
+    may_wait: bool = False
+    """Whether `finish` may have to wait for a driver."""
 
 
 def work_for(nbytes: int) -> int:
@@ -94,9 +96,7 @@ class Jobs:
         self.graphs: Cache[Model] = Cache(settings.max_model_bytes // 2)
 
     def draft(self, invocation: Invocation, encoder: Encoder[R], is_repeatable: bool = True) -> Draft[R]:
-        return Draft(
-            invocation.target.tracing_bytes(invocation), partial(self._job, invocation, encoder, is_repeatable)
-        )
+        return self._draft(invocation, partial(self._job, invocation, encoder, is_repeatable))
 
     def validation(self, invocation: Invocation, write: Callable[[dict[str, Any]], R]) -> Draft[R]:
         """A job that runs nothing. `write` makes a reply of the outputs' metadata and of the likely back end."""
@@ -107,7 +107,11 @@ class Jobs:
             about = {"backend": backend, "device": device, "precision": estimate.precision}
             return Job.of(write({"outputs": estimate.described} | about))
 
-        return Draft(invocation.target.tracing_bytes(invocation), finish)
+        return self._draft(invocation, finish)
+
+    def _draft(self, invocation: Invocation, finish: Callable[[], Job[R]]) -> Draft[R]:
+        backend = invocation.placement.backend or self.engine.backend
+        return Draft(invocation.target.tracing_bytes(invocation), finish, may_wait=backend is BackendName.OPENCL)
 
     def _job(self, invocation: Invocation, encoder: Encoder[R], is_repeatable: bool) -> Job[R]:
         """Applies the limits to a run of any kind."""

@@ -42,7 +42,7 @@ class Settings(BaseSettings):
         "best.",
     )
     cache_dir: Path | None = Field(
-        None, description="Where compiled OpenCL programs are kept; by default ~/.cache/opserve."
+        None, description="Where OpenCL's compiled programs and tuning are kept; by default ~/.cache/opserve."
     )
     models: DirectoryPath | None = Field(
         None, description="A folder of .onnx, .tflite and .json graph files to serve, each under its file's stem."

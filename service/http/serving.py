@@ -67,11 +67,11 @@ class Serving:
         return await ticket.in_thread(partial(job.run, body, exchange.account), job.work + work_for(planning_bytes))
 
     def _job_for(self, body: Body, decode: Decode, kind: Hashable) -> Job[Reply] | Draft[Reply]:
-        """A draft only if finishing it needs memory."""
+        """A draft only if finishing it needs memory, or may wait."""
         if job := self._recalled(body, kind):
             return job
         decoded = decode(body)
-        if isinstance(decoded, Draft) and not decoded.memory:
+        if isinstance(decoded, Draft) and not decoded.memory and not decoded.may_wait:
             return self._finished(decoded, body, kind)
         return decoded
 

@@ -126,12 +126,3 @@ def test_arguments_are_set_once_and_plans_hand_their_kernels_on(monkeypatch):
     gc.collect()
     monkeypatch.setattr(cl, "Kernel", None)
     np.testing.assert_array_equal(engine.planner.compile(Traced.of(chain()), "opencl").run({"x": X})["y"].array, want)
-
-
-def test_a_launch_that_the_driver_refuses_is_an_error():
-    engine, device = opened()
-    dequantized(engine)
-    kernels = device.programs._kernels
-    kernels |= {key: kernel._replace(group=1 << 20) for key, kernel in kernels.items()}
-    with pytest.raises(BackendUnavailableError, match="INVALID_WORK"):
-        dequantized(engine, 6)

@@ -3,9 +3,10 @@
 from dataclasses import replace
 
 import numpy as np
+import pyopencl as cl
 import pytest
 
-from engine.backends.opencl import plan, programs
+from engine.backends.opencl import programs
 from engine.backends.opencl.profiles import profile_for
 from schemas import UnsupportedError
 from tests.kernels import harness
@@ -52,13 +53,12 @@ def test_each_family_has_its_profile(description, family):
     ids=lambda work: work[0],
 )
 def test_a_launch_that_could_outlast_the_watchdog_is_cut_into_pieces(device, monkeypatch, work):
-    device.profile, device.compute_units, firsts = replace(device.profile, operations_per_second=1e6), 1, []
-    enqueue = plan.enqueue
-    monkeypatch.setattr(
-        plan, "enqueue", lambda queue, pieces: [firsts.extend(x.first for x in pieces), enqueue(queue, pieces)]
-    )
+    device.profile, device.compute_units = replace(device.profile, operations_per_second=1e6), 1
+    device.has_local_memory = False
+    enqueue, offsets = cl.enqueue_nd_range_kernel, []
+    monkeypatch.setattr(cl, "enqueue_nd_range_kernel", lambda *how: offsets.append(how[4]) or enqueue(*how))
     check(*work)
-    assert any(firsts)
+    assert any(offsets)
 
 
 def test_a_group_that_could_outlast_the_watchdog_is_refused(device):

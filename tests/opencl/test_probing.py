@@ -1,6 +1,7 @@
 """A driver that crashes or hangs does so in a child process."""
 
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -19,7 +20,8 @@ X = {"input": np.arange(6, dtype=np.float32)}
 
 def broken_driver(folder, statement):
     """The environment in which the only driver does this as it is loaded."""
-    source = f"#include <stdlib.h>\n#include <unistd.h>\n__attribute__((constructor)) void start() {{ {statement}; }}"
+    source = "".join(f"#include <{name}.h>\n" for name in ("stdlib", "sys/stat", "unistd"))
+    source += f"__attribute__((constructor)) void start() {{ {statement}; }}"
     subprocess.run(["cc", "-shared", "-o", folder / "driver.so", "-xc", "-"], input=source, text=True, check=True)
     (folder / "broken.icd").write_text(f"{folder}/driver.so\n")
     return {"OCL_ICD_VENDORS": str(folder), "OPSERVE_OPENCL_DEVICE": "0"}
@@ -38,6 +40,21 @@ def test_a_driver_that_crashes_costs_the_server_a_line_of_its_log(tmp_path):
         assert_refused(refused, 422, "backend_unavailable", "backend", "crashed (Aborted) while listing the devices")
         assert not server.http.get("/v1/backends").json()["backends"][1]["available"]
         assert server.log_file.read_text().count("a driver crashed") == 1
+
+
+def test_the_server_answers_while_a_request_waits_for_a_driver(tmp_path):
+    entered, released = tmp_path / "entered", tmp_path / "released"
+    waiting = f'mkdir("{entered}", 0700); while (access("{released}", F_OK)) usleep(10000)'
+    with running(tmp_path, env=broken_driver(tmp_path, waiting)) as server, ThreadPoolExecutor() as threads:
+        request = OPERATORS["softmax"].example | {"backend": "opencl", "precision": "F16"}
+        asked = threads.submit(server.http.post, "/v1/ops/softmax/validate", json=request)
+        try:
+            assert eventually(entered.exists)
+            assert server.http.post("/v1/ops/softmax", json=OPERATORS["softmax"].example).json()["backend"] == "cpu"
+            assert not asked.done()
+        finally:
+            released.touch()
+        assert asked.result().status_code in (200, 422)  # The loader may know of other drivers.
 
 
 def test_a_driver_that_hangs_is_given_up_and_tried_again_later(tmp_path, monkeypatch):

@@ -4,6 +4,7 @@ import weakref
 from collections import defaultdict
 from functools import partial
 from time import perf_counter
+from typing import NamedTuple
 
 import pyopencl as cl
 
@@ -11,7 +12,6 @@ from engine.backends.backend import Weights
 from engine.backends.opencl import launches  # noqa: F401 (each module registers its primitives)
 from engine.backends.opencl.buffers import Slab
 from engine.backends.opencl.device import Device
-from engine.backends.opencl.pieces import Piece, enqueue
 from engine.backends.opencl.recording import Enqueued, Recording
 from engine.backends.recording import take_constants
 from engine.primitives import Constant, Value
@@ -25,6 +25,15 @@ def recording_of(device: Device, source: Schedule) -> Recording:
     for value in (*source.inputs, *source.outputs):
         recording.check_size(value)
     return recording
+
+
+class Piece(NamedTuple):
+    """Some groups of a launch, as the arguments of clEnqueueNDRangeKernel."""
+
+    handle: cl.Kernel
+    grid: tuple[int, int]
+    group: tuple[int, int]
+    offset: tuple[int, int] | None
 
 
 class DevicePlan:
@@ -73,7 +82,7 @@ class DevicePlan:
         with self.device.lock:
             try:
                 outputs = self.load(inputs)
-                enqueue(self.device.queue, self.pieces)
+                self.enqueue(self.device.queue)
                 return list(map(memory.download, outputs, self.outputs))
             finally:
                 memory.end_run()
@@ -86,7 +95,7 @@ class DevicePlan:
                 [*map(memory.unpooled, sizes)] for sizes in ([y.nbytes for y in self.outputs], self._slot_sizes)
             )
             self._bind([*outputs, *temporaries])
-            enqueue(self.device.queue, self.pieces)
+            self.enqueue(self.device.queue)
             self.device.queue.finish()
             return [slab.buffer for slab in outputs]
 
@@ -101,7 +110,7 @@ class DevicePlan:
                 cl.enqueue_marker(queue, [gate])
                 try:
                     for _ in range(runs):
-                        enqueue(queue, self.pieces)
+                        self.enqueue(queue)
                 finally:
                     start = perf_counter()
                     gate.set_status(cl.command_execution_status.COMPLETE)
@@ -118,6 +127,14 @@ class DevicePlan:
         outputs = [memory.take(info.nbytes) for info in self.outputs]
         self._bind([*uploaded, *outputs, *temporaries])
         return outputs
+
+    def enqueue(self, queue: cl.CommandQueue) -> list[cl.Event]:
+        events = []
+        for piece in self.pieces:
+            if piece.offset:
+                queue.flush()  # Or a driver might join the pieces of a long launch into one job again.
+            events.append(cl.enqueue_nd_range_kernel(queue, *piece))
+        return events
 
     def _bind(self, slabs: list[Slab]) -> None:
         """`slabs` holds the inputs, the outputs and the temporaries."""
@@ -138,4 +155,5 @@ class DevicePlan:
             else:
                 self._uses[numbers[given]].append((handle, index))
         for first in range(0, launch.groups, launch.groups_at_once):
-            self.pieces.append(Piece(handle, group, first, min(launch.groups_at_once, launch.groups - first)))
+            groups = min(launch.groups_at_once, launch.groups - first)
+            self.pieces.append(Piece(handle, (groups * group, 1), (group, 1), (0, first) if first else None))

@@ -1,7 +1,7 @@
 """The child process in which a driver is tried. It imports nothing of opserve, so that it starts quickly.
 
-Its input is JSON. It says `ready`, and lists the devices. With a `device`, it also builds `source` there, or else runs a small
-kernel. An error that the driver reports is no failure here: the parent meets it too, and can survive it.
+Its input is JSON. It says `ready`, and lists the devices. With a `device`, it also builds `source` there, or else
+runs a small kernel. An error that the driver reports is no failure here, since the parent can survive it.
 """
 
 import json

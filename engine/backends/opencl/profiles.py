@@ -18,10 +18,14 @@ class Profile:
     """The work items in a group of a convolution."""
     pixels: list[int]
     """The widths of a tile in registers. The first that the target fills is taken."""
+    pixels_when_unpacking: int
+    """The widest tile for a layer that needs further registers to unpack its weights."""
     items_per_unit: int
     """While a layer has fewer work items than this for each compute unit, its sums are shared among more."""
     unroll: int
     """The steps in one turn of a convolution's inner loop."""
+    filter_rows: int
+    """The rows that a work item of a 3×3 filter takes. Each needs registers."""
     least_tiles_per_unit: float
     """With so many large tiles for each compute unit, a product goes through local memory, if that is real."""
     least_winograd_work: float

@@ -1,5 +1,6 @@
 """Decodes each call of /v1 that runs or checks something."""
 
+from contextlib import suppress
 from typing import Any
 
 import orjson
@@ -7,6 +8,7 @@ import orjson
 from engine import Model, Outputs
 from engine.operators.registry import OPERATORS
 from engine.program.operator import Operator
+from schemas import UnsupportedError
 from schemas.options import BackendName
 from service.core.invocation import Invocation
 from service.core.jobs import Account, Draft, Job, Jobs, work_for
@@ -94,10 +96,15 @@ class Calls:
 
     def run_examples(self) -> None:
         """OpenCL compiles its programs now, so that no request waits for that. On the CPU, one run is proof enough."""
-        compiles = self._engine.backend is BackendName.OPENCL
-        for operator in OPERATORS.values() if compiles else [OPERATORS["activation"]]:
-            body = Body(memoryview(orjson.dumps(operator.example)))
-            self.run_operator(operator, None, body).finish().run(body, Account())
+        self._run_example(OPERATORS["activation"])
+        if self._engine.backend is BackendName.OPENCL:
+            for operator in OPERATORS.values():
+                with suppress(UnsupportedError):  # A device that lacks some kernels still serves the others.
+                    self._run_example(operator)
+
+    def _run_example(self, operator: Operator[Any]) -> None:
+        body = Body(memoryview(orjson.dumps(operator.example)))
+        self.run_operator(operator, None, body).finish().run(body, Account())
 
     def _of_model(self, model: Model, body: Body) -> tuple[Invocation, Request]:
         request, outputs = self.reader.model_request(body, model)

@@ -10,7 +10,6 @@ from engine.primitives.filters import sobel, sobel_type
 from schemas import DataType
 from schemas.values import Array
 
-_ROWS_PER_ITEM = 8
 _FUNCTIONS = ["MEDIAN", "MIN", "MAX"]
 
 
@@ -99,10 +98,10 @@ def _slide(
 def _slide_3x3(
     name: str, primitive: Correlate | Rank, target: Value, more: Sequence[Argument], recording: Recording
 ) -> None:
-    plane = Plane.of(primitive.source.info)
+    plane, rows = Plane.of(primitive.source.info), recording.device.profile.filter_rows
     recording.spread(
-        recording.kernel("filters_3x3", name, CHANNELS=plane.channels, ROWS=_ROWS_PER_ITEM),
-        divide_up(plane.height, _ROWS_PER_ITEM) * plane.length // 8,
+        recording.kernel("filters_3x3", name, CHANNELS=plane.channels, ROWS=rows),
+        divide_up(plane.height, rows) * plane.length // 8,
         *(primitive.source, plane, outside_code(primitive.outside), divisor(plane.length // 8), target, *more),
-        work=USUAL_WORK * _ROWS_PER_ITEM,
+        work=USUAL_WORK * rows,
     )

@@ -2,7 +2,7 @@
 //
 // The channels of a group are whole, aligned steps, so the inner loop is nothing but 128-bit loads and multiplications.
 // A pixel outside the source is read from `outside`, which holds real zeros.
-// Bytes are multiplied as they are stored, and their offsets come off the sums. WEIGHT_OFFSETS is 0 if those are all 0.
+// Bytes are multiplied as they are stored, and their offsets come off the sums.
 // With SPLIT, `lanes` work items share each tile's sums, which fills a large GPU with a small layer.
 #include "multipliers.cl"
 
@@ -56,17 +56,17 @@ __kernel void convolve(WINDOWS, WEIGHTS, RESULTS, __global const SOURCE* restric
     // Offsets count bytes, since scaling an index takes a Mali several slow instructions for each load.
     const uint stop = (done + length) * STEP_BYTES;
     UNROLLED_BY(UNROLL) for (uint at = done * STEP_BYTES; at < stop; at += STEP_BYTES) {
-      uint4 by[4];
-      UNROLLED for (int j = 0; j < 4; ++j, vector += pitch) by[j] =
-          load_weights(BYTES_ON(WEIGHT, weights, vector), offsets);
-      UNROLLED for (int p = 0; p < PIXELS; ++p) {
-        const uint4 loaded = load_words(BYTES_ON(SOURCE, pixels[p], at));
-        const uint words[] = {loaded.x, loaded.y, loaded.z, loaded.w};
-        UNROLLED for (int j = 0; j < 4; ++j) {
-          sums[p] = multiply_add(words[j], by[j], sums[p]);
-#if WEIGHT_OFFSETS
-          source_sums[p] += dot_bytes(words[j], 0x01010101);
+      uint4 words[PIXELS];
+      UNROLLED for (int p = 0; p < PIXELS; ++p) words[p] = load_words(BYTES_ON(SOURCE, pixels[p], at));
+      // One vector of weights at a time, since a GPU with no dot product needs a register for each of its bytes.
+      UNROLLED for (int j = 0; j < 4; ++j, vector += pitch) {
+        const uint4 by = load_weights(BYTES_ON(WEIGHT, weights, vector), offsets);
+        UNROLLED for (int p = 0; p < PIXELS; ++p) {
+          sums[p] = multiply_add(words[p].x, by, sums[p]);
+#if INTEGERS && WEIGHT_OFFSETS
+          source_sums[p] += dot_bytes(words[p].x, 0x01010101);
 #endif
+          words[p] = words[p].yzwx;
         }
       }
     }

@@ -49,8 +49,12 @@ float4 four_weights(__global const WEIGHT* weights, uint quad, float4 offsets) {
 #define WEIGHTS \
   __global const WEIGHT *restrict weights, uint weights_per_item, __global const int *restrict weight_offsets
 
+// WEIGHT_OFFSETS is 0 where they are all 0, which saves their registers.
+#ifndef WEIGHT_OFFSETS
+#define WEIGHT_OFFSETS 0
+#endif
 float4 four_offsets(__global const int* weight_offsets, uint output) {
-  return WEIGHT_BYTES == 1 ? convert_float4(vload4(0, weight_offsets + output)) : 0;
+  return WEIGHT_OFFSETS ? convert_float4(vload4(0, weight_offsets + output)) : 0;
 }
 
 // What turns a sum into a result. Only sums over weights that are bytes have `factors`. An `addend` has the target's

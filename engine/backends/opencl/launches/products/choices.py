@@ -54,6 +54,8 @@ def by_profile(layer: Layer, device: Device) -> Choice:
     if convolve.method is ConvolutionMethod.WINOGRAD:
         return Choice(WINOGRAD, convolve.winograd_tile or 4)
     pixels = next((pixels for pixels in profile.pixels if pixels <= convolve.columns.outputs), profile.pixels[-1])
+    if _unpacks_many_bytes(layer):
+        pixels = min(pixels, profile.pixels_when_unpacking)
     if _suits_depthwise(layer):
         return Choice(DEPTHWISE, pixels, profile.group)
     if convolve.output_channels < _LEAST_OUTPUT_CHANNELS:
@@ -77,6 +79,13 @@ def _most_lanes(layer: Layer, device: Device, pixels: int, group: int) -> int:
     if 16 * pixels * device.programs.most_group > device.local_bytes:
         return 1
     return max(1, min(group // _LEAST_ABREAST, divide_up(layer.convolve.depth, layer.step) // 2))
+
+
+def _unpacks_many_bytes(layer: Layer) -> bool:
+    """Whether its weights are bytes that become floats in its loop, and have offsets or a wide window besides."""
+    if layer.convolve.is_depthwise:
+        return layer.weight_offsets is not None and layer.convolve.columns.taps > 3
+    return layer.has_offsets and not layer.is_integer
 
 
 def _suits_depthwise(layer: Layer) -> bool:

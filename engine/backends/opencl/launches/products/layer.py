@@ -51,6 +51,24 @@ class Layer:
         return self.widened.info.data_type is DataType.F16 and taps <= MOST_TAPS
 
     @property
+    def packed_type(self) -> DataType:
+        """A dot product wants both sides signed, or neither. Beside floats, one signedness saves a program."""
+        if self.is_integer:
+            return DataType.of(self.convolve.source.info.data_type.dtype)
+        return self.convolve.weights.info.data_type if self.weight_offsets is None else DataType.S8
+
+    @cached_property
+    def packed_offsets(self) -> Array | None:
+        """Those of bytes once they have the `packed_type`."""
+        if self.weight_offsets is None or self.convolve.weights.info.data_type.dtype == self.packed_type.dtype:
+            return self.weight_offsets
+        return self.weight_offsets + (128 if self.packed_type is DataType.U8 else -128)
+
+    @property
+    def has_offsets(self) -> bool:
+        return self.packed_offsets is not None and bool(self.packed_offsets.any())
+
+    @property
     def step(self) -> int:
         """STEP of multipliers.cl: the channels in 128 bits of its arithmetic."""
         if self.is_integer:

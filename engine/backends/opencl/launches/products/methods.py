@@ -49,7 +49,11 @@ def _depthwise(layer: Layer, choice: Choice, recording: Recording) -> None:
     )
     is_usual = columns.taps in (3, 5) and columns.stride <= 2 and columns.dilation == 1
     window = {"ACROSS": columns.taps, "HOP": columns.stride} if is_usual else {"ACROSS": 1, "HOP": 1}
-    macros = {"HALF_ARITHMETIC": int(layer.is_half), "PIXELS": choice.pixels, **window}
+    macros = {
+        "HALF_ARITHMETIC": int(layer.is_half),
+        "WEIGHT_OFFSETS": int(layer.has_offsets),
+        "PIXELS": choice.pixels,
+    } | window
     tiles = layer.tiles(choice.pixels)
     recording.spread(
         _in_groups_of(choice.group, kernel_for(layer, weights.value, "convolve_depthwise", recording, "", **macros)),
@@ -69,7 +73,7 @@ def _in_registers(layer: Layer, choice: Choice, recording: Recording) -> None:
     sums = operands.weight_sums(layer, weights, recording) if operands.source_offset(convolve) else None
     macros = {
         "HALF_ARITHMETIC": int(layer.is_half),
-        "WEIGHT_OFFSETS": int(layer.is_integer and bool(np.any(np.asarray(weights.offsets)))),
+        "WEIGHT_OFFSETS": int(layer.has_offsets),
         "PIXELS": choice.pixels,
         "SPLIT": int(choice.lanes > 1),
         "UNROLL": recording.device.profile.unroll,

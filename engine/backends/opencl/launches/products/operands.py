@@ -41,13 +41,9 @@ class Weights(NamedTuple):
 
 def packed_weights(layer: Layer, recording: Recording, weave: Weave = PLAIN, run: int = 0, padded: int = 0) -> Weights:
     """Each `run` of terms is filled up to `padded`. By default there is no filling."""
-    convolve, weights, offsets, flip = layer.convolve, layer.convolve.weights, layer.weight_offsets, 0
+    convolve, weights, data_type = layer.convolve, layer.convolve.weights, layer.packed_type
     run, padded = run or convolve.depth, padded or convolve.depth
-    data_type = DataType.of(weights.info.data_type.dtype)
-    # A dot product wants both sides signed, or neither. Beside floats, one signedness saves a program.
-    wanted = DataType.of(convolve.source.info.data_type.dtype) if layer.is_integer else DataType.S8
-    if offsets is not None and data_type is not wanted:
-        data_type, offsets, flip = wanted, offsets + (128 if wanted is DataType.U8 else -128), 0x80
+    flip = 0 if weights.info.data_type.dtype == data_type.dtype else 0x80
     depth, pitch = convolve.depth // run * padded, 4 * layer.quads
     per_set = depth * convolve.groups * pitch
     packed = recording.schedule.temporary(data_type, [layer.sets * per_set], weights)
@@ -58,7 +54,7 @@ def packed_weights(layer: Layer, recording: Recording, weave: Weave = PLAIN, run
         *(packed, packed.info.size, convolve.output_channels, run, (*weave, 0)),
         *map(divisor, (padded, pitch, convolve.groups, depth, convolve.columns.taps, convolve.channels)),
     )
-    return Weights(packed, per_set if convolve.weights_per_item else 0, offsets)
+    return Weights(packed, per_set if convolve.weights_per_item else 0, layer.packed_offsets)
 
 
 def weight_sums(layer: Layer, weights: Weights, recording: Recording) -> Value:
