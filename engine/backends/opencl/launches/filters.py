@@ -89,7 +89,8 @@ def _slide(
         recording.kernel("filters", name),
         target.info.size,
         *(primitive.source, Plane.of(primitive.source.info), outside_code(primitive.outside)),
-        *(recording.constant(elements, DataType.S32) if len(elements) else None, len(elements)),
+        # llvmpipe reads the first element even of an empty list.
+        *(recording.constant(elements if len(elements) else np.zeros(4, int), DataType.S32), len(elements)),
         *(divisor(into.length), divisor(into.channels), into.height, target, *more),
         work=USUAL_WORK + 16 * len(elements) * (8 if name == "rank" else 1),  # A median takes a pass for each bit.
     )
