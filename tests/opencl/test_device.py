@@ -76,6 +76,16 @@ def test_outputs_stay_valid_while_held_and_their_buffers_are_then_reused(unified
         dequantized(engine, 300_000, scale)
 
 
+def test_a_full_pool_drops_what_is_stale_and_not_the_last_output(monkeypatch):
+    engine, device = opened()
+    device.memory = Memory(device.queue, np.copyto, unified=False)
+    device.memory._host._most_idle = 5_500_000
+    for size in 900_000, 500_000, 500_000, 500_000:
+        dequantized(engine, size)
+    monkeypatch.setattr(cl, "Buffer", None)
+    dequantized(engine, 500_000)
+
+
 def test_a_large_input_is_staged_in_pieces():
     engine, device = opened()
     device.memory = Memory(device.queue, np.copyto, unified=False)

@@ -53,7 +53,7 @@ def test_each_family_has_its_profile(description, family):
     ids=lambda work: work[0],
 )
 def test_a_launch_that_could_outlast_the_watchdog_is_cut_into_pieces(device, monkeypatch, work):
-    device.profile, device.compute_units = replace(device.profile, operations_per_second=1e6), 1
+    device.profile, device.compute_units = replace(device.profile, operations_per_second=1e6, group=64), 1
     device.has_local_memory = False
     enqueue, offsets = cl.enqueue_nd_range_kernel, []
     monkeypatch.setattr(cl, "enqueue_nd_range_kernel", lambda *how: offsets.append(how[4]) or enqueue(*how))

@@ -55,7 +55,10 @@ class Pool:
 
     def give(self, slab: Slab, is_next: bool = True) -> None:
         """`is_next` says whether it is to be lent before the others of its size, or after them."""
-        self._idle.insert(len(self._idle) if is_next else 0, slab)
+        place = len(self._idle)
+        if not is_next:
+            place = next((index for index, idle in enumerate(self._idle) if idle.size == slab.size), place)
+        self._idle.insert(place, slab)
         while sum(idle.size for idle in self._idle) > self._most_idle:
             self._idle.pop(0)
 

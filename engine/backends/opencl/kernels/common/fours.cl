@@ -1,5 +1,6 @@
 // Four floats or bytes at a time, as F32. They start at the element `at` and lie `step` apart, and only the first
-// `count` exist. Only a program with HALVES handles F16: arm64's llvmpipe aborts at it, even in a branch not taken.
+// `count` exist. Only a program with HALVES handles F16: Mesa 22's llvmpipe on arm64 aborts at it, even in a branch not
+// taken.
 #include "functions.cl"
 #include "stored.cl"
 
