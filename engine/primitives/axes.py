@@ -33,3 +33,8 @@ class Slide(NamedTuple):
     @classmethod
     def still(cls, size: int) -> "Slide":
         return cls(size, size)
+
+    @property
+    def reaches_outside(self) -> bool:
+        last = (self.outputs - 1) * self.stride + (self.taps - 1) * self.dilation - self.before
+        return self.before > 0 or last >= self.size

@@ -79,12 +79,15 @@ def _in_registers(layer: Layer, choice: Choice, recording: Recording) -> None:
         "UNROLL": recording.device.profile.unroll,
     }
     kernel = _in_groups_of(choice.group, kernel_for(layer, weights.value, "convolve", recording, "", **macros))
+    # With no padding, only the idle pixels of a row's last tile are outside, and those may read anything.
+    is_padded = convolve.rows.reaches_outside or convolve.columns.reaches_outside
+    outside = _outside(convolve, terms, recording) if is_padded else weights.value
     lanes, tiles = min(choice.lanes, kernel.group), layer.tiles(choice.pixels)
     recording.spread(
         kernel,
         tiles * lanes,
         *(*windows(convolve), *weights.arguments(recording), *results(layer, recording)),
-        *(_outside(convolve, terms, recording), sums, layer.convolve.depth, tiles, convolve.output_channels, lanes),
+        *(outside, sums, layer.convolve.depth, tiles, convolve.output_channels, lanes),
         convolve.groups * layer.quads * layer.step * weights.value.info.itemsize,
         *map(divisor, (kernel.group // lanes, convolve.channels // layer.step, convolve.columns.taps)),
         *map(divisor, (divide_up(convolve.columns.outputs, choice.pixels), convolve.groups * layer.quads, layer.quads)),
@@ -103,7 +106,7 @@ def _with_halves(layer: Layer, recording: Recording) -> Layer:
 
 
 def _outside(convolve: Convolve, terms: int, recording: Recording) -> Value:
-    """The pixel that stands for those outside the source. A row's last tile may reach there even with no padding."""
+    """The pixel that stands for those outside the source."""
     pixel = np.zeros(convolve.channels, convolve.source.info.data_type.dtype)
     pixel[:terms] = operands.source_offset(convolve)
     return recording.constant(pixel, DataType.of(pixel.dtype))
