@@ -29,6 +29,8 @@ _SOURCES = {path.name: path for path in Path(__file__).parent.glob("kernels/*/*.
 _DIGEST_BYTES = hashlib.sha256().digest_size
 _LOCAL_BYTES_PER_ITEM = 16
 """What a reduction across a group takes."""
+_DOT_PRODUCTS = {"cl_arm_integer_dot_product_int8": "HAS_ARM_DOT", "cl_khr_integer_dot_product": "HAS_KHR_DOT"}
+"""A compiler may define an extension's own macro though the device lacks it."""
 
 _logger = logging.getLogger("opserve")
 
@@ -84,6 +86,9 @@ class Programs:
         self._options = f"-w -cl-std=CL1.2 -DMOST_GROUP={self.most_group}"
         if device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
             self._options += " -cl-fp32-correctly-rounded-divide-sqrt -DOWN_DIVISION="
+        for extension, macro in _DOT_PRODUCTS.items():
+            if extension in device.extensions.split():
+                self._options += f" -D{macro}"
 
     def kernel(self, file: str, name: str, **macros: object) -> Kernel:
         """Raises UnsupportedError if the device cannot build it or run it."""

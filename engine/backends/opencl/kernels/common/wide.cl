@@ -11,7 +11,12 @@ bool is_negative(Wide x) { return x.hi >> 31; }
 bool is_below(Wide a, Wide b) { return a.hi < b.hi || (a.hi == b.hi && a.lo < b.lo); }  // Taken as unsigned.
 bool is_less(Wide a, Wide b) { return (int)a.hi < (int)b.hi || (a.hi == b.hi && a.lo < b.lo); }
 
-Wide plus(Wide a, Wide b) { return (Wide)(a.lo + b.lo, a.hi + b.hi + (a.lo + b.lo < a.lo)); }
+// The carry comes from the top bits, since Oclgrind misreads the comparison that would tell it.
+Wide plus(Wide a, Wide b) {
+  const uint low = a.lo + b.lo, carry = ((a.lo & b.lo) | ((a.lo | b.lo) & ~low)) >> 31;
+  return (Wide)(low, a.hi + b.hi + carry);
+}
+
 Wide minus(Wide a, Wide b) { return (Wide)(a.lo - b.lo, a.hi - b.hi - (a.lo < b.lo)); }
 Wide negated_if(bool wanted, Wide x) { return wanted ? minus(0, x) : x; }
 Wide absolute(Wide x) { return negated_if(is_negative(x), x); }

@@ -7,15 +7,15 @@
 #define STEP 16
 typedef int4 Partial;
 
-#ifdef cl_arm_integer_dot_product_int8
+#ifdef HAS_ARM_DOT
 #pragma OPENCL EXTENSION cl_arm_integer_dot_product_int8 : enable
 #endif
 
 int dot_bytes(uint a, uint b) {
 #define AS_BYTES JOIN(as_, JOIN(SOURCE, 4))
-#if defined(cl_arm_integer_dot_product_int8)
+#if defined(HAS_ARM_DOT)
   return arm_dot(AS_BYTES(a), AS_BYTES(b));
-#elif defined(__opencl_c_integer_dot_product_input_4x8bit_packed)
+#elif defined(HAS_KHR_DOT) && defined(__opencl_c_integer_dot_product_input_4x8bit_packed)
   return (SOURCE)-1 < 0 ? dot_4x8packed_ss_int(a, b) : dot_4x8packed_uu_uint(a, b);
 #else
   const int4 products = convert_int4(AS_BYTES(a)) * convert_int4(AS_BYTES(b));

@@ -59,10 +59,9 @@ float4 four_offsets(__global const int* weight_offsets, uint output) {
 
 // What turns a sum into a result. Only sums over weights that are bytes have `factors`. An `addend` has the target's
 // type.
-#define RESULTS                                                                                  \
-  __global void *target, uint target_type, Strides to, __global const Sum *restrict bias,        \
-      __global const float *restrict factors, int4 activation, float divisor, int target_offset, \
-      __global const void *addend, Strides beside, float2 bounds
+#define RESULTS                                                                                                 \
+  __global void *target, uint target_type, Strides to, __global const Sum *bias, __global const float *factors, \
+      int4 activation, float divisor, int target_offset, __global const void *addend, Strides beside, float2 bounds
 #define GIVEN_RESULTS target, target_type, to, bias, factors, activation, divisor, target_offset, addend, beside, bounds
 
 enum { CHANNELS, COLUMNS };
