@@ -32,7 +32,7 @@ Wide shifted_right_to_nearest_even(Wide digits, int by) {
   if (by <= 0) return shifted_left(digits, min(-by, 63));
   if (by > 63) return 0;
   const Wide whole = shifted_right(digits, by), rest = minus(digits, shifted_left(whole, by)), tie = at_bit(1, by - 1);
-  return plus(whole, from_unsigned(whole.lo & 1 ? !is_below(rest, tie) : is_below(tie, rest)));
+  return is_below(tie, plus(rest, from_unsigned(whole.lo & 1))) ? plus(whole, from_unsigned(1)) : whole;
 }
 
 Wide encode_float(Number x, uint type) {
