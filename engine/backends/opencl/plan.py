@@ -147,12 +147,9 @@ class DevicePlan:
     def _add(self, launch: Enqueued, numbers: dict[Value, int]) -> None:
         handle, group = launch.kernel.handles.take(), launch.kernel.group
         weakref.finalize(self, launch.kernel.handles.give, handle)
+        handle.set_args(*(self._constants.get(x) if isinstance(x, Value) else x for x in launch.arguments))
         for index, given in enumerate(launch.arguments):
-            if not isinstance(given, Value):
-                handle.set_arg(index, given)
-            elif given in self._constants:
-                handle.set_arg(index, self._constants[given])
-            else:
+            if isinstance(given, Value) and given not in self._constants:
                 self._uses[numbers[given]].append((handle, index))
         for first in range(0, launch.groups, launch.groups_at_once):
             groups = min(launch.groups_at_once, launch.groups - first)
