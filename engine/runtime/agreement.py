@@ -17,6 +17,8 @@ _BLENDING_ERROR = 0.05
 """The error of a pixel value in `preprocess`, which blends in 16 bits."""
 _TRACKING_ERROR = 0.02
 """The error of a position in `optical_flow`, in pixels."""
+TOLERANCE = 1e-3
+"""How far the GPU's floats may lie from the CPU's, as a share of an output's greatest value."""
 F16_TOLERANCE = 0.03
 """Of a node that computes in F16, as a share of its greatest value. Winograd's method needs most of it."""
 

@@ -19,7 +19,7 @@ from engine.backends.opencl.backend import OpenClBackend
 from engine.graph.tracing import Traced
 from engine.program.estimate import Guard
 from engine.program.program import Node, Program
-from engine.runtime.agreement import F16_TOLERANCE, agree, values_of
+from engine.runtime.agreement import F16_TOLERANCE, TOLERANCE, agree, values_of
 from engine.runtime.cache import Cache
 from engine.runtime.layers import run_layer_by_layer
 from engine.runtime.plan import Outputs, Plan
@@ -35,8 +35,6 @@ _TRIAL_ROUNDS = 4
 _VERDICT_SECONDS = 600
 _REST_SECONDS = 60
 _EXIT_SECONDS = 1
-_TOLERANCE = 1e-3
-"""How far the GPU's floats may lie from the CPU's, as a share of an output's greatest value."""
 
 _logger = logging.getLogger("opserve")
 
@@ -130,7 +128,7 @@ class Dispatcher:
                 producers[node.output] = producers.get(node.inputs["input"], node)
         makers = {name: producers[y] for name, y in program.outputs.items()}
         makers |= {name: host.node for host in plan.traced.hosts for name in host.gives}
-        tolerance = F16_TOLERANCE if program.precision is Precision.F16 else _TOLERANCE
+        tolerance = F16_TOLERANCE if program.precision is Precision.F16 else TOLERANCE
         if all(agree(makers[name], got[name], y, tolerance) for name, y in expected.items()):
             return True
         # In a network one permitted rounding may spread, and that is no fault of the device.
@@ -150,7 +148,7 @@ class Dispatcher:
             if not wrong and self.shared.gpu_takes(alone.program):
                 got = node.operator.finish(Plan(alone, self.gpu, self.store).run(tensors), node.descriptor)
                 expected = node.operator.finish(computed, node.descriptor)
-                if not all(agree(node, got[name], y, _TOLERANCE) for name, y in expected.items()):
+                if not all(agree(node, got[name], y, TOLERANCE) for name, y in expected.items()):
                     wrong.append(node)
             return computed
 

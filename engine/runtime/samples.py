@@ -1,4 +1,4 @@
-"""Random inputs for an operator's workloads."""
+"""Random inputs for workloads and for tuning."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ import numpy as np
 
 from engine.program.operator import Operator, Workload
 from schemas import Tensor, TensorInfo
+from schemas.values import Array
 
 
 def random_inputs(operator: Operator[Any], workload: Workload) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
@@ -17,9 +18,13 @@ def random_inputs(operator: Operator[Any], workload: Workload) -> tuple[dict[str
 
 def random_tensor(values: tuple[float, float] | None = None, **metadata: Any) -> Tensor:
     """`values` are the least and the greatest."""
-    info, rng = TensorInfo.parse(metadata), np.random.default_rng(0)
-    dtype = info.data_type.dtype
+    info = TensorInfo.parse(metadata)
     if values:
-        return Tensor.wrap(info, rng.uniform(*values, info.shape).astype(dtype))
-    noise = rng.standard_normal(info.shape, np.float32) if dtype.kind == "f" else rng.integers(0, 256, info.shape)
-    return Tensor.wrap(info, noise.astype(dtype))
+        return Tensor.wrap(info, np.random.default_rng(0).uniform(*values, info.shape).astype(info.data_type.dtype))
+    return Tensor.wrap(info, noise(info, 0))
+
+
+def noise(info: TensorInfo, seed: int) -> Array:
+    """Storage for such a tensor."""
+    rng, dtype, count = np.random.default_rng(seed), info.data_type.dtype, info.nbytes // info.itemsize
+    return (rng.standard_normal(count, np.float32) if dtype.kind == "f" else rng.integers(0, 256, count)).astype(dtype)

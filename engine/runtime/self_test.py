@@ -7,14 +7,12 @@ import numpy as np
 
 from engine.graph.tracing import trace_operator
 from engine.program.operator import Operator
-from engine.runtime.agreement import difference, values_of
+from engine.runtime.agreement import TOLERANCE, difference, values_of
 from engine.runtime.engine import Engine
 from engine.runtime.plan import as_tensor
 from engine.runtime.samples import random_inputs
 from schemas import OpserveError, Tensor, UnsupportedError
 from schemas.options import BackendName, Precision
-
-_TOLERANCE = 1e-3
 
 
 class Request(NamedTuple):
@@ -92,7 +90,7 @@ def _verdict(engine: Engine, operator: Operator[Any], request: Request, backend:
     node = trace_operator(operator, operator.read_descriptor(request.descriptor), infos, {}).program.nodes[0]
     for name, y in want.items():
         values, by_reference = (values_of(got[name]), values_of(y)), request.judge is BackendName.REFERENCE
-        share, greatest = difference(node._replace(precision=got.precision), *values, _TOLERANCE, by_reference)
+        share, greatest = difference(node._replace(precision=got.precision), *values, TOLERANCE, by_reference)
         if share:
             return Verdict(
                 "WRONG", f"{request.name}: {share:.1%} of {name} differs from {request.judge}, by up to {greatest:.3g}"

@@ -12,12 +12,12 @@ from engine.backends.opencl.tuning import Choice
 from engine.program.parts import Parts
 from engine.program.program import Program
 from engine.program.traits import Trait
-from engine.runtime.agreement import difference
+from engine.runtime.agreement import TOLERANCE, difference
+from engine.runtime.samples import noise
 from engine.runtime.weights import Lease, WeightStore
-from schemas import TensorInfo, UnsupportedError
+from schemas import UnsupportedError
 from schemas.values import Array
 
-_TOLERANCE = 1e-3
 _ROUNDS = 3
 _ROUND_SECONDS = 0.01
 _MOST_RUNS = 20
@@ -61,7 +61,7 @@ class Tuner:
     def tune(self, task: Task) -> Finding:
         """Leaves the best choice in force. `device.tuning.save` keeps it."""
         # Runs are timed on other values, so that no right result is left in a buffer that a candidate fails to write.
-        inputs, others = ([_noise(x.info, seed) for x in task.program.inputs.values()] for seed in (0, 1))
+        inputs, others = ([noise(x.info, seed) for x in task.program.inputs.values()] for seed in (0, 1))
         expected = self._cpu.compile(task.program, Lease(self._store))(inputs)
         choices, weights, usual = self.device.tuning.choices, Lease(self._store), task.candidates[0]
         seconds, wrong = dict[Choice, float](), list[Choice]()
@@ -92,14 +92,9 @@ class Tuner:
         return {layer: listed() for layer, listed in recording.candidates.items()}
 
 
-def _noise(info: TensorInfo, seed: int) -> Array:
-    rng, dtype, count = np.random.default_rng(seed), info.data_type.dtype, info.nbytes // info.itemsize
-    return (rng.standard_normal(count, np.float32) if dtype.kind == "f" else rng.integers(0, 256, count)).astype(dtype)
-
-
 def _agrees(program: Program, results: list[Array], expected: list[Array]) -> bool:
     pairs = zip(results, expected, strict=True)
-    return not any(difference(program.nodes[-1], got, want, _TOLERANCE).share for got, want in pairs)
+    return not any(difference(program.nodes[-1], got, want, TOLERANCE).share for got, want in pairs)
 
 
 def _seconds(plan: DevicePlan, inputs: list[Array], to_beat: float) -> float:

@@ -7,7 +7,7 @@ import pyopencl as cl
 
 from engine.backends.opencl.buffers import PADDING, HostCopy, Memory
 from engine.backends.opencl.cache_files import default_cache_folder
-from engine.backends.opencl.discovery import has_f16, identity, is_gpu, profile_of
+from engine.backends.opencl.discovery import has_f16, identity, profile_of
 from engine.backends.opencl.programs import Programs
 from engine.backends.opencl.tuning import Tuning
 
@@ -16,7 +16,6 @@ class Device:
     def __init__(self, handle: cl.Device, copy: HostCopy, cache: Path | None) -> None:
         context, folder = cl.Context([handle]), cache or default_cache_folder()
         self.name = handle.name.strip()
-        self.is_gpu = is_gpu(handle)
         self.profile = profile_of(handle)
         self.compute_units = handle.max_compute_units
         self.has_f16 = has_f16(handle)

@@ -82,7 +82,7 @@ class Programs:
             device.max_work_item_sizes[0],
             device.local_mem_size // _LOCAL_BYTES_PER_ITEM,
         )
-        self.most_group = _power_of_two_in(min(self.most_group, *limits))
+        self.most_group = power_of_two_in(min(self.most_group, *limits))
         self._options = f"-w -cl-std=CL1.2 -DMOST_GROUP={self.most_group}"
         if device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
             self._options += " -cl-fp32-correctly-rounded-divide-sqrt -DOWN_DIVISION="
@@ -104,7 +104,7 @@ class Programs:
             handles.give(handle := handles.take())
             if (needed := handle.get_work_group_info(about.LOCAL_MEM_SIZE, device)) > device.local_mem_size:
                 raise self._refusal(f"has {device.local_mem_size:,} bytes of local memory, and {name} needs {needed:,}")
-            group = _power_of_two_in(min(handle.get_work_group_info(about.WORK_GROUP_SIZE, device), self.most_group))
+            group = power_of_two_in(min(handle.get_work_group_info(about.WORK_GROUP_SIZE, device), self.most_group))
             return self._kernels.setdefault((file, options, name), Kernel(handles, name, options, group))
 
     def _program(self, file: str, options: str) -> cl.Program:
@@ -154,7 +154,8 @@ class _CompilerError(Exception):
     """Its text says what the compiler did."""
 
 
-def _power_of_two_in(count: int) -> int:
+def power_of_two_in(count: int) -> int:
+    """The greatest that is at most `count`, and at least 1."""
     return 1 << max(count, 1).bit_length() - 1
 
 

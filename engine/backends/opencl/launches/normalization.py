@@ -1,6 +1,6 @@
 from engine.backends.opencl.launches.conversion import VECTORS_PER_ITEM, form
 from engine.backends.opencl.moments import BATCH, MOMENTS_BYTES, parts_for
-from engine.backends.opencl.programs import Kernel
+from engine.backends.opencl.programs import Kernel, power_of_two_in
 from engine.backends.opencl.recording import USUAL_WORK, Argument, Recording, divide_up, divisor, record
 from engine.primitives import Normalize
 
@@ -58,6 +58,6 @@ def record_normalize(primitive: Normalize, recording: Recording) -> None:
 def _team(kernel: Kernel, width: int, batches: int) -> tuple[int, int]:
     """How a group is split: so many columns side by side, each with so many lanes going down it."""
     lanes = kernel.group // min(width, _MOST_COLUMNS, kernel.group)
-    lanes = min(1 << lanes.bit_length() - 1, 1 << (batches - 1).bit_length())
+    lanes = min(power_of_two_in(lanes), 1 << (batches - 1).bit_length())
     abreast = kernel.group // lanes
     return (abreast // width * width if abreast >= width else abreast), lanes

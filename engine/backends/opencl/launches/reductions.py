@@ -1,6 +1,6 @@
 from engine.backends.opencl.arguments import type_code
 from engine.backends.opencl.device import Device
-from engine.backends.opencl.programs import Kernel
+from engine.backends.opencl.programs import Kernel, power_of_two_in
 from engine.backends.opencl.recording import USUAL_WORK, Argument, Recording, divide_up, divisor, record
 from engine.primitives import Along, Reduce, Softmax
 from schemas import DataType, ReductionOperation
@@ -37,4 +37,4 @@ def _lanes(kernel: Kernel, along: Along, device: Device) -> int:
     if along.inner > 1:
         # Neighbouring lines are neighbours in memory, so a group takes as many as leave a group for each unit.
         lanes = min(lanes, divide_up(kernel.group * units * _GROUPS_PER_UNIT, lines))
-    return min(kernel.group, 1 << max(lanes, 1).bit_length() - 1)
+    return min(kernel.group, power_of_two_in(lanes))

@@ -2,6 +2,7 @@
 
 from engine.backends.opencl.device import Device
 from engine.backends.opencl.launches.products.layer import MOST_TAPS, Layer
+from engine.backends.opencl.programs import power_of_two_in
 from engine.backends.opencl.recording import divide_up
 from engine.backends.opencl.tuning import Choice
 from schemas import ConvolutionMethod, DataType
@@ -66,8 +67,8 @@ def by_profile(layer: Layer, device: Device) -> Choice:
     if _may_tile(layer, device) and large_tiles >= profile.least_tiles_per_unit * device.compute_units:
         return Choice(TILED)
     to_fill = profile.items_per_unit * device.compute_units // layer.tiles(pixels)
-    lanes = max(1, min(to_fill, _most_lanes(layer, device, pixels, profile.group)))
-    return Choice(REGISTERS, pixels, profile.group, 1 << lanes.bit_length() - 1)
+    lanes = power_of_two_in(min(to_fill, _most_lanes(layer, device, pixels, profile.group)))
+    return Choice(REGISTERS, pixels, profile.group, lanes)
 
 
 def tiled_local_bytes(high: int, wide: int) -> int:
