@@ -86,4 +86,5 @@ NUMERIC = tuple(data_type for data_type in DataType if data_type is not DataType
 REAL = FLOATS + QUANTIZED
 """The types that arithmetic on real values takes."""
 INTEGERS = (DataType.U8, DataType.S8, DataType.U16, DataType.S16, DataType.U32, DataType.S32)
-"""The plain integers that arithmetic takes."""
+"""The plain integers of up to 32 bits."""
+ALL_INTEGERS = (*INTEGERS, DataType.U64, DataType.S64)

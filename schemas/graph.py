@@ -76,6 +76,12 @@ class InputSpec(Schema):
     layout: DataLayout | None = None
     quantization: QuantizationInfo | None = None
 
+    def with_one_item(self) -> "InputSpec":
+        """A free first axis is the batch, except in a picture."""
+        if self.shape and len(self.shape) > 1 and self.shape[0] is None and not self.format:
+            return self.model_copy(update={"shape": (1, *self.shape[1:])})
+        return self
+
     def sample(self, side: int) -> TensorInfo:
         """The metadata of one input that it admits, with `side` for every free size."""
         format = self.format[0] if self.format else None

@@ -13,6 +13,7 @@ from engine.operators.registry import ALL_OPERATORS, OPERATORS
 from engine.primitives import UNREAD, Constant, Value
 from engine.program.operator import Infos, Operator, Values
 from engine.program.program import Node, Program, infos_of, nodes_for
+from engine.program.traits import Trait
 from schemas import DataType, Tensor, TensorInfo, UnsupportedError
 from schemas.base import Schema
 from schemas.values import Array
@@ -26,6 +27,11 @@ _NODE_WORK = 64
 """What a node adds to that cost, however small it is."""
 _MOST_REMEMBERED_BYTES = 4 << 10
 """The largest constant that is kept though it was only needed on the way to another."""
+_MOST_FOLDED = 64
+"""The elements of a result that `folded` works out at once."""
+
+_MOST_F64_ELEMENTS = 1 << 26
+
 _RETAG = ALL_OPERATORS["retag"]
 _MOST_JOINED = 1 + len(OPERATORS["concatenate"].optional_inputs)
 
@@ -48,8 +54,15 @@ class Builder:
     def __call__(self, name: str, *inputs: Value | None, **descriptor: Any) -> Value:
         """The first output. Inputs come in the operator's order."""
         operator = ALL_OPERATORS[name]
-        named = zip(operator.inputs + operator.optional_inputs, inputs, strict=False)
-        return self.add(operator, {port: x for port, x in named if x is not None}, descriptor).output
+        named = _named(operator, inputs)
+        if any(x.info.data_type is DataType.F64 for x in named.values()) and DataType.F64 not in operator.data_types:
+            return self._computed_in_f64(operator, named, descriptor)
+        return self.add(operator, named, descriptor).output
+
+    def outputs_of(self, name: str, *inputs: Value | None, **descriptor: Any) -> list[Value]:
+        """The same, for all outputs."""
+        operator = ALL_OPERATORS[name]
+        return list(self.add(operator, _named(operator, inputs), descriptor).outputs.values())
 
     def add(self, operator: Operator[Any], inputs: Values, descriptor: Schema | Mapping[str, Any] | None) -> Node:
         checked = operator.read_descriptor(descriptor)
@@ -100,6 +113,18 @@ class Builder:
             self._work_out(value)
         return Tensor.wrap(value.info, self._storage(value)).array
 
+    def folded(self, value: Value) -> Value:
+        """Arithmetic on a few known numbers, such as sizes, as a constant that its operator's reference gives."""
+        node = self.producers.get(value)
+        if (
+            node
+            and Trait.POINTWISE in node.operator.traits
+            and value.info.size <= _MOST_FOLDED
+            and self.is_known(value)
+        ):
+            return self.constant(Tensor.wrap(value.info, self.known(value)))
+        return value
+
     def summary(self, value: Value, summarize: Callable[[Tensor], T]) -> T:
         """A small fact about a known value. That of stored weights is worked out once for all plans."""
         if constant := self.program.constants.get(value):
@@ -143,9 +168,15 @@ class Builder:
 
     def apply(self, operation: str, a: Value, b: Operand) -> Value:
         """A number or an array takes the type of `a`."""
-        return self(
-            "elementwise", a, b if isinstance(b, Value) else self.constant(b, a.info.data_type), operation=operation
-        )
+        return self("elementwise", a, self._like(a, b), operation=operation)
+
+    def compare(self, operation: str, a: Value, b: Operand) -> Value:
+        """Likewise."""
+        return self("comparison", a, self._like(a, b), operation=operation)
+
+    def select(self, condition: Value, x: Value, y: Operand) -> Value:
+        """A number or an array takes the type of `x`."""
+        return self("select", condition, x, self._like(x, y))
 
     def activate(self, x: Value, function: str, a: float | None = None, b: float | None = None) -> Value:
         return self("activation", x, function=function, a=a, b=b)
@@ -159,6 +190,27 @@ class Builder:
 
     def in_layout(self, x: Value, layout: str) -> Value:
         return self.retag(x, rearranged(x.info, x.info.shape, layout=layout))
+
+    def _like(self, x: Value, operand: Operand) -> Value:
+        return operand if isinstance(operand, Value) else self.constant(operand, x.info.data_type)
+
+    def _computed_in_f64(self, operator: Operator[Any], inputs: Values, descriptor: Mapping[str, Any]) -> Value:
+        """No kernel computes in F64, but the references do. So constants may, by the operator's rule for F32."""
+        if not all(map(self.is_constant, inputs.values())):
+            raise UnsupportedError(f"{operator.name} takes F64 only in constants; export the model in F32")
+        checked = operator.read_descriptor(descriptor)
+        narrowed = {name: _retyped(x.info, DataType.F64, DataType.F32) for name, x in inputs.items()}
+        infos = {
+            name: _retyped(y, DataType.F32, DataType.F64) for name, y in operator.validate(narrowed, checked).items()
+        }
+        node = Node(operator, checked, inputs, {name: Value(y) for name, y in infos.items()})
+        work = sum(earlier.work for earlier in (*nodes_for(inputs.values(), self.producers, self._is_at_hand), node))
+        if work > 4 * _MOST_F64_ELEMENTS or node.output.info.size > _MOST_F64_ELEMENTS:
+            raise UnsupportedError(f"expected constants of at most {_MOST_F64_ELEMENTS:,} elements in F64")
+        self.producers[node.output] = node
+        self._work_out(node.output)
+        del self.producers[node.output]
+        return self.constant(self._known.pop(node.output))
 
     def _is_at_hand(self, value: Value) -> bool:
         return value in self._known or self.program.constants.get(value, UNREAD) is not UNREAD
@@ -182,3 +234,12 @@ class Builder:
         unknown = {x for x in node.inputs.values() if x not in self._known}
         cost = min(node.work + sum(self._costs[x] for x in unknown), self.most_known_work + 1)
         self._costs.update(dict.fromkeys(node.outputs.values(), cost))
+
+
+def _named(operator: Operator[Any], inputs: Sequence[Value | None]) -> Values:
+    ports = zip(operator.inputs + operator.optional_inputs, inputs, strict=False)
+    return {port: x for port, x in ports if x is not None}
+
+
+def _retyped(info: TensorInfo, old: DataType, new: DataType) -> TensorInfo:
+    return info.replace(data_type=new, row_stride=None) if info.data_type is old else info

@@ -110,6 +110,7 @@ def _model(node: GraphNode, sources: Mapping[str, Port], find_model: Callable[[s
         raise InvalidRequestError(str(error), "model") from None
     except OpserveError as error:
         raise error.within("model") from None
+    sources = model.by_own_names(sources)
     if odd := sources.keys() ^ model.inputs.keys():
         raise InvalidRequestError(f"{node.model} takes {one_of(model.inputs)}", f"inputs.{shorten(min(odd))}")
     placed = NetworkNode(node.name, sources, place=f"nodes.{node.name}", model=model)

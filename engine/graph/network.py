@@ -3,12 +3,14 @@
 import itertools
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from engine.graph.builder import Builder
 from engine.primitives import Constant, Value
 from engine.program.operator import Values
 from schemas import InputSpec, OpserveError, TensorInfo, UnsupportedError
+
+T = TypeVar("T")
 
 MOST_NODES = 50_000
 
@@ -74,6 +76,10 @@ class Network:
     find: Callable[[str], Port | None] = lambda name: None
     """Any tensor, by its name."""
     labels: tuple[str, ...] = ()
+    input_aliases: dict[str, str] = field(default_factory=dict)
+    """Other names by which inputs may be given."""
+    signatures: dict[str, Callable[[], "Network"]] = field(default_factory=dict)
+    """For each way into the file that it names, what reads that as a network of its own."""
     checked_nodes: list[NetworkNode] = field(default_factory=list)
     """The nodes that are traced even if no output needs them."""
     output_specs: dict[str, InputSpec] = field(default_factory=dict)
@@ -94,6 +100,11 @@ class Network:
         if spec == InputSpec() and not then:
             return self.inputs[name]
         return Port(NetworkNode(name, {"": self.inputs[name]}, admit, f"inputs.{name}"))
+
+    def by_own_names(self, inputs: Mapping[str, T]) -> Mapping[str, T]:
+        """An input that comes under both its names keeps them, and is then refused."""
+        renamed = {self.input_aliases.get(name, name): x for name, x in inputs.items()}
+        return renamed if len(renamed) == len(inputs) else inputs
 
     def port(self, name: str) -> Port | None:
         return self.outputs.get(name) or self.find(name)

@@ -5,8 +5,8 @@ which must then be known while planning. Attributes come by keyword, and may sta
 With `attributes_of`, a function takes those of another operator too, as `**keywords` to pass on.
 
 The signature is the first check of a file: what has no default and cannot be None must come, and what is annotated as
-an `int`, `float`, `bool`, `str`, `Sequence[int]`, `Sequence[float]` or `Array` must be one. The function checks the
-rest, and refuses with an `OpserveError`. Any other exception is a fault of ours.
+an `int`, `float`, `bool`, `str`, a `Sequence` of numbers or strings, or an `Array` must be one. The function
+checks the rest, and refuses with an `OpserveError`. Any other exception is a fault of ours.
 """
 
 import inspect
@@ -118,7 +118,7 @@ class Converter:
         outputs = [results] if isinstance(results, Value) else list(results)
         if self.in_f32 and next(iter(inputs.values())).info.data_type is DataType.F16:
             outputs[0] = b.cast(outputs[0], DataType.F16)
-        return {str(index): y for index, y in enumerate(outputs)}
+        return {str(index): b.folded(y) for index, y in enumerate(outputs)}
 
 
 class Converters(dict[str, Converter]):
@@ -190,6 +190,10 @@ def _text(value: Any) -> str:
     return value
 
 
+def _texts(values: Any) -> list[str]:
+    return list(map(_text, values if isinstance(values, list) else [values]))
+
+
 _READERS: dict[Any, Callable[[Any], Any]] = {
     int: partial(_single, integers),
     float: partial(_single, _numbers),
@@ -197,6 +201,7 @@ _READERS: dict[Any, Callable[[Any], Any]] = {
     str: _text,
     Sequence[int]: integers,
     Sequence[float]: _numbers,
+    Sequence[str]: _texts,
     Array: _array,
 }
 _READERS |= {kind | None: read for kind, read in _READERS.items()}

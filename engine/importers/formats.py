@@ -5,6 +5,7 @@ from pathlib import Path
 
 from engine.graph.network import Network
 from engine.importers.files import ModelFile
+from engine.importers.trial import tried
 from schemas import InvalidRequestError, ModelUnavailableError
 from schemas.errors import one_of, quote
 
@@ -29,11 +30,11 @@ def _imported(suffix: str, file: ModelFile, find_model: Callable[[str], Network]
     if suffix == ".onnx":
         from engine.importers.onnx.reader import read_onnx
 
-        return read_onnx(file)
+        return tried(read_onnx(file))
     if suffix == ".tflite":
         from engine.importers.tflite.reader import read_tflite
 
-        return read_tflite(file.read(), file)
+        return read_tflite(file)
     from engine.importers.graph_file import read_graph
 
     return read_graph(file.read(), file, find_model)

@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 
 from engine.graph.builder import Builder
-from engine.operators.registry import OPERATORS
 from engine.primitives import Value
 from schemas import DataType, InvalidRequestError, QuantizationInfo, UnsupportedError
-from schemas.data_type import FLOATS, INTEGERS
+from schemas.data_type import ALL_INTEGERS, FLOATS, INTEGERS
 from schemas.errors import one_of, shorten
 from schemas.image import MAX_SIDE
 from schemas.layout import resolve_axis
@@ -177,38 +176,83 @@ def flattened(b: Builder, x: Value, axis: int) -> Value:
     return b.reshape(x, [math.prod(x.info.shape[:axis]), math.prod(x.info.shape[axis:])])
 
 
-def tiled(b: Builder, x: Value, repeats: Sequence[int]) -> Value:
-    require_count(repeats, x.info.rank, "repeats")
-    for axis, count in enumerate(repeats):
-        if count != 1:
-            shape = x.info.shape
-            outer, inner = math.prod(shape[:axis]), math.prod(shape[axis:])
-            copies = b("broadcast_to", b.reshape(x, [outer, 1, inner]), shape=[outer, count, inner])
-            x = b.reshape(copies, [*shape[:axis], count * shape[axis], *shape[axis + 1 :]])
-    return x
-
-
-def divided(b: Builder, x: Value, divisor: Value) -> Value:
-    """A quotient of plain integers drops its fraction, as it does in ONNX Runtime and LiteRT."""
-    if x.info.data_type not in INTEGERS:
-        return b.apply("DIV", x, divisor)
+def divided(b: Builder, x: Value, divisor: Value, operation: str = "DIV") -> Value:
+    """DIV of plain integers drops its fraction, as it does in ONNX Runtime and LiteRT."""
+    if x.info.data_type not in ALL_INTEGERS:
+        return b.apply(operation, x, divisor)
     if b.is_known(divisor) and not b.known(divisor).all():
         raise InvalidRequestError("an integer is divided by zero")
-    return b("truncate", x, divisor, operation="DIV", convert_policy="WRAP")
+    return b(
+        "truncate" if operation == "DIV" else "elementwise", x, divisor, operation=operation, convert_policy="WRAP"
+    )
 
 
 def raised(b: Builder, x: Value, exponent: Value) -> Value:
     """A power, in the type of `x`."""
-    if x.info.data_type not in INTEGERS:
-        return b.apply("POWER", x, b.cast(exponent, x.info.data_type))
-    if b.is_known(exponent):
-        with np.errstate(invalid="ignore"):
-            fits = (b.known(exponent).astype(x.info.data_type.dtype) == b.known(exponent)).all()
-    else:
-        fits = np.can_cast(exponent.info.data_type.dtype, x.info.data_type.dtype)
-    if not fits:
-        raise UnsupportedError(f"expected exponents that {x.info.data_type} holds, as the base does", "exponent")
-    return b("truncate", x, b.cast(exponent, x.info.data_type), operation="POWER", convert_policy="WRAP")
+    data_type = x.info.data_type
+    if data_type not in ALL_INTEGERS:
+        return b.apply("POWER", x, b.cast(exponent, data_type))
+    if exponent.info.data_type not in ALL_INTEGERS and not (b.is_known(exponent) and _are_whole(b.known(exponent))):
+        if not (b.is_constant(x) and b.is_constant(exponent)):
+            raise UnsupportedError(f"expected whole exponents for a base of {data_type}", "exponent")
+        return b.cast(raised(b, b.cast(x, DataType.F64), exponent), data_type)
+    wide = data_type if exponent.info.data_type is data_type else DataType.S64
+    y = b("truncate", b.cast(x, wide), b.cast(exponent, wide), operation="POWER", convert_policy="WRAP")
+    return b.cast(y, data_type)
+
+
+def _are_whole(numbers: Array) -> bool:
+    return bool(((numbers == np.floor(numbers)) & np.isfinite(numbers)).all())
+
+
+def sign(b: Builder, x: Value) -> Value:
+    """Zeros and NaN stay as they are."""
+    one = b.constant(1, x.info.data_type)
+    if x.info.data_type.dtype.kind == "u":
+        return b.apply("MIN", x, one)
+    not_positive = b.select(b.compare("LESS", x, 0), b.constant(-1, x.info.data_type), x)
+    return b.select(b.compare("GREATER", x, 0), one, not_positive)
+
+
+def progression(b: Builder, start: Array, limit: Array, delta: Array) -> Value:
+    if len({x.dtype for x in (start, limit, delta)}) > 1 or start.dtype.kind == "b":
+        raise InvalidRequestError("expected numbers of one type")
+    if not all(x.size == 1 and np.isfinite(x).all() for x in (start, limit, delta)) or not delta.item():
+        raise InvalidRequestError(
+            "expected one finite number each for start, limit and delta, and a delta that is not 0"
+        )
+    if (count := max(0, (limit.item() - start.item()) / delta.item())) >= 2**31:
+        raise UnsupportedError(f"expected a range of under 2^31 elements, got {count:,.0f}")
+    # Each element is the one before plus `delta`, with that sum's rounding.
+    first, step = (b.constant(x.reshape(1)) for x in (start, delta))
+    terms = b.concatenate([first, b("broadcast_to", step, shape=[math.ceil(count)])], 0)
+    return b("cumulative_sum", b.slice(terms, {0: slice(-1)}))
+
+
+def positions_along(b: Builder, shape: Sequence[int], axis: int) -> Value:
+    """Each element's index along one axis, as S64 that broadcasts to `shape`."""
+    ones = b("broadcast_to", b.constant(1, DataType.S64), shape=[shape[axis], *[1] * (len(shape) - 1 - axis)])
+    return b("cumulative_sum", ones, axis=0, exclusive=True)
+
+
+def one_hot(b: Builder, indices: Value, depth: int, on: Value, off: Value, axis: int) -> Value:
+    (axis,) = distinct_axes([axis], indices.info.rank + 1)
+    require_positive([depth], "depth")
+    places = unsqueezed(b, b.cast(indices, DataType.S64), [axis])
+    shape = (*indices.info.shape[:axis], depth, *indices.info.shape[axis:])
+    return b.select(b.compare("EQUAL", places, positions_along(b, shape, axis)), on, off)
+
+
+def non_zero(b: Builder, x: Value, transposed: bool) -> Value:
+    """S64 coordinates, which the host cuts to their number."""
+    rows = b.cast(b("non_zero", x if x.info.rank else b.reshape(x, [1])), DataType.S64)
+    return b("keep_rows", b.permute(rows, [1, 0]) if transposed else rows, transposed=transposed)
+
+
+def of_length(b: Builder, x: Value, axis: int, length: int) -> Value:
+    """Cut, or filled up with zeros."""
+    pads = [(0, max(0, length - size) if index == axis else 0) for index, size in enumerate(x.info.shape)]
+    return b("pad", x, pad_list=pads) if any(map(any, pads)) else b.slice(x, {axis: slice(length)})
 
 
 def reduced(b: Builder, x: Value, operation: str, axes: Sequence[int], keep_dims: bool) -> Value:
@@ -216,27 +260,24 @@ def reduced(b: Builder, x: Value, operation: str, axes: Sequence[int], keep_dims
     if not axes:
         return b.apply("MUL", x, x) if operation == "SUM_SQUARE" else x
     unique = sorted({axis_in(x, axis) for axis in axes})
-    if operation == "MEAN" and x.info.data_type in INTEGERS:
-        y = _truncated_mean(b, x, unique)
+    count = math.prod(x.info.shape[axis] for axis in unique)
+    if not count and not operation.startswith("ARG"):
+        shape = [1 if axis in unique else size for axis, size in enumerate(x.info.shape)]
+        y = b("broadcast_to", b.constant(_of_nothing(operation, x.info.data_type.dtype), x.info.data_type), shape=shape)
+    elif operation == "MEAN" and x.info.data_type in (*INTEGERS, DataType.S64):
+        total = b("reduce", b.cast(x, DataType.S64), operation="SUM", axes=unique)
+        y = b.cast(divided(b, total, b.constant(count, DataType.S64)), x.info.data_type)
     else:
         y = b("reduce", x, operation=operation, axes=unique)
     return y if keep_dims else squeezed(b, y, unique)
 
 
-def _truncated_mean(b: Builder, x: Value, axes: Sequence[int]) -> Value:
-    """`reduce` rounds to nearest. A second sum, which it takes in 64 bits, tells which way it went."""
-    if x.info.data_type is DataType.U32:
-        raise UnsupportedError("expected the mean of integers that S32 holds, got U32")
-    wide = b.cast(x, DataType.S32)
-    nearest = b("reduce", wide, operation="MEAN", axes=axes)
-    # −1 − mean stands in for −mean, which S32 may not hold. The count of the terms makes up for it.
-    opposite = b("broadcast_to", b.apply("SUB", b.constant(-1, DataType.S32), nearest), shape=x.info.shape)
-    total = b("reduce", b.concatenate([wide, opposite], axes[0]), operation="SUM", axes=axes)
-    remainder = b.apply("ADD", total, math.prod(x.info.shape[axis] for axis in axes))
-    # Where the remainder's sign is not the mean's, the rounding went away from zero, and is taken back.
-    sign = b.apply("MIN", b.apply("MAX", nearest, -1), 1)
-    too_far = b.apply("MIN", b.apply("MAX", b.apply("MUL", remainder, sign), -1), 0)
-    return b.cast(b.apply("ADD", nearest, b.apply("MUL", too_far, sign)), x.info.data_type)
+def _of_nothing(operation: str, dtype: np.dtype) -> float:
+    if operation not in ("MIN", "MAX"):
+        return operation == "PROD"
+    if dtype.kind in "iu":
+        return np.iinfo(dtype).max if operation == "MIN" else np.iinfo(dtype).min
+    return operation == "MIN" if dtype.kind == "b" else np.inf if operation == "MIN" else -np.inf
 
 
 def top_k(b: Builder, x: Value, k: int, axis: int = -1) -> list[Value]:
@@ -244,7 +285,15 @@ def top_k(b: Builder, x: Value, k: int, axis: int = -1) -> list[Value]:
     if k == 0:
         nothing = b.slice(x, {axis_in(x, axis): slice(0)})
         return [nothing, b.constant(np.zeros(nothing.info.shape), DataType.S32)]
-    return list(b.add(OPERATORS["top_k"], {"input": x}, {"k": k, "axis": axis}).outputs.values())
+    if x.info.data_type not in (DataType.S64, DataType.U64):
+        return b.outputs_of("top_k", x, k=k, axis=axis)
+    # The operator ranks 32 bits and keeps the order of equals, so it sorts by the low half and then by the high.
+    high = b("bitwise", x, b.constant(32, x.info.data_type), operation="RIGHT_SHIFT")
+    high = b.cast(high, DataType.S32 if x.info.data_type is DataType.S64 else DataType.U32)
+    _, by_low = top_k(b, b.cast(x, DataType.U32), x.info.shape[axis_in(x, axis)], axis)
+    _, by_high = top_k(b, b("gather_elements", high, by_low, axis=axis), k, axis)
+    indices = b("gather_elements", by_low, by_high, axis=axis)
+    return [b("gather_elements", x, indices, axis=axis), indices]
 
 
 def log_sum_exp(b: Builder, x: Value, axes: Sequence[int]) -> tuple[Value, Value]:

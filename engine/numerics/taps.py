@@ -1,8 +1,10 @@
 """Resizing along one axis, as a table of what each result reads."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +13,27 @@ from schemas.values import Array
 
 OUTSIDE = -1
 """The index of a tap that reads the border's constant."""
+
+
+class Filter(NamedTuple):
+    """How much each pixel near a position counts. The weights are then brought to a sum of 1."""
+
+    coefficient: float | None = None
+    """That of a cubic. With None, the filter is linear."""
+    width: float = 1
+    """How many times it is widened."""
+    excludes_outside: bool = False
+    """Whether pixels outside count for nothing, and not as the border has them."""
+
+    @property
+    def is_plain(self) -> bool:
+        return self.coefficient is None and self.width == 1
+
+
+def cubic(distance: Array, a: float) -> Array:
+    """Keys' kernel."""
+    d = abs(distance)
+    return np.where(d < 1, ((a + 2) * d - (a + 3)) * d * d + 1, np.where(d < 2, a * (d - 1) * (d - 2) ** 2, 0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +53,7 @@ class Taps:
         *,
         align_corners: bool = False,
         constant_border: bool = False,
+        antialias: bool = False,
         kept: range | None = None,
     ) -> "Taps":
         """From `size` pixels to `results`, of which only those in `kept` are listed. Positions are exact fractions."""
@@ -47,6 +71,11 @@ class Taps:
         if policy is InterpolationPolicy.NEAREST_NEIGHBOR:
             rounds = align_corners or sampling is SamplingPolicy.CENTER
             return cls((above + rounds * below // 2) // below, np.ones(i.shape))
+        # With antialiasing the filters are Pillow's, and without they are OpenCV's. PyTorch has both.
+        coefficient = (-0.5 if antialias else -0.75) if policy is InterpolationPolicy.BICUBIC else None
+        how = Filter(coefficient, max(1, size / results) if antialias else 1, antialias and not constant_border)
+        if not how.is_plain:
+            return cls.filtered((above / below).ravel(), size, how, constant_border)
         if not constant_border:
             above = above.clip(0, (size - 1) * below)
         elements, share = above // below + np.arange(2), above % below / below
@@ -59,9 +88,24 @@ class Taps:
         return cls._trimmed(positions.astype(np.int64)[:, None] + np.arange(2), np.hstack([1 - share, share]))
 
     @classmethod
+    def filtered(cls, positions: Array, size: int, how: Filter, constant_border: bool = False) -> "Taps":
+        """Around positions that lie less than a pixel outside the axis."""
+        reach = how.width * (1 if how.coefficient is None else 2)
+        elements = np.floor(positions - reach).astype(np.int64)[:, None] + np.arange(1, math.ceil(2 * reach) + 1)
+        distances = (elements - positions[:, None]) / how.width
+        weights = np.maximum(1 - abs(distances), 0) if how.coefficient is None else cubic(distances, how.coefficient)
+        is_inside = (elements >= 0) & (elements < size)
+        # A weight that F32 would round to 0 must count as none, since kernels stop at the first such.
+        weights = np.where((abs(weights) > 1e-20) & (is_inside | (not how.excludes_outside)), weights, 0)
+        elements = np.where(is_inside, elements, OUTSIDE) if constant_border else elements.clip(0, size - 1)
+        order = np.argsort(weights == 0, 1, kind="stable")
+        elements, weights = np.take_along_axis(elements, order, 1), np.take_along_axis(weights, order, 1)
+        return cls._trimmed(elements, weights / weights.sum(1, keepdims=True))
+
+    @classmethod
     def _trimmed(cls, indices: Array, weights: Array) -> "Taps":
-        each = (weights > 0).sum(1).max()
-        return cls(np.where(weights > 0, indices, indices[:, :1])[:, :each], weights[:, :each])
+        each = (weights != 0).sum(1).max()
+        return cls(np.where(weights != 0, indices, indices[:, :1])[:, :each], weights[:, :each])
 
     def __len__(self) -> int:
         return len(self.indices)
@@ -80,7 +124,7 @@ class Taps:
         for indices, weights in zip(self.indices.T, self.weights.T, strict=True):
             shape = (-1,) + (1,) * (values.ndim - 1 - axis)
             read = np.where(indices.reshape(shape) == OUTSIDE, np.float64(constant), values.take(indices, axis))
-            total = np.where(weights.reshape(shape) > 0, total + read * weights.reshape(shape), total)
+            total = np.where(weights.reshape(shape) != 0, total + read * weights.reshape(shape), total)
         return total
 
 
@@ -100,7 +144,8 @@ class Method(StrEnum):
         if most == 1:
             return cls.PICK
         inside = min(rows.indices.min(), columns.indices.min()) > OUTSIDE
-        return cls.LINEAR if most == 2 and inside and dtype == np.uint8 else cls.WEIGHTED
+        are_shares = min(rows.weights.min(), columns.weights.min()) >= 0
+        return cls.LINEAR if most == 2 and inside and are_shares and dtype == np.uint8 else cls.WEIGHTED
 
 
 def taps_between(source: Sequence[int], target: Sequence[int], policy: InterpolationPolicy) -> tuple[Taps, Taps]:

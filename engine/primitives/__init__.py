@@ -1,5 +1,6 @@
 """The few kinds of work that operators are made of. A back end has a kernel for each, and knows no operator."""
 
+from engine.primitives.attention import Attend
 from engine.primitives.axes import Along, Slide
 from engine.primitives.base import Primitive, Value
 from engine.primitives.color import Extract, Interleave, Recolor
@@ -7,13 +8,23 @@ from engine.primitives.constant import UNREAD, Constant
 from engine.primitives.conversion import Cast, Convert, FindRanges
 from engine.primitives.features import Fast, Harris, HogBlocks, HogCells, HogScores, Tiling, Track
 from engine.primitives.filters import Area, Canny, Correlate, Magnitude, Phase, Rank, Threshold
-from engine.primitives.geometry import Preprocess, Resize, Sampling, Warp
-from engine.primitives.normalization import Normalize
-from engine.primitives.pointwise import STANDARDIZE, Broadcast, IntegerPointwise, Lookup, Pointwise, Stage
+from engine.primitives.geometry import AlignRegions, Preprocess, Resize, SampleGrid, Sampling, Warp
+from engine.primitives.normalization import Normalize, NormalizeRows
+from engine.primitives.pointwise import (
+    STANDARDIZE,
+    Broadcast,
+    Compare,
+    IntegerPointwise,
+    Lookup,
+    Pointwise,
+    Select,
+    Stage,
+)
 from engine.primitives.pooling import Pool, PoolRegions
 from engine.primitives.products import Convolve, Scaling, Strides
-from engine.primitives.reductions import Reduce, Softmax
-from engine.primitives.selection import Gather, Suppress, TopK
+from engine.primitives.recurrent import Recur
+from engine.primitives.reductions import Accumulate, Butterflies, Reduce, Softmax
+from engine.primitives.selection import Gather, ListNonZero, Locate, Scatter, Suppress, TopK
 from engine.primitives.shapes import Copy
 from engine.primitives.statistics import ByteStatistics, Statistics, Window
 from engine.primitives.tallies import CountValues, Equalize, Extremes, Integrate, Rebin
@@ -21,12 +32,17 @@ from engine.primitives.tallies import CountValues, Equalize, Extremes, Integrate
 __all__ = [
     "STANDARDIZE",
     "UNREAD",
+    "Accumulate",
+    "AlignRegions",
     "Along",
     "Area",
+    "Attend",
     "Broadcast",
+    "Butterflies",
     "ByteStatistics",
     "Canny",
     "Cast",
+    "Compare",
     "Constant",
     "Convert",
     "Convolve",
@@ -46,9 +62,12 @@ __all__ = [
     "IntegerPointwise",
     "Integrate",
     "Interleave",
+    "ListNonZero",
+    "Locate",
     "Lookup",
     "Magnitude",
     "Normalize",
+    "NormalizeRows",
     "Phase",
     "Pointwise",
     "Pool",
@@ -58,10 +77,14 @@ __all__ = [
     "Rank",
     "Rebin",
     "Recolor",
+    "Recur",
     "Reduce",
     "Resize",
+    "SampleGrid",
     "Sampling",
     "Scaling",
+    "Scatter",
+    "Select",
     "Slide",
     "Softmax",
     "Stage",

@@ -18,9 +18,33 @@ from engine.primitives import (
     Softmax,
     Value,
 )
+from engine.primitives.attention import Attend
+from engine.primitives.conversion import Cast
+from engine.primitives.geometry import SampleGrid
+from engine.primitives.normalization import NormalizeRows
+from engine.primitives.pointwise import Compare, Select
 from engine.primitives.schedule import Schedule
+from engine.primitives.selection import Gather
 
-_WRITING_ONLY_A_TARGET = Convert | Convolve | Copy | Lookup | Normalize | Pointwise | Pool | Reduce | Resize | Softmax
+_WRITING_ONLY_A_TARGET = (
+    Attend,
+    Cast,
+    Compare,
+    Convert,
+    Convolve,
+    Copy,
+    Gather,
+    Lookup,
+    Normalize,
+    NormalizeRows,
+    Pointwise,
+    Pool,
+    Reduce,
+    Resize,
+    SampleGrid,
+    Select,
+    Softmax,
+)
 
 
 class Accesses:
@@ -64,7 +88,9 @@ class Accesses:
         return not isinstance(primitive, _WRITING_ONLY_A_TARGET) or self.is_same(primitive.target, value)
 
 
-def bytes_written(primitive: Copy | Convolve) -> int:
+def bytes_written(primitive: Attend | Convolve | Copy) -> int:
+    if isinstance(primitive, Attend):
+        return 4 * primitive.items * primitive.heads * primitive.queries * primitive.value_depth
     if isinstance(primitive, Copy):
         return primitive.move.run * math.prod(loop.turns for loop in primitive.move.loops)
     elements = primitive.items * primitive.rows.outputs * primitive.columns.outputs

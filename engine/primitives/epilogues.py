@@ -1,11 +1,12 @@
 """Lets a convolution take over the pointwise work after it: a bias, an activation, a residual and then a clamp."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from engine.primitives import Convolve, Pointwise, Primitive, Value
 from engine.primitives.accesses import Accesses, bytes_written
+from engine.primitives.pointwise import is_rare
 from engine.primitives.schedule import Schedule
 from schemas import ActivationLayerInfo, DataType, ElementwiseOperation
 from schemas.data_type import FLOATS
@@ -14,19 +15,24 @@ from schemas.options import Precision
 _UNBOUNDED = (-math.inf, math.inf)
 
 
-def with_epilogues(primitives: Sequence[Primitive | None], schedule: Schedule) -> list[Primitive | None]:
+Predicate = Callable[[Convolve], bool]
+
+
+def with_epilogues(
+    primitives: Sequence[Primitive | None], schedule: Schedule, takes_addend: Predicate = lambda convolve: True
+) -> list[Primitive | None]:
     """None stands for each `Pointwise` that a convolution has taken over."""
     accesses = Accesses(primitives, schedule)
     for index, pointwise in enumerate(primitives):
         if isinstance(pointwise, Pointwise) and not schedule.runs_once(pointwise):
             commutes = pointwise.stages[:1] == (ElementwiseOperation.ADD,)
             for position in range(1 + commutes):
-                if _join(accesses, index, pointwise, position):
+                if _join(accesses, index, pointwise, position, takes_addend):
                     break
     return accesses.primitives
 
 
-def _join(accesses: Accesses, index: int, pointwise: Pointwise, position: int) -> bool:
+def _join(accesses: Accesses, index: int, pointwise: Pointwise, position: int, takes_addend: Predicate) -> bool:
     """Whether the convolution that makes the operand at `position` could take it over."""
     sums, target = pointwise.operands[position], pointwise.target
     maker, *readers = accesses.users(sums)
@@ -41,20 +47,24 @@ def _join(accesses: Accesses, index: int, pointwise: Pointwise, position: int) -
         return False
     others = [place for place in range(len(pointwise.operands)) if place != position]
     are_ready = all(accesses.is_final_before(pointwise.operands[place], maker) for place in others)
-    if not are_ready or accesses.users(target)[0] != index or not (joined := _followed_by(convolve, pointwise, others)):
+    if not are_ready or accesses.users(target)[0] != index:
+        return False
+    if not (joined := _followed_by(convolve, pointwise, others, takes_addend)):
         return False
     accesses.put(index, None)
     accesses.put(maker, joined)
     return True
 
 
-def _followed_by(convolve: Convolve, pointwise: Pointwise, others: list[int]) -> Convolve | None:
+def _followed_by(
+    convolve: Convolve, pointwise: Pointwise, others: list[int], takes_addend: Predicate
+) -> Convolve | None:
     """`others` are the places of the operands that the stages take."""
     places = iter(others)
     for stage in pointwise.stages:
         is_bare = convolve.activation.bounds == _UNBOUNDED and not convolve.addend
         if isinstance(stage, ActivationLayerInfo):
-            if is_bare:
+            if is_bare and not is_rare(stage):
                 convolve = replace(convolve, activation=stage)
             elif convolve.addend and convolve.bounds == _UNBOUNDED and stage.bounds:
                 convolve = replace(convolve, bounds=stage.bounds)
@@ -64,7 +74,7 @@ def _followed_by(convolve: Convolve, pointwise: Pointwise, others: list[int]) ->
             operand = pointwise.operands[place := next(places)]
             if is_bare and not convolve.bias and _is_a_bias(convolve, pointwise, operand, place):
                 convolve = replace(convolve, bias=operand)
-            elif operand.info.size == pointwise.target.info.size:
+            elif operand.info.size == pointwise.target.info.size and takes_addend(convolve):
                 convolve = replace(convolve, addend=operand, addend_strides=convolve.target_strides)
             else:
                 return None

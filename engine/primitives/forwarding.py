@@ -10,6 +10,7 @@ from typing import Any
 
 from engine.primitives import Convolve, Copy, Primitive, Strides, Value
 from engine.primitives.accesses import Accesses, bytes_written
+from engine.primitives.attention import Attend
 from engine.primitives.moves import Move
 from engine.primitives.relocation import Relocation
 from engine.primitives.schedule import Schedule
@@ -52,7 +53,7 @@ def _write_in_place(accesses: Accesses, index: int, copy: Copy) -> None:
         return
     # The target's bytes come earlier and are read later, so each must be written just once.
     writers = [accesses.primitives[writer] for writer in accesses.writers(copy.target)]
-    parts = [bytes_written(writer) for writer in writers if isinstance(writer, Copy | Convolve)]
+    parts = [bytes_written(writer) for writer in writers if isinstance(writer, Attend | Convolve | Copy)]
     whole = accesses.schedule.storage(copy.target).info
     if len(parts) == len(writers) and sum(parts) == whole.nbytes and not whole.row_stride:
         _relocate(accesses, index, copy.source, copy.target, copy.move)
@@ -79,6 +80,8 @@ def _relocated(
 ) -> Primitive | None:
     if isinstance(primitive, Convolve):
         return _relocated_convolve(accesses, primitive, old, new, relocation)
+    if isinstance(primitive, Attend):
+        return _relocated_attend(accesses, primitive, old, new, relocation)
     if not isinstance(primitive, Copy) or accesses.is_same(primitive.source, primitive.target):
         return None
     if accesses.is_same(primitive.target, old):
@@ -103,23 +106,52 @@ def _relocated_convolve(
         ("target", "target_strides", results),
         ("addend", "addend_strides", results),
     ]
-    changes: dict[str, Any] = {}
-    for name, strides_name, sizes in operands:
-        if not (value := getattr(convolve, name)) or not accesses.is_same(value, old):
-            continue
-        if value.info.data_type.dtype != new.info.data_type.dtype or new.info.row_stride:
-            return None
-        start, *strides = getattr(convolve, strides_name)
-        axes = [
-            *zip(sizes, strides, strict=True),
-            (convolve.items, convolve.weights_per_item if name == "weights" else 0),
-        ]
-        if not (found := relocation.of_elements(start, axes, value.info.itemsize)):
-            return None
-        changes[strides_name] = Strides(*found[:-1])
-        if name == "weights":
-            changes["weights_per_item"] = found[-1]
-        changes[name] = new
+    if (changes := _relocated_operands(accesses, convolve, operands, old, new, relocation)) is None:
+        return None
     moved = replace(convolve, **changes)
     loses_vectors = moved.source_strides.channel != 1 and moved.source is not convolve.source
     return None if loses_vectors and convolve.groups * convolve.channels >= _FEW_CHANNELS else moved
+
+
+def _relocated_attend(
+    accesses: Accesses, attend: Attend, old: Value, new: Value, relocation: Relocation
+) -> Attend | None:
+    queries, keys = (attend.items, attend.heads, attend.queries), (attend.items, attend.key_heads, attend.keys)
+    operands = [
+        ("query", "query_strides", (*queries, attend.depth)),
+        ("key", "key_strides", (*keys, attend.depth)),
+        ("value", "value_strides", (*keys, attend.value_depth)),
+        ("target", "target_strides", (*queries, attend.value_depth)),
+        ("mask", "mask_strides", (*queries, attend.keys)),
+    ]
+    if (changes := _relocated_operands(accesses, attend, operands, old, new, relocation)) is None:
+        return None
+    moved = replace(attend, **changes)
+    has_rows = moved.query_strides.channel == moved.target_strides.channel == 1 and moved.mask_strides.channel <= 1
+    return moved if has_rows else None
+
+
+def _relocated_operands(
+    accesses: Accesses,
+    primitive: Attend | Convolve,
+    operands: Sequence[tuple[str, str, tuple[int, ...]]],
+    old: Value,
+    new: Value,
+    relocation: Relocation,
+) -> dict[str, Any] | None:
+    """The fields that change. `operands` holds the fields of each value and of its strides, and its sizes."""
+    changes: dict[str, Any] = {}
+    for name, strides_name, sizes in operands:
+        if not (value := getattr(primitive, name)) or not accesses.is_same(value, old):
+            continue
+        if value.info.data_type.dtype != new.info.data_type.dtype or new.info.row_stride:
+            return None
+        start, *strides = getattr(primitive, strides_name)
+        per_item = primitive.weights_per_item if isinstance(primitive, Convolve) and name == "weights" else 0
+        axes = [*zip(sizes, strides, strict=True), (primitive.items, per_item)]
+        if not (found := relocation.of_elements(start, axes, value.info.itemsize)):
+            return None
+        changes |= {name: new, strides_name: Strides(*found[:-1])}
+        if name == "weights":
+            changes["weights_per_item"] = found[-1]
+    return changes

@@ -1,5 +1,6 @@
 """Resizing and warping."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,7 +8,7 @@ from functools import cached_property
 from engine.numerics.images import Plane
 from engine.numerics.taps import Method, Taps
 from engine.primitives.base import Primitive, Value, scratch_for_threads
-from schemas import DataType, TensorInfo
+from schemas import DataType, GridSampleDescriptor, RoiAlignDescriptor, TensorInfo
 from schemas.options import Precision
 from schemas.values import Array
 
@@ -22,6 +23,8 @@ class Sampling:
     plane: Plane
     size: tuple[int, int]
     make_taps: Callable[[], tuple[Taps, Taps]]
+    is_wide: bool = False
+    """Whether it is cubic or antialiased."""
 
     @cached_property
     def taps(self) -> tuple[Taps, Taps]:
@@ -40,13 +43,13 @@ class Sampling:
 
     @property
     def table_bytes(self) -> int:
-        """No policy has more taps than two for each result and one for each pixel."""
+        """No policy has more taps than two for each result and one for each pixel, or a wide one four times that."""
         plane, (height, width) = self.plane, self.size
         if plane.channels <= _MOST_SPREAD_CHANNELS:
             spread = (2 * width + plane.width) * plane.channels
         else:
             spread = plane.width + 2 * width * (plane.channels if plane.step == plane.channels else 1)
-        return _BYTES_PER_TAP * (2 * height + plane.height + spread)
+        return _BYTES_PER_TAP * (2 * height + plane.height + spread) * (4 if self.is_wide else 1)
 
     @property
     def scratch_bytes(self) -> int:
@@ -126,3 +129,33 @@ class Warp(Primitive):
     """What lies past the edge; None for the nearest pixel."""
     nowhere: int
     """What lies at a position that is not finite."""
+
+
+@dataclass(frozen=True)
+class SampleGrid(Primitive):
+    """What `grid_sample` gives, on F32 maps whose channels come last, in the source and in the target."""
+
+    source: Value
+    grid: Value
+    target: Value
+    how: GridSampleDescriptor
+
+    @property
+    def taps(self) -> int:
+        """Along each axis."""
+        return {"NEAREST_NEIGHBOR": 1, "BILINEAR": 2, "BICUBIC": 4}[self.how.interpolation_policy]
+
+    @property
+    def positions(self) -> int:
+        """Of one item."""
+        return math.prod(self.grid.info.shape[1:3])
+
+
+@dataclass(frozen=True)
+class AlignRegions(Primitive):
+    """What `roi_align` gives, on F32 maps whose channels come last, in the source and in the target."""
+
+    source: Value
+    regions: Value
+    target: Value
+    how: RoiAlignDescriptor

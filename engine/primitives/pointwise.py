@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 from engine.primitives.base import Primitive, Value
-from schemas import ActivationLayerInfo, ElementwiseOperation
+from schemas import ActivationLayerInfo, BitwiseOperation, ComparisonOperation, ElementwiseOperation, LogicalOperation
 from schemas.options import Precision
 
 MOST_OPERANDS = 5
@@ -47,6 +47,16 @@ class Broadcast(NamedTuple):
             strides.append(own[::-1] or [1])
         return cls(counts or [1], strides)
 
+    @classmethod
+    def between(cls, target: Value, *operands: Value) -> "Broadcast":
+        return cls.of(target.info.shape, [x.info.shape for x in operands])
+
+
+def is_rare(stage: Stage | None) -> bool:
+    """Whether only `Pointwise` has it. Networks seldom do, and it would lengthen the kernels of every product."""
+    name = stage.function if isinstance(stage, ActivationLayerInfo) else stage
+    return name in ("RSQRT", "FLOOR", "CEIL", "ROUND", "SIN", "COS", "POWER", "FLOOR_DIV", "MOD", "FMOD")
+
 
 @dataclass(frozen=True)
 class Pointwise(Primitive):
@@ -67,15 +77,41 @@ class Pointwise(Primitive):
 class IntegerPointwise(Primitive):
     """The exact result for two integers of one type, clamped to it or wrapped.
 
-    DIV and POWER drop the fraction, and give 0 for a division by zero. POWER always wraps.
+    DIV and POWER drop the fraction. A division by zero gives 0, and so does its remainder. POWER and the operations on
+    bits, of which NOT is not one, always wrap.
     """
 
     target: Value
     a: Value
     b: Value
     broadcast: Broadcast
-    operation: ElementwiseOperation
+    operation: ElementwiseOperation | BitwiseOperation
     wrap: bool
+
+
+@dataclass(frozen=True)
+class Compare(Primitive):
+    """1 or 0 in a byte, for two F32 or two integers of one type.
+
+    A comparison is EQUAL, NOT_EQUAL, LESS or LESS_EQUAL. AND, OR and XOR take bytes, and any but 0 as true.
+    """
+
+    target: Value
+    a: Value
+    b: Value
+    broadcast: Broadcast
+    operation: ComparisonOperation | LogicalOperation
+
+
+@dataclass(frozen=True)
+class Select(Primitive):
+    """The stored value of `x` where the byte of `condition` is not 0, and else that of `y`."""
+
+    target: Value
+    condition: Value
+    x: Value
+    y: Value
+    broadcast: Broadcast
 
 
 @dataclass(frozen=True)

@@ -109,6 +109,23 @@ class Schedule:
             self.add((Convert if value.info.data_type in REAL else Cast)(value, real))
         return real
 
+    def cast(self, value: Value, data_type: DataType, wrap: bool = False) -> Value:
+        """The stored values as another type, packed."""
+        value = self.packed(value)
+        if value.info.data_type is data_type:
+            return value
+        target = self.temporary(data_type, value.info.shape, value)
+        if value.info.size:
+            self.add(Cast(value, target, wrap))
+        return target
+
+    def filled(self, shape: Sequence[int], number: float, data_type: DataType = DataType.F32) -> Value:
+        return self.gathered(View.of(self.constant(number, data_type)).broadcast(shape))
+
+    def permuted(self, value: Value, order: Sequence[int]) -> Value:
+        """A packed value, with its axes in this order."""
+        return value if list(order) == sorted(order) else self.gathered(View.of(value).permuted(order))
+
     def f32_beside(self, target: Value) -> Value:
         """A value for real values on their way to `target`: itself, if it is F32."""
         return target if target.info.data_type is DataType.F32 else self.temporary(DataType.F32, target.info.shape)

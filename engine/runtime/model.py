@@ -14,8 +14,8 @@ from engine.runtime.layers import Layer, LayerRecorder
 from engine.runtime.plan import Outputs, TensorLike, as_tensor
 from engine.runtime.planner import Planner
 from engine.runtime.prepared import Prepared
-from schemas import InvalidRequestError, OpserveError, Tensor, TensorInfo
-from schemas.errors import shorten
+from schemas import InvalidRequestError, OpserveError, Tensor, TensorInfo, UnknownModelError
+from schemas.errors import one_of, quote, shorten
 from schemas.options import Precision
 from schemas.records import record_type
 from schemas.values import Array
@@ -150,6 +150,18 @@ class Model:
         """The partitions that this metadata can prepare. One that waits for data is taken at its largest."""
         return self._expect(self._usual_route, inputs, self._planner.target(backend, precision))[0]
 
+    @property
+    def signatures(self) -> tuple[str, ...]:
+        """The ways into a TFLite file that it names."""
+        return tuple(self.network.signatures)
+
+    def signature(self, name: str) -> "Model":
+        """One of `signatures`, with the names that it has for its inputs and outputs."""
+        if name not in self.signatures:
+            has = f"has {one_of(map(shorten, self.signatures))}" if self.signatures else "has none"
+            raise UnknownModelError(f"no signature is named {quote(name)}; the model {has}")
+        return Model(self.network.signatures[name](), self._planner)
+
     def has_tensor(self, name: str) -> bool:
         return self.network.port(name) is not None
 
@@ -175,7 +187,7 @@ class Model:
         guard: Guard | None,
     ) -> dict[str, Any]:
         """Runs each leg in turn, and returns the route's outputs."""
-        self._check_names(inputs)
+        inputs = self._checked(inputs)
         values: dict[int, Any] = {slot: _tensor(name, inputs[name]) for name, slot in route.inputs.items()}
         for slot, (info, constant) in route.constants.items():
             values[slot] = constant.read(info)
@@ -200,7 +212,7 @@ class Model:
         only_small: bool = False,
     ) -> tuple[list[tuple[Leg, Prepared]], dict[int, _Expected]]:
         """Follows the route with metadata alone. Returns the legs that this reaches, and what is in each slot."""
-        self._check_names(inputs)
+        inputs = self._checked(inputs)
         infos = {slot: _info(name, inputs[name]) for name, slot in route.inputs.items()}
         infos |= {slot: info for slot, (info, _) in route.constants.items()}
         expected, legs = {slot: _Expected(info, info.to_json()) for slot, info in infos.items()}, []
@@ -232,10 +244,15 @@ class Model:
         except OpserveError as error:
             raise error.within(leg.place) from None
 
-    def _check_names(self, inputs: Mapping[str, Any]) -> None:
-        if inputs.keys() != self.inputs.keys():
+    def _checked(self, inputs: Mapping[str, Any]) -> Mapping[str, Any]:
+        """By the model's own names for them."""
+        if (
+            inputs.keys() != self.inputs.keys()
+            and (inputs := self.network.by_own_names(inputs)).keys() != self.inputs.keys()
+        ):
             name = min(inputs.keys() ^ self.inputs.keys())
             raise InvalidRequestError(f"the model takes exactly {', '.join(self.inputs)}", f"inputs.{shorten(name)}")
+        return inputs
 
 
 def _key(leg: Leg, infos: list[TensorInfo], known: list[Tensor]) -> Hashable:

@@ -2,7 +2,9 @@
 
 import difflib
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from engine.graph.network import Network
@@ -25,12 +27,16 @@ class Version:
 
 
 class Repository:
-    """A model's name is its file's stem. Each is read when it is first asked for. With no `folder`, there are none."""
+    """A model's name is its file's stem, and that of a signature is `stem:signature`.
+
+    Each is read when it is first asked for. With no `folder`, there are none.
+    """
 
     def __init__(self, folder: Path | None, planner: Planner) -> None:
         self._folder, self._planner = folder, planner
         self._files = _model_files(folder) if folder else {}
         self._versions: dict[str, Version] = {}
+        self._signatures: dict[str, Version] = {}
         self._reading: list[Path] = []
         self._lock = threading.RLock()
 
@@ -39,7 +45,7 @@ class Repository:
         return list(self._files)
 
     def __contains__(self, name: str) -> bool:
-        return name in self._files
+        return name in self._files or name in self._signatures
 
     def versions(self) -> dict[str, Version]:
         """The version of each model that has been read. It never waits."""
@@ -47,11 +53,17 @@ class Repository:
 
     def version(self, name: str) -> Version:
         """The model's version, for which its file may have to be read."""
+        stem, _, signature = name.rpartition(":")
+        if name not in self._files and stem in self._files:
+            with self._lock:
+                if name not in self._signatures:
+                    self._signatures[name] = self._first_version(name, partial(self.model(stem).signature, signature))
+            return self._signatures[name]
         if name not in self._versions:
             self._require_name(name)
             with self._lock:
                 if name not in self._versions:
-                    self._versions[name] = self._first_version(name)
+                    self._versions[name] = self._first_version(name, partial(self._read_only_file, name))
         return self._versions[name]
 
     def model(self, name: str) -> Model:
@@ -90,13 +102,17 @@ class Repository:
             detail += f"; did you mean {near[0]}?"
         raise UnknownModelError(detail)
 
-    def _first_version(self, name: str) -> Version:
-        files = self._files[name]
+    def _read_only_file(self, name: str) -> Model:
+        if len(files := self._files[name]) > 1:
+            raise InvalidRequestError(f"only one of {one_of(file.name for file in files)} can have this name")
+        return self.read(files[0])
+
+    def _first_version(self, name: str, read: Callable[[], Model]) -> Version:
         try:
-            if len(files) > 1:
-                raise InvalidRequestError(f"only one of {one_of(file.name for file in files)} can have this name")
-            return Version(self.read(files[0]))
+            return Version(read())
         except OpserveError as error:
+            if isinstance(error, UnknownModelError) and name not in self._files:
+                raise
             return Version(None, ModelUnavailableError(f"the model {quote(name)} cannot be loaded: {error}"))
 
 

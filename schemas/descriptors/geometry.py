@@ -19,6 +19,13 @@ class InterpolationPolicy(Choice):
     BILINEAR = auto()
     NEAREST_NEIGHBOR = auto()
     AREA = auto()
+    BICUBIC = auto()
+
+
+_Antialias = Annotated[
+    StrictBool,
+    Field(description="BILINEAR and BICUBIC widen their filter by the factor that they shrink by, as Pillow does."),
+]
 
 
 class SamplingPolicy(Choice):
@@ -36,6 +43,7 @@ class ScaleDescriptor(Schema):
     align_corners: StrictBool = Field(False, description="Output i reads the position i·(in − 1) / (out − 1) instead.")
     border_mode: BorderMode = Field(BorderMode.REPLICATE, description="UNDEFINED reads as REPLICATE.")
     constant_border_value: Real = Field(0, description="A stored value.")
+    antialias: _Antialias = False
 
 
 class Fit(Choice):
@@ -54,6 +62,7 @@ class PreprocessDescriptor(ColorDescriptor):
     )
     pad_value: Byte = Field(0, description="The pixels around a letterbox, before `mean` and `stddev` apply.")
     interpolation_policy: InterpolationPolicy = InterpolationPolicy.BILINEAR
+    antialias: _Antialias = False
     format: Format = Field(Format.RGB888, description="The output's channels: RGB888, BGR888, or U8 for grey.")
     mean: Annotated[tuple[Real, ...], as_list(Real)] = Field(
         (0.0,), description="In pixel values, 0 to 255. One number, or one per output channel."
@@ -81,7 +90,9 @@ class PreprocessDescriptor(ColorDescriptor):
 
 
 class RemapDescriptor(BorderDescriptor):
-    interpolation_policy: InterpolationPolicy = Field(InterpolationPolicy.BILINEAR, description="AREA is refused.")
+    interpolation_policy: InterpolationPolicy = Field(
+        InterpolationPolicy.BILINEAR, description="BILINEAR or NEAREST_NEIGHBOR."
+    )
 
     @model_validator(mode="after")
     def _check_policy(self) -> Self:
@@ -124,3 +135,23 @@ class FillBorderDescriptor(Schema):
     border_size: BorderSize
     border_mode: BorderMode = BorderMode.UNDEFINED
     constant_border_value: Real = Field(0, description="A stored value.")
+
+
+class GridPadding(Choice):
+    ZEROS = auto()
+    BORDER = auto()
+    REFLECTION = auto()
+
+
+class GridSampleDescriptor(Schema):
+    interpolation_policy: InterpolationPolicy = Field(InterpolationPolicy.BILINEAR, description="AREA is refused.")
+    padding_mode: GridPadding = Field(GridPadding.ZEROS, description="What lies outside the maps.")
+    align_corners: StrictBool = Field(
+        False, description="−1 and 1 are the centres of the outermost pixels, and not their outer edges."
+    )
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        policies = [policy for policy in InterpolationPolicy if policy is not InterpolationPolicy.AREA]
+        require_one_of(policies, self.interpolation_policy, "interpolation_policy")
+        return self

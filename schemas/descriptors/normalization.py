@@ -42,3 +42,9 @@ class NormalizationDescriptor(OutputDescriptor):
     beta: Real = 0.5
     kappa: Real = 1.0
     is_scaled: StrictBool = Field(True, description="Divide `alpha` by the elements of a whole window.")
+
+
+class LayerNormalizationDescriptor(Schema):
+    axis: Axis = Field(-1, description="The first of the axes that are measured together.")
+    epsilon: NonNegativeReal = Field(1e-5, description="Added to the variance.")
+    subtract_mean: StrictBool = Field(True, description="False takes the mean as 0, which is RMS normalization.")

@@ -4,7 +4,7 @@ from enum import auto
 
 from pydantic import Field
 
-from schemas.base import Choice
+from schemas.base import Choice, Schema
 from schemas.descriptors.shared import ActivationLayerInfo, ConvertPolicy, OutputDescriptor
 
 
@@ -22,6 +22,10 @@ class ElementwiseOperation(Choice):
     POWER = auto()
     ABS_DIFF = auto()
     PRELU = auto()
+    SQUARED_DIFF = auto()
+    FLOOR_DIV = auto()
+    MOD = auto()
+    FMOD = auto()
 
 
 class ElementwiseDescriptor(OutputDescriptor):
@@ -29,3 +33,46 @@ class ElementwiseDescriptor(OutputDescriptor):
     convert_policy: ConvertPolicy = Field(
         ConvertPolicy.SATURATE, description="For plain integers. Quantized results always saturate."
     )
+
+
+class ComparisonOperation(Choice):
+    EQUAL = auto()
+    NOT_EQUAL = auto()
+    GREATER = auto()
+    GREATER_EQUAL = auto()
+    LESS = auto()
+    LESS_EQUAL = auto()
+    IS_NAN = auto()
+    IS_INF = auto()
+
+
+class ComparisonDescriptor(Schema):
+    operation: ComparisonOperation
+
+
+class LogicalOperation(Choice):
+    AND = auto()
+    OR = auto()
+    XOR = auto()
+    NOT = auto()
+
+
+class LogicalDescriptor(Schema):
+    operation: LogicalOperation
+
+
+class BitwiseOperation(Choice):
+    AND = auto()
+    OR = auto()
+    XOR = auto()
+    NOT = auto()
+    LEFT_SHIFT = auto()
+    RIGHT_SHIFT = auto()
+
+
+class BitwiseDescriptor(Schema):
+    operation: BitwiseOperation
+
+
+class SelectDescriptor(Schema):
+    pass

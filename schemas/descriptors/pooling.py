@@ -1,13 +1,13 @@
 """Maxima and means over windows."""
 
 from enum import auto
-from typing import Self
+from typing import Annotated, Self
 
 from pydantic import Field, StrictBool, model_validator
 
-from schemas.base import Choice, PositiveCount, PositiveReal
+from schemas.base import Choice, Count, PositiveCount, PositiveReal
 from schemas.descriptors.shared import OutputDescriptor, PadStrideInfo, Size2D
-from schemas.errors import InvalidRequestError
+from schemas.errors import InvalidRequestError, require_one_of
 
 
 class PoolingType(Choice):
@@ -36,3 +36,22 @@ class RoiPoolingDescriptor(OutputDescriptor):
     pooled_width: PositiveCount
     pooled_height: PositiveCount
     spatial_scale: PositiveReal = Field(description="From the regions' coordinates to the map's.")
+
+
+class RoiAlignDescriptor(RoiPoolingDescriptor):
+    sampling_ratio: Annotated[Count, Field(le=64)] = Field(
+        0, description="The samples along each side of a bin. With 0, one for each pixel or part of one."
+    )
+    aligned: StrictBool = Field(
+        False, description="Pixels have their centres at ½, and a region may be smaller than a pixel."
+    )
+    pool_type: PoolingType = Field(PoolingType.AVG, description="AVG or MAX.")
+
+    def samples_within(self, height: int, width: int) -> int:
+        """The most that a bin takes, if its region is no larger than such a map."""
+        return self.sampling_ratio**2 or (height // self.pooled_height + 1) * (width // self.pooled_width + 1)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        require_one_of((PoolingType.AVG, PoolingType.MAX), self.pool_type, "pool_type")
+        return self

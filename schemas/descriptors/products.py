@@ -5,7 +5,7 @@ from typing import Self
 
 from pydantic import Field, StrictBool, model_validator
 
-from schemas.base import Choice, Count, PositiveCount, Real, Schema
+from schemas.base import Choice, Count, Integer, PositiveCount, Real, Schema
 from schemas.descriptors.shared import ActivationLayerInfo, OutputDescriptor, PadStrideInfo, Size2D
 from schemas.errors import InvalidRequestError
 from schemas.layout import DataLayout
@@ -117,3 +117,12 @@ class GEMMDescriptor(OutputDescriptor):
     transpose_a: StrictBool = False
     transpose_b: StrictBool = False
     gemm_info: GEMMInfo = GEMMInfo()
+
+
+class AttentionDescriptor(Schema):
+    scale: Real | None = Field(None, description="The factor of the scores. By default 1 / √depth.")
+    is_causal: StrictBool = Field(False, description="Query i sees only the keys up to i + `causal_offset`.")
+    causal_offset: Integer = Field(0, description="How many keys come before the first query's own.")
+    safe_softmax: StrictBool = Field(
+        True, description="A query whose softmax is undefined, as when all its keys are masked, gives zeros, not NaN."
+    )

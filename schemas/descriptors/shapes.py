@@ -1,13 +1,14 @@
 """Moving elements without changing them."""
 
 from enum import auto
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import Field, StrictBool, StrictStr
+from pydantic import Field, StrictBool, StrictStr, model_validator
 
-from schemas.base import Choice, Count, IsNumber, PositiveCount, Real, Schema
+from schemas.base import Choice, Count, Integer, IsNumber, PositiveCount, Real, Schema
 from schemas.descriptors.shared import OutputDescriptor
-from schemas.layout import Axis, DataLayout
+from schemas.errors import InvalidRequestError
+from schemas.layout import Axis, DataLayout, DataLayoutDimension
 from schemas.tensor_info import MAX_ELEMENTS, MAX_RANK, Shape
 
 _PER_AXIS = Field(max_length=MAX_RANK)
@@ -110,3 +111,34 @@ class SpaceToBatchNdDescriptor(BlockDescriptor):
         ((0, 0), (0, 0)),
         description="[[top, bottom], [left, right]] of real zeros to add first, or one pair at rank 3.",
     )
+
+
+class TileDescriptor(Schema):
+    multiples: Annotated[tuple[Count, ...], _PER_AXIS] = Field(description="How many copies, for each axis.")
+
+
+MAX_PARTS = 64
+"""The most tensors that one operator joins, or splits one into."""
+
+
+class SplitDescriptor(Schema):
+    axis: Axis = 0
+    num_splits: Annotated[PositiveCount, Field(le=MAX_PARTS)] | None = Field(None, description="So many equal parts.")
+    sizes: Annotated[tuple[Count, ...], Field(min_length=1, max_length=MAX_PARTS)] | None = Field(
+        None, description="The size of each part, in place of `num_splits`."
+    )
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if (self.num_splits is None) == (self.sizes is None):
+            raise InvalidRequestError("expected either num_splits or sizes", "num_splits")
+        return self
+
+
+class StackDescriptor(Schema):
+    axis: Integer = Field(0, description="Where the new axis lies in the result.")
+
+
+class ChannelShuffleDescriptor(Schema):
+    num_groups: PositiveCount
+    axis: Axis = DataLayoutDimension.CHANNEL

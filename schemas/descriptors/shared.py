@@ -86,6 +86,12 @@ class ActivationFunction(Choice):
     EXP = auto()
     LOG = auto()
     ERF = auto()
+    RSQRT = auto()
+    FLOOR = auto()
+    CEIL = auto()
+    ROUND = auto()
+    SIN = auto()
+    COS = auto()
 
 
 _DEFAULTS = {"TANH": (1, 1), "LINEAR": (1, 0), "ELU": (1, 0), "SWISH": (1, 0), "HARD_SIGMOID": (1 / 6, 0.5)}

@@ -12,7 +12,7 @@ _FREE_SIZE = 224
 
 def input_infos(specs: Mapping[str, InputSpec], shapes: Sequence[str]) -> dict[str, TensorInfo]:
     """Each of `shapes` is like NAME=1x3x224x224."""
-    infos = {name: _with_one_item(spec).sample(_FREE_SIZE) for name, spec in specs.items()}
+    infos = {name: spec.with_one_item().sample(_FREE_SIZE) for name, spec in specs.items()}
     for stated in shapes:
         name, _, sizes = stated.rpartition("=")
         if not re.fullmatch(r"(\d{1,10}([x×,]\d{1,10})*)?", sizes) or name not in infos:
@@ -20,10 +20,3 @@ def input_infos(specs: Mapping[str, InputSpec], shapes: Sequence[str]) -> dict[s
         fields = dict(infos[name]) | {"shape": [int(size) for size in re.findall(r"\d+", sizes)], "format": None}
         infos[name] = TensorInfo.parse(fields, f"inputs.{shorten(name)}")
     return infos
-
-
-def _with_one_item(spec: InputSpec) -> InputSpec:
-    """A free first axis is the batch, except in a picture."""
-    if spec.shape and len(spec.shape) > 1 and spec.shape[0] is None and not spec.format:
-        return spec.model_copy(update={"shape": (1, *spec.shape[1:])})
-    return spec

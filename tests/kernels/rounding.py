@@ -19,7 +19,7 @@ from schemas.image import RGB, YUV
 REFERENCE = Engine("reference", threads=1)
 
 # The slope of these activations has no bound. That of the others is at most 1.5 in these tests.
-STEEP = ("SQRT", "SQUARE", "EXP", "LOG")
+STEEP = ("SQRT", "SQUARE", "EXP", "LOG", "RSQRT", "FLOOR", "CEIL", "ROUND")
 
 
 def on_magnitudes(operator, inputs, descriptor, leave_out=()):
@@ -62,13 +62,15 @@ def mean_stddev(inputs, descriptor, name, want):
 
 def activation(inputs, descriptor, name, want):
     """A few roundings of the result, or of 1 where it is smaller."""
-    return 2e-6 * (1 + np.abs(want))
+    return None if descriptor["function"] in ("FLOOR", "CEIL", "ROUND") else 2e-6 * (1 + np.abs(want))
 
 
 def elementwise(inputs, descriptor, name, want):
-    """Only POWER rounds more than once. Its error follows that of the result's logarithm."""
+    """Only SQUARED_DIFF and POWER round more than once. The latter's error follows that of the result's logarithm."""
     if inputs["a"].data_type not in REAL:
         return None
+    if descriptor["operation"] == "SQUARED_DIFF":
+        return 2e-7 * np.abs(want)
     return 4e-7 * np.abs(want) * (2 + np.abs(np.log(np.abs(want) + 1e-45))) * (descriptor["operation"] == "POWER")
 
 
@@ -83,7 +85,44 @@ def batch_normalization(inputs, descriptor, name, want):
 def reduce(inputs, descriptor, name, want):
     if inputs["input"].data_type not in REAL or descriptor["operation"].startswith("ARG"):
         return None
+    if descriptor["operation"] == "PROD":  # A rounding for each factor.
+        return 1e-37 + 6e-8 * np.abs(want) * inputs["input"].info.size / want.size
     return 0 if descriptor["operation"] in ("MIN", "MAX") else 2e-6 * on_magnitudes("reduce", inputs, descriptor)
+
+
+def layer_normalization(inputs, descriptor, name, want):
+    """As for `instance_normalization`."""
+    gamma, beta = (
+        np.abs(exact_values(inputs[x])) if x in inputs else default for x, default in (("gamma", 1), ("beta", 0))
+    )
+    return 3e-6 * (np.abs(want) + gamma + beta)
+
+
+def fft(inputs, descriptor, name, want):
+    """Each pass mixes the roundings of all the terms."""
+    return 1e-6 * np.abs(want[np.isfinite(want)]).max(initial=0)
+
+
+def attention(inputs, descriptor, name, want):
+    """The rounding of a score, which is a few units, is a relative error of its share."""
+    return 1e-5 * np.abs(exact_values(inputs["value"])).max()
+
+
+def recurrent(inputs, descriptor, name, want):
+    """The roundings of a few steps. A state that is rounded to a scale may fall on either side of it in each."""
+    return 5e-6 * (1 + np.abs(want).max()) + 2 * descriptor.get("hidden_state_scale", 0)
+
+
+def of_the_greatest_pixel(inputs, descriptor, name, want):
+    """Where weights may be negative, the result on magnitudes does not bound the terms."""
+    pixels = np.abs(exact_values(inputs["input"]))
+    return 3e-6 * max(pixels[np.isfinite(pixels)].max(initial=0), (descriptor or {}).get("constant_border_value", 0))
+
+
+def roi_align(inputs, descriptor, name, want):
+    sizes = {"input": Tensor(np.abs(exact_values(inputs["input"])).astype(np.float32), layout=inputs["input"].layout)}
+    plain = {name: x for name, x in descriptor.items() if not name.startswith("output_")}
+    return 3e-6 * REFERENCE.run("roi_align", inputs | sizes, plain)["output"].array.astype(np.float64)
 
 
 def softmax(inputs, descriptor, name, want):
@@ -143,6 +182,8 @@ def scale(inputs, descriptor, name, want):
         return None
     if x.data_type not in FLOATS:
         return 0 if x.data_type in QUANTIZED else 1
+    if descriptor.get("interpolation_policy") == "BICUBIC":
+        return of_the_greatest_pixel(inputs, descriptor, name, want)
     return 3e-6 * on_magnitudes("scale", inputs, descriptor)
 
 
@@ -150,6 +191,8 @@ def resample(inputs, descriptor, name, want):
     """As for `scale`."""
     if inputs["input"].data_type not in FLOATS:
         return 1
+    if "filters" in descriptor:
+        return of_the_greatest_pixel(inputs, descriptor, name, want)
     return 3e-6 * on_magnitudes(ALL_OPERATORS["resample"], inputs, descriptor)
 
 
@@ -191,6 +234,12 @@ ROUNDING_ERROR = {
     "batch_normalization": batch_normalization,
     "reduce": reduce,
     "softmax": softmax,
+    "layer_normalization": layer_normalization,
+    "fft": fft,
+    "attention": attention,
+    **dict.fromkeys(("rnn", "gru", "lstm"), recurrent),
+    "grid_sample": of_the_greatest_pixel,
+    "roi_align": roi_align,
     "l2_normalize": lambda inputs, descriptor, name, want: 2e-6 * np.abs(want),
     "pooling": pooling,
     "normalization": lambda inputs, descriptor, name, want: 5e-6 * np.abs(want),

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 from engine.operators.registry import OPERATORS
-from schemas import DataType, Format
+from schemas import ActivationFunction, DataType, Format
 from schemas.descriptors.color import CONVERTIBLE
+from schemas.descriptors.recurrent import CELL_FUNCTIONS
 from tests.kernels.harness import check
 from tests.kernels.pairs import choices_and_requests
 
@@ -11,7 +12,10 @@ pytestmark = pytest.mark.slow
 
 # The values that an operator refuses in any request, besides formats and data types.
 REFUSED = {
-    **{name: {"AREA"} for name in ("remap", "warp_affine", "warp_perspective")},
+    **{name: {"AREA", "BICUBIC"} for name in ("remap", "warp_affine", "warp_perspective")},
+    **{name: set(ActivationFunction) - set(CELL_FUNCTIONS) for name in ("rnn", "gru", "lstm")},
+    "grid_sample": {"AREA"},
+    "roi_align": {"L2"},
     "deconvolution": {"CEIL"},
 }
 

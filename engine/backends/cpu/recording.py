@@ -9,13 +9,18 @@ from engine.backends.cpu.micro_kernels import MicroKernels
 from engine.backends.recording import Launch, Recorder
 from engine.numerics.affine import Affine
 from engine.numerics.reciprocal import split_reciprocals
-from engine.primitives import Primitive, Value
+from engine.primitives import Convolve, Primitive, Value
+from engine.primitives.epilogues import with_epilogues
+from engine.primitives.forwarding import without_copies
 from engine.primitives.schedule import Schedule
-from schemas import ActivationLayerInfo, DataType, RoundingPolicy, TensorInfo
+from schemas import ActivationLayerInfo, ConvolutionMethod, DataType, RoundingPolicy, TensorInfo
 from schemas.data_type import QUANTIZED
 
 Argument = int | float | str | Sequence[int] | Sequence[float]
 Arguments = dict[str, Argument]
+
+DIRECT_OUTPUT_CHANNELS = 4
+"""With fewer output channels, a tile of GEMM is mostly idle."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +52,9 @@ class Recording(Recorder):
         super().__init__(source)
         self.library, self.micro_kernels, self.threads = library, micro_kernels, threads
 
+    def rewritten(self, primitives: Sequence[Primitive], schedule: Schedule) -> Sequence[Primitive | None]:
+        return without_copies(with_epilogues(primitives, schedule, takes_addend), schedule)
+
     def record(self, primitive: Primitive) -> None:
         record(primitive, self)
 
@@ -61,6 +69,11 @@ class Recording(Recorder):
 def record(primitive: Primitive, recording: Recording) -> None:
     """Each primitive registers its own function for this, in calls/."""
     raise NotImplementedError(f"the CPU has no kernel for {type(primitive).__name__}")
+
+
+def takes_addend(convolve: Convolve) -> bool:
+    """Whether it goes to GEMM or to Winograd's method, wherever its operands lie. The other kernels add none."""
+    return convolve.method is not ConvolutionMethod.DIRECT and convolve.output_channels >= DIRECT_OUTPUT_CHANNELS
 
 
 def dtype_of(value: Value) -> str:

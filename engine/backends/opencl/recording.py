@@ -109,6 +109,10 @@ class Recording(Recorder):
         given = [self.schedule.storage(self.check_size(x)) if isinstance(x, Value) else _packed(x) for x in arguments]
         self.schedule.add(Enqueued(kernel, groups, at_once, tuple(given)))
 
+    def work_of_a_piece(self, kernel: Kernel) -> int:
+        """What each item may do in a launch that must be cut by other means than its groups."""
+        return int(min(_PIECE_SECONDS * self.device.profile.operations_per_second / kernel.group, 2**31))
+
     def spread(self, kernel: Kernel, items: int, *arguments: Argument, work: int = USUAL_WORK) -> None:
         """Launch at least this many work items."""
         self.launch(kernel, divide_up(items, kernel.group), *arguments, work=work)

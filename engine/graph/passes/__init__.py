@@ -9,8 +9,9 @@ from engine.graph.passes.integers import delay_dequantizing, give_integers, quan
 from engine.graph.passes.layout import ChannelsLast
 from engine.graph.passes.narrowing import narrowed
 from engine.graph.passes.rewriting import Pass, rewritten
-from engine.graph.passes.simplify import find_activations, simplify_moves
+from engine.graph.passes.simplify import find_activations, find_channel_shuffle, simplify_moves
 from engine.graph.passes.tables import tabulate
+from engine.graph.passes.transformers import find_attention, find_fully_connected, find_layer_normalization
 from engine.operators.registry import ALL_OPERATORS
 from engine.program.program import Program
 from engine.program.target import Target
@@ -22,13 +23,17 @@ def passes() -> list[Pass]:
     """The passes in order. Some hold state, so they serve for one program."""
     return [
         Pass(simplify_moves),
+        Pass(find_channel_shuffle, on=("retag",), needs="permute"),
         Pass(find_activations, on=(Trait.POINTWISE,)),
         Pass(delay_dequantizing, needs="dequantize"),
         Pass(quantize_parts, on=("quantize",), needs="concatenate"),
         Pass(tabulate, on=("quantize",)),
+        Pass(find_fully_connected, on=("gemm",)),
         Pass(fuse_into_products, on=(Trait.SCALES_CHANNELS,), needs=Trait.TAKES_EPILOGUE),
         Pass(take_integers, needs="dequantize"),
         Pass(give_integers, on=("quantize",)),
+        Pass(find_attention, on=("gemm",), needs="softmax"),
+        Pass(find_layer_normalization, on=("elementwise",), needs="reduce"),
         Pass(fuse_padding, on=("convolution",), needs="pad"),
         Pass(ChannelsLast(), needs=Trait.PREFERS_CHANNELS_LAST),
         Pass(simplify_moves, needs=Trait.PREFERS_CHANNELS_LAST),

@@ -26,13 +26,13 @@ def fuse_into_products(b: Rewriter, node: Node) -> Value | None:
         return None
     for port in _scaled_ports(node):
         x = node.inputs[port]
-        product = b.made_by(x, Trait.TAKES_EPILOGUE, alone=True)
+        product, axis = _product_behind(b, x)
         if not product or product.descriptor.activation or not b.target.computes_on_floats(product):
             continue
         if (x.info.shape, x.info.data_type) != (node.output.info.shape, node.output.info.data_type):
             continue
         drops_rounding = b.target.rounds_to_store(product)
-        if terms := _scale_and_shift(b, node, x):
+        if terms := _scale_and_shift(b, node, x, axis):
             is_the_bias = "bias" not in product.inputs and (terms[0] == 1).all() and not drops_rounding
             # A later product of whole numbers would pass an exact quotient on.
             divides = node.operator.name == "elementwise" and node.descriptor.operation == "DIV"
@@ -47,18 +47,27 @@ def fuse_into_products(b: Rewriter, node: Node) -> Value | None:
     return None
 
 
+def _product_behind(b: Rewriter, x: Value) -> tuple[Node | None, int]:
+    """The product that only `x` comes from, and the axis of `x` along which its output channels lie."""
+    if (reshaping := b.made_by(x, "retag", alone=True)) and reshaping.inputs[
+        "input"
+    ].info.data_type is x.info.data_type:
+        layer = b.made_by(reshaping.inputs["input"], "fully_connected", alone=True)
+        return layer if layer and layer.output.info.shape[-1:] == x.info.shape[-1:] else None, x.info.rank - 1
+    return b.made_by(x, Trait.TAKES_EPILOGUE, alone=True), channel_axis(x.info)
+
+
 def _scaled_ports(node: Node) -> tuple[str, ...]:
     """The inputs that may be the one that `node` scales."""
     return node.operator.inputs if Trait.POINTWISE in node.operator.traits else node.operator.inputs[:1]
 
 
-def _scale_and_shift(b: Rewriter, node: Node, x: Value) -> tuple[Array, Array] | None:
+def _scale_and_shift(b: Rewriter, node: Node, x: Value, axis: int) -> tuple[Array, Array] | None:
     """In F64, if that is all that `node` does to `x`, but for an activation of its own."""
     others = {name: value for name, value in node.inputs.items() if value is not x}
     if len(others) + 1 != len(node.inputs) or not all(map(b.is_known, others.values())):
         return None
-    axis, descriptor = channel_axis(x.info), node.descriptor
-    ones = np.ones(x.info.shape[axis])
+    descriptor, ones = node.descriptor, np.ones(x.info.shape[axis])
     if node.operator.name == "activation":
         return (
             (ones * descriptor.parameters[0], ones * descriptor.parameters[1])
@@ -66,6 +75,8 @@ def _scale_and_shift(b: Rewriter, node: Node, x: Value) -> tuple[Array, Array] |
             else None
         )
     if node.operator.name == "batch_normalization":
+        if axis != channel_axis(x.info):
+            return None
         terms = {name: b.known(value).astype(np.float64) for name, value in others.items()}
         with np.errstate(all="ignore"):
             scale = terms.get("gamma", 1) / np.sqrt(terms["variance"] + descriptor.epsilon)

@@ -159,4 +159,6 @@ def _integers(b: Rewriter, real: Value | None) -> Value | None:
 
 
 def _only_picks(node: Node) -> bool:
-    return node.operator.name == "resample" and all(taps.each == 1 for taps in node.descriptor.taps)
+    if node.operator.name != "resample":
+        return False
+    return all(taps.each == 1 for taps in node.descriptor.taps(node.inputs["input"].info))

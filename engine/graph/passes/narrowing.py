@@ -10,6 +10,7 @@ import numpy as np
 
 from engine.graph.passes.rewriting import DeclinedError, Rewriter
 from engine.primitives import Value
+from engine.primitives.pointwise import is_rare
 from engine.program.program import Node, Program
 from engine.program.target import Target
 from engine.program.traits import Trait
@@ -17,8 +18,8 @@ from schemas import ActivationLayerInfo, DataType, Tensor
 from schemas.data_type import FLOATS
 from schemas.options import Precision
 
-_UNBOUNDED = {"SQUARE", "SQRT", "EXP", "LOG", "POWER", "DIV", "L2"}
-"""These overflow F16 on ordinary values, or belong to a statistic."""
+_UNBOUNDED = {"SQUARE", "SQRT", "EXP", "LOG", "DIV", "L2", "SQUARED_DIFF"}
+"""These overflow F16 on ordinary values, or belong to a statistic. The rare functions need their digits too."""
 _F16 = np.finfo(np.float16)
 _MOST_WORKED_OUT = 1 << 12
 """The elements of a computed constant that are worth working out, to see its magnitude."""
@@ -182,7 +183,8 @@ def _is_bounded(node: Node) -> bool:
         *fields.get("stages", ()),
         *(fields.get(name) for name in ("activation", "function", "operation", "pool_type")),
     ]
-    return _UNBOUNDED.isdisjoint(x.function if isinstance(x, ActivationLayerInfo) else x for x in stages)
+    names = [x.function if isinstance(x, ActivationLayerInfo) else x for x in stages]
+    return _UNBOUNDED.isdisjoint(names) and not any(map(is_rare, names))
 
 
 def _leaves_logits(node: Node) -> bool:

@@ -143,13 +143,24 @@ def _replacement(b: Rewriter, node: Node, rule: Rule) -> Value | None:
 
 
 def _decisive_values(program: Program, past_products: bool) -> set[Value]:
-    """The values from which a later node takes integers, as a cast, an arg max or `quantize` does.
+    """The values from which a later node takes integers, as a cast, an arg max, FLOOR or `quantize` does.
 
     One rounding can decide those. The search for them ends at each product, unless it goes `past_products`.
     """
     decisive: set[Value] = set()
     for node in reversed(program.nodes):
-        decides = any(y.info.data_type not in FLOATS or y in decisive for y in node.outputs.values())
-        if decides and (past_products or Trait.PRODUCT not in node.operator.traits):
+        decides = _has_steps(node) or any(
+            y.info.data_type not in FLOATS or y in decisive for y in node.outputs.values()
+        )
+        if decides and (
+            past_products or not (Trait.PRODUCT in node.operator.traits or node.operator.name == "attention")
+        ):
             decisive.update(x for x in node.inputs.values() if x.info.data_type in FLOATS)
     return decisive
+
+
+def _has_steps(node: Node) -> bool:
+    """Whether its result jumps where an argument passes a whole number."""
+    if node.operator.name == "activation":
+        return node.descriptor.function in ("FLOOR", "CEIL", "ROUND")
+    return node.operator.name == "elementwise" and node.descriptor.operation in ("FLOOR_DIV", "MOD", "FMOD")

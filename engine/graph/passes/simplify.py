@@ -33,7 +33,7 @@ def find_activations(b: Rewriter, node: Node) -> Value | None:
     """Arithmetic with one number becomes a LINEAR activation, and x · gate(x) the activation that it spells."""
     if not keeps_float_type(b, node) or all(map(b.is_constant, node.inputs.values())):
         return None
-    if scaling := _scaling(b, node):
+    if scaling := scaling_of(b, node):
         return _scaled(b, node, scaling)
     if node.operator.name != "elementwise":
         return None
@@ -72,7 +72,7 @@ class _Scaling(NamedTuple):
         return self.addend == 0 and math.copysign(1, self.addend) < 0
 
 
-def _scaling(b: Rewriter, node: Node | None) -> _Scaling | None:
+def scaling_of(b: Rewriter, node: Node | None) -> _Scaling | None:
     """What `node` does, if that is to scale and shift one tensor."""
     if node is None or not keeps_float_type(b, node):
         return None
@@ -103,12 +103,12 @@ def _is_normal(number: float) -> bool:
 
 def _scaled(b: Rewriter, node: Node, scaling: _Scaling) -> Value | None:
     """`node` as one activation, which takes in a factor just before it where that is safe."""
-    earlier = _scaling(b, b.made_by(scaling.x, "activation", alone=True))
+    earlier = scaling_of(b, b.made_by(scaling.x, "activation", alone=True))
     if earlier and earlier.addend == 0 and b.may_round(node):
         if scaling.factor == 1 and (earlier.adds_nothing or scaling.addend):
             return _linear(b, _Scaling(earlier.x, earlier.factor, scaling.addend))
         # Exporters spell out these activations with a factor too many, and divide by it afterwards.
-        is_gated = _undo(b, earlier.x, "HARD_SWISH") or _undo(b, earlier.x, "GELU")
+        is_gated = undo(b, earlier.x, "HARD_SWISH") or undo(b, earlier.x, "GELU")
         if is_gated and _are([earlier.factor * scaling.factor], 1):
             return _linear(b, _Scaling(earlier.x, 1, scaling.addend))
     return _linear(b, scaling) if scaling.is_exact else None
@@ -120,11 +120,11 @@ def _linear(b: Rewriter, scaling: _Scaling) -> Value:
     return b.activate(scaling.x, "LINEAR", scaling.factor, scaling.addend)
 
 
-def _undo(b: Rewriter, value: Value, function: str, *parameters: float) -> Value | None:
+def undo(b: Rewriter, value: Value, function: str, *parameters: float) -> Value | None:
     """The input, if `value` comes from that activation with those parameters."""
     node = b.producers.get(value)
     if function == "LINEAR":
-        scaling = _scaling(b, node)
+        scaling = scaling_of(b, node)
         return scaling.x if scaling and _are([scaling.factor, scaling.addend], *parameters) else None
     if (
         node
@@ -139,7 +139,7 @@ def _undo(b: Rewriter, value: Value, function: str, *parameters: float) -> Value
 def _gated(b: Rewriter, node: Node, x: Value, gate: Value) -> Value | None:
     """x · gate, if the gate is a function of x that makes a known activation of the product."""
     factor = 1.0
-    scaling = _scaling(b, b.producers.get(x))
+    scaling = scaling_of(b, b.producers.get(x))
     if scaling and scaling.addend == 0 and b.readers[x] == 1:
         x, factor = scaling.x, scaling.factor
     for function, gain, parts in _GATES:
@@ -148,7 +148,7 @@ def _gated(b: Rewriter, node: Node, x: Value, gate: Value) -> Value | None:
             continue
         value: Value | None = gate
         for part in parts:
-            value = value and _undo(b, value, *part)
+            value = value and undo(b, value, *part)
         if value is x and _is_normal(factor * gain):
             b.readers[x] -= 1
             factor = 1 if _are([factor * gain], 1) else factor * gain
@@ -169,3 +169,15 @@ _GATES: list[tuple[str, float, list[tuple[Any, ...]]]] = [
     ("GELU", 2, [("LINEAR", 1, 1), ("ERF",), ("LINEAR", 0.5**0.5, 0)]),
     ("GELU", 1, [("LINEAR", 0.5, 0), ("LINEAR", 1, 1), ("ERF",), ("LINEAR", 0.5**0.5, 0)]),
 ]
+
+
+def find_channel_shuffle(b: Rewriter, node: Node) -> Value | None:
+    """Exporters split the channels' axis in two, swap those, and join them again. One node can keep any layout."""
+    swap = b.made_by(node.inputs["input"], "permute", alone=True)
+    split = swap and b.made_by(swap.inputs["input"], "retag")
+    if not swap or not split or order_of(swap) != [0, 2, 1, 3, 4]:
+        return None
+    x, (items, groups, each, *size) = split.inputs["input"], split.output.info.shape
+    if not x.info.size or not x.info.shape == node.output.info.shape == (items, groups * each, *size):
+        return None
+    return None if x.info.quantization_axis is not None else b("channel_shuffle", x, num_groups=groups, axis=1)

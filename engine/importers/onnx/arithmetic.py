@@ -11,8 +11,8 @@ from engine.graph.builder import Builder
 from engine.importers import shared
 from engine.importers.onnx import converts
 from engine.primitives import Value
-from schemas import DataType, InvalidRequestError, UnsupportedError
-from schemas.data_type import INTEGERS
+from schemas import InvalidRequestError, UnsupportedError
+from schemas.data_type import ALL_INTEGERS, FLOATS
 
 # The function, and its a and b unless the attributes alpha and beta give them.
 _ACTIVATIONS: dict[str, tuple[Any, ...]] = {
@@ -28,11 +28,17 @@ _ACTIVATIONS: dict[str, tuple[Any, ...]] = {
     "Exp": ("EXP",),
     "Log": ("LOG",),
     "Erf": ("ERF",),
+    "Floor": ("FLOOR",),
+    "Ceil": ("CEIL",),
+    "Round": ("ROUND",),
+    "Sin": ("SIN",),
+    "Cos": ("COS",),
 }
 # The reduction, and the activation after it.
 _REDUCTIONS = {
     "ReduceSum": ("SUM", None),
     "ReduceMean": ("MEAN", None),
+    "ReduceProd": ("PROD", None),
     "ReduceMin": ("MIN", None),
     "ReduceMax": ("MAX", None),
     "ReduceSumSquare": ("SUM_SQUARE", None),
@@ -52,6 +58,11 @@ def division(b: Builder, x: Value, y: Value) -> Value:
     return shared.divided(b, x, y)
 
 
+@converts("Mod", fmod=(0, 1))
+def remainder(b: Builder, x: Value, y: Value, *, fmod: int = 0) -> Value:
+    return shared.divided(b, x, y, "FMOD" if fmod else "MOD")
+
+
 @converts("Min", "Max")
 def extreme(b: Builder, *operands: Value, op: str) -> Value:
     return reduce(partial(binary, b, op=op), operands)
@@ -60,7 +71,7 @@ def extreme(b: Builder, *operands: Value, op: str) -> Value:
 @converts("Sum", "Mean", in_f32=True)
 def total(b: Builder, *operands: Value, op: str) -> Value:
     y = reduce(partial(binary, b, op="Add"), operands)
-    return b("elementwise", y, b.constant(len(operands), DataType.F32), operation="DIV") if op == "Mean" else y
+    return b.apply("DIV", y, len(operands)) if op == "Mean" else y
 
 
 @converts("Pow", in_f32=True)
@@ -76,21 +87,36 @@ def activation(b: Builder, x: Value, *, op: str, alpha: float | None = None, bet
 
 @converts("Relu")
 def rectifier(b: Builder, x: Value) -> Value:
-    return b.apply("MAX", x, 0) if x.info.data_type in INTEGERS else b.activate(x, "RELU")
+    return b.apply("MAX", x, 0) if x.info.data_type in ALL_INTEGERS else b.activate(x, "RELU")
 
 
 @converts("Neg")
 def opposite(b: Builder, x: Value) -> Value:
-    if x.info.data_type in INTEGERS:
+    if x.info.data_type in ALL_INTEGERS:
         return binary(b, b.constant(0, x.info.data_type), x, op="Sub")
     return b.activate(x, "LINEAR", -1, -0.0)
 
 
 @converts("Abs")
 def magnitude(b: Builder, x: Value) -> Value:
-    if x.info.data_type in INTEGERS:
+    if x.info.data_type in ALL_INTEGERS:
         return b("elementwise", x, b.constant(0, x.info.data_type), operation="ABS_DIFF", convert_policy="WRAP")
     return b.activate(x, "ABS")
+
+
+@converts("Sign")
+def sign(b: Builder, x: Value) -> Value:
+    return shared.sign(b, x)
+
+
+@converts("Tan", in_f32=True)
+def tangent(b: Builder, x: Value) -> Value:
+    return b.apply("DIV", b.activate(x, "SIN"), b.activate(x, "COS"))
+
+
+@converts("ThresholdedRelu")
+def thresholded(b: Builder, x: Value, *, alpha: float = 1) -> Value:
+    return b.select(b.compare("GREATER", x, alpha), x, 0)
 
 
 @converts("Clip")
@@ -102,7 +128,7 @@ def clip(b: Builder, x: Value, min: float | None = None, max: float | None = Non
     limits = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
     least, greatest = np.array([limits.min, limits.max], dtype).tolist()
     low, high = least if min is None else min, greatest if max is None else max
-    if dtype.kind == "f" and -math.inf < low <= high < math.inf:
+    if x.info.data_type in FLOATS and -math.inf < low <= high < math.inf:
         return b.activate(x, "LU_BOUNDED_RELU", high, low)
     if dtype.kind != "f" and not (least <= low <= greatest and least <= high <= greatest):
         raise InvalidRequestError(f"expected bounds that {x.info.data_type} holds, got {low} and {high}")
@@ -141,6 +167,11 @@ def softmax(b: Builder, x: Value, *, op: str, opset: int, axis: int | None = Non
         return along(x, axis=-1 if axis is None else axis)
     rows = shared.flattened(b, x, shared.axis_in(x, 1 if axis is None else axis))
     return b.reshape(along(rows, axis=1), x.info.shape)
+
+
+@converts("CumSum")
+def running_sum(b: Builder, x: Value, axis: int, *, exclusive: bool = False, reverse: bool = False) -> Value:
+    return b("cumulative_sum", x, axis=axis, exclusive=exclusive, reverse=reverse)
 
 
 @converts(*_REDUCTIONS, "ReduceLogSumExp", in_f32=True)

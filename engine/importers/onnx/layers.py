@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from engine.graph.builder import Builder
 from engine.importers import shared
 from engine.importers.onnx import converts
-from engine.primitives import Value
+from engine.primitives import Slide, Value
 from schemas import DataType, InvalidRequestError, UnsupportedError
 
 _AUTO_PADS = ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
@@ -51,6 +52,19 @@ def _kernels(b: Builder, w: Value, x: Value, kernel_shape: Sequence[int]) -> Val
     return _maps(b, w)
 
 
+def _with_gaps(b: Builder, w: Value, dilations: Sequence[int]) -> Value:
+    """Kernels with zeros between their taps."""
+    if max(dilations) == 1:
+        return w
+    (first, second, height, width), (down, across) = w.info.shape, dilations
+    gaps = [(0, 0), (0, 0), (0, down - 1), (0, 0), (0, across - 1)]
+    spread = b("pad", b.reshape(w, [first * second, height, 1, width, 1]), pad_list=gaps)
+    rows, columns = shared.dilated((height, width), dilations)
+    return b.slice(
+        b.reshape(spread, [first, second, height * down, width * across]), {2: slice(rows), 3: slice(columns)}
+    )
+
+
 def _sum_type(x: Value) -> DataType | None:
     """Only ConvInteger and MatMulInteger multiply quantized values, and they give the sums themselves."""
     return DataType.S32 if x.info.quantization else None
@@ -78,7 +92,7 @@ def convolution(
     return _like(b, y, x)
 
 
-@converts("ConvTranspose", auto_pad=_AUTO_PADS, dilations=(1,))
+@converts("ConvTranspose", auto_pad=_AUTO_PADS)
 def transposed_convolution(
     b: Builder,
     x: Value,
@@ -86,6 +100,7 @@ def transposed_convolution(
     bias: Value | None = None,
     *,
     auto_pad: str = "NOTSET",
+    dilations: Sequence[int] = (),
     group: int = 1,
     kernel_shape: Sequence[int] = (),
     output_padding: Sequence[int] = (),
@@ -93,7 +108,7 @@ def transposed_convolution(
     pads: Sequence[int] = (),
     strides: Sequence[int] = (),
 ) -> Value:
-    maps, w = _maps(b, x), _kernels(b, w, x, kernel_shape)
+    maps, w = _maps(b, x), _with_gaps(b, _kernels(b, w, x, kernel_shape), _pair(x, dilations, "dilations"))
     strides, extra = _pair(x, strides, "strides"), _pair(x, output_padding, "output_padding", 0)
     channels, kernels, *taps = w.info.shape
     if group < 1 or channels % group:
@@ -130,6 +145,10 @@ def gemm(
     transB: int = 0,
 ) -> Value:
     shared.require_rank(w, [2], "w")
+    if (
+        x.info.rank and not x.info.shape[0 if transA else -1] and not w.info.shape[bool(transB)]
+    ):  # Each sum is one zero.
+        x, w = shared.of_length(b, x, 0 if transA else x.info.rank - 1, 1), shared.of_length(b, w, bool(transB), 1)
     if x.info.rank not in (0, 2) and not transA:
         *leading, depth = x.info.shape
         y = gemm(b, b.reshape(x, [math.prod(leading), depth]), w, c, alpha=alpha, beta=beta, transB=transB)
@@ -149,7 +168,7 @@ def product(b: Builder, x: Value, w: Value) -> Value:
     return shared.squeezed(b, y, added) if added else y
 
 
-@converts("MaxPool", "AveragePool", auto_pad=_AUTO_PADS, dilations=(1,), storage_order=(0, 1))
+@converts("MaxPool", "AveragePool", auto_pad=_AUTO_PADS, storage_order=(0, 1))
 def pooling(
     b: Builder,
     x: Value,
@@ -159,16 +178,78 @@ def pooling(
     auto_pad: str = "NOTSET",
     ceil_mode: int = 0,
     count_include_pad: int = 0,
+    dilations: Sequence[int] = (),
     pads: Sequence[int] = (),
     strides: Sequence[int] = (),
 ) -> Value:
+    if x.info.rank > 4 or max(dilations, default=1) > 1:
+        windows = _windows(x, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
+        return _pooled_by_axes(b, x, windows, op == "MaxPool", bool(count_include_pad))
     maps = _maps(b, x)
     shared.require_count(kernel_shape, x.info.rank - 2, "kernel_shape")
+    _pair(x, dilations, "dilations")
     taps, strides = _pair(x, kernel_shape, "kernel_shape"), _pair(x, strides, "strides")
     sliding = shared.sliding(strides, _pads(x, taps, strides, pads, auto_pad))
     sliding["round"] = "CEIL" if ceil_mode else "FLOOR"
     how = {"pool_type": "MAX" if op == "MaxPool" else "AVG", "exclude_padding": not count_include_pad}
     return _like(b, b("pooling", maps, pool_size=shared.size_2d(taps), pad_stride_info=sliding, **how), x)
+
+
+def _windows(
+    x: Value,
+    taps: Sequence[int],
+    strides: Sequence[int],
+    dilations: Sequence[int],
+    pads: Sequence[int],
+    auto_pad: str,
+    ceil_mode: int,
+) -> list[Slide]:
+    """Along any number of spatial axes."""
+    sizes, axes = x.info.shape[2:], x.info.rank - 2
+    strides, dilations, pads = strides or [1] * axes, dilations or [1] * axes, pads or [0] * 2 * axes
+    for field, entries in ("kernel_shape", taps), ("strides", strides), ("dilations", dilations), ("input", sizes):
+        shared.require_count(entries, axes, field)
+        shared.require_positive(entries, field)
+    shared.require_count(pads, 2 * axes, "pads")
+    spans = shared.dilated(taps, dilations)
+    pairs: shared.Pads = list(zip(pads[:axes], pads[axes:], strict=True)) if auto_pad == "NOTSET" else [(0, 0)] * axes
+    if auto_pad.startswith("SAME"):
+        pairs = shared.same_padding(sizes, spans, strides, auto_pad == "SAME_LOWER")
+    windows = []
+    for size, count, stride, dilation, span, (before, after) in zip(
+        sizes, taps, strides, dilations, spans, pairs, strict=True
+    ):
+        if not 0 <= min(before, after) <= max(before, after) < span:
+            raise InvalidRequestError(f"expected 0 to {span - 1}, got {before} and {after}", "pads")
+        outputs = (before + size + after - span + (stride - 1 if ceil_mode else 0)) // stride + 1
+        outputs -= (outputs - 1) * stride >= before + size  # A last window may not start past the input.
+        shared.require_side(max(span, stride))
+        shared.require_side(outputs * count)
+        windows.append(Slide(size, outputs, count, stride, before, after, dilation))
+    return windows
+
+
+def _pooled_by_axes(b: Builder, x: Value, windows: Sequence[Slide], is_max: bool, counts_padding: bool) -> Value:
+    """For the windows that `pooling` lacks: one axis after the other, each window's elements are gathered and reduced."""
+    y = x if is_max else b.cast(x, DataType.F32)
+    for axis, window in enumerate(windows, 2):
+        elements = (
+            np.arange(window.outputs)[:, None] * window.stride
+            + np.arange(window.taps) * window.dilation
+            - window.before
+        )
+        is_inside = (elements >= 0) & (elements < window.size)
+        # Padding repeats an element of its window, which changes no maximum, or lies outside and so gives 0.
+        spare = np.take_along_axis(elements, is_inside.argmax(1)[:, None], 1) if is_max else window.size
+        gathered = b("gather", y, b.constant(np.where(is_inside, elements, spare), DataType.S32), axis=axis)
+        y = shared.reduced(b, gathered, "MAX" if is_max else "SUM", [axis + 1], False)
+        if not is_max:
+            if counts_padding and window.dilation > 1 and elements.max() >= window.size + window.after:
+                # ONNX's own cases count the taps past the padding, and ONNX Runtime does not.
+                raise UnsupportedError("expected dilated windows that end within the padding", "count_include_pad")
+            counts = (elements < window.size + window.after if counts_padding else is_inside).sum(1)
+            y = b.apply("DIV", y, counts.reshape(-1, *[1] * (x.info.rank - 1 - axis)))
+    return b.cast(y, x.info.data_type)
 
 
 @converts("GlobalAveragePool", "GlobalMaxPool")
@@ -201,16 +282,40 @@ def _standardized(b: Builder, x: Value, rows: int, epsilon: float) -> Value:
     return b.reshape(b("instance_normalization", lines, epsilon=epsilon), x.info.shape)
 
 
+def _normalized(b: Builder, x: Value, gamma: Value, beta: Value | None, axis: int, **how: Any) -> Value:
+    row = x.info.shape[axis:]
+    if all(term.info.rank <= len(row) for term in filter(None, (gamma, beta))):
+        return b("layer_normalization", x, gamma, beta, axis=axis, **how)
+    y = b.apply("MUL", b("layer_normalization", x, axis=axis, **how), gamma)
+    return b.apply("ADD", y, beta) if beta else y
+
+
+@converts("RMSNormalization", in_f32=True, stash_type=(1,))
+def rms_normalization(b: Builder, x: Value, gamma: Value, *, axis: int = -1, epsilon: float = 1e-5) -> Value:
+    return _normalized(b, x, gamma, None, shared.axis_in(x, axis), epsilon=epsilon, subtract_mean=False)
+
+
+@converts("LpNormalization", in_f32=True, p=(1, 2))
+def unit_length(b: Builder, x: Value, *, axis: int = -1, p: int = 2) -> Value:
+    if p == 1:
+        norm = shared.reduced(b, b.activate(x, "ABS"), "SUM", [axis], True)
+    else:
+        norm = b.activate(shared.reduced(b, x, "SUM_SQUARE", [axis], True), "SQRT")
+    return b.select(b.compare("NOT_EQUAL", norm, 0), b.apply("DIV", x, norm), 0)
+
+
 @converts("LayerNormalization", gives=3, in_f32=True, stash_type=(1,))
 def layer_normalization(
-    b: Builder, x: Value, gamma: Value, beta: Value | None = None, *, axis: int = -1, epsilon: float = 1e-5
+    b: Builder, x: Value, gamma: Value, beta: Value | None = None, *, axis: int = -1, epsilon: float = 1e-5, count: int
 ) -> list[Value]:
     axis = shared.axis_in(x, axis)
-    y = b.apply("MUL", _standardized(b, x, math.prod(x.info.shape[:axis]), epsilon), gamma)
+    y = _normalized(b, x, gamma, beta, axis, epsilon=epsilon)
+    if count == 1:
+        return [y]
     axes = range(axis, x.info.rank)
     mean = shared.reduced(b, x, "MEAN", axes, True)
     variance = shared.reduced(b, b.activate(b.apply("SUB", x, mean), "SQUARE"), "MEAN", axes, True)
-    return [b.apply("ADD", y, beta) if beta else y, mean, b.apply("POWER", b.apply("ADD", variance, epsilon), -0.5)]
+    return [y, mean, b.activate(b.apply("ADD", variance, epsilon), "RSQRT")]
 
 
 @converts("GroupNormalization", in_f32=True, stash_type=(1,))

@@ -25,7 +25,7 @@ def parsed(file: ModelFile) -> onnx.ModelProto:
     try:
         with file.open() as stream:
             model = onnx.load_model_from_string(skeleton(stream, file.size))
-    except (DecodeError, UnicodeDecodeError):
+    except (DecodeError, RecursionError, UnicodeDecodeError):
         raise InvalidRequestError(f"{quote(name)} is not an ONNX file, or is cut short") from None
     if not model.graph.output:
         raise InvalidRequestError(f"{quote(name)} holds no ONNX graph with an output")
@@ -34,12 +34,22 @@ def parsed(file: ModelFile) -> onnx.ModelProto:
     if model.functions:
         model = _inlined(model)
     # Protobuf gives bytes for a string that is not UTF-8.
-    if not all(isinstance(text, str) for text in _names(model.graph)):
-        raise InvalidRequestError(f"{quote(name)} is damaged: a name in it is not text")
-    for node in model.graph.node:
-        if not node.output:
-            raise InvalidRequestError("it has no output", place_of(node))
+    for graph in graphs_within(model.graph):
+        if not all(isinstance(text, str) for text in _names(graph)):
+            raise InvalidRequestError(f"{quote(name)} is damaged: a name in it is not text")
+        for node in graph.node:
+            if not node.output:
+                raise InvalidRequestError("it has no output", place_of(node))
     return model
+
+
+def graphs_within(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
+    """Itself, and those of its nodes at any depth."""
+    yield graph
+    for node in graph.node:
+        for entry in node.attribute:
+            if entry.type == _KINDS.GRAPH:
+                yield from graphs_within(entry.g)
 
 
 def place_of(node: onnx.NodeProto) -> str:
@@ -90,13 +100,15 @@ def external_place(tensor: onnx.TensorProto) -> tuple[str | None, int]:
 
 
 def attribute_of(entry: onnx.AttributeProto) -> Any:
-    """A number, a list of numbers, a string or an array."""
+    """A number or a string, a list of either, or an array."""
     if entry.type == _KINDS.TENSOR:
         if entry.t.data_location == entry.t.EXTERNAL:
             raise UnsupportedError(f"the attribute {quote(entry.name)} lies in another file, or is too large")
         return values_of(entry.t)
     if entry.type == _KINDS.STRING:
         return entry.s.decode(errors="replace")
+    if entry.type == _KINDS.STRINGS:
+        return [text.decode(errors="replace") for text in entry.strings]
     if entry.ref_attr_name or entry.type not in (_KINDS.INT, _KINDS.INTS, _KINDS.FLOAT, _KINDS.FLOATS):
         raise InvalidRequestError("expected numbers, a string or a tensor", shorten(entry.name))
     return onnx.helper.get_attribute_value(entry)

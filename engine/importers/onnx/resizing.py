@@ -1,7 +1,7 @@
 """Resize and Upsample. Positions are computed in F32 as ONNX Runtime computes them, since a rounding picks a pixel."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial, reduce
 from itertools import product
 from typing import NamedTuple
@@ -11,9 +11,11 @@ import numpy as np
 from engine.graph.builder import Builder
 from engine.importers import shared
 from engine.importers.onnx import converts
+from engine.numerics.taps import Filter
 from engine.operators.internal.resample import Resample
-from engine.primitives import Value
+from engine.primitives import Along, Value
 from schemas import DataType, InvalidRequestError, UnsupportedError
+from schemas.data_type import FLOATS
 from schemas.values import Array
 
 _COORDINATES = (
@@ -23,6 +25,7 @@ _COORDINATES = (
     "align_corners",
     "asymmetric",
     "tf_half_pixel_for_nn",
+    "tf_crop_and_resize",
 )
 _TIE = np.float32(1e-6)
 """A position that is this close to the middle between two pixels counts as a tie."""
@@ -36,17 +39,17 @@ class _Axis(NamedTuple):
     outputs: int
     """Its size in the output."""
     scale: np.float32
+    region: tuple[float, float] = (0, 1)
+    """The part that `tf_crop_and_resize` reads, as shares of the way from the first element to the last."""
 
 
 @converts(
     "Resize",
     "Upsample",
-    mode=("nearest", "linear"),
+    mode=("nearest", "linear", "cubic"),
     nearest_mode=("round_prefer_floor", "round_prefer_ceil", "floor", "ceil"),
     coordinate_transformation_mode=_COORDINATES,
-    antialias=(0,),
-    exclude_outside=(0,),
-    keep_aspect_ratio_policy=("stretch",),
+    keep_aspect_ratio_policy=("stretch", "not_larger", "not_smaller"),
 )
 def resize(
     b: Builder,
@@ -60,22 +63,68 @@ def resize(
     mode: str = "nearest",
     nearest_mode: str = "round_prefer_floor",
     coordinate_transformation_mode: str = "half_pixel",
-    cubic_coeff_a: float = 0,
+    antialias: bool = False,
+    cubic_coeff_a: float = -0.75,
+    exclude_outside: bool = False,
     extrapolation_value: float = 0,
+    keep_aspect_ratio_policy: str = "stretch",
 ) -> Value:
     if opset < 11:  # The scales were the second input.
         scales, coordinate_transformation_mode = scales or roi, "asymmetric"
-    scaled = _scaled_axes(x, shared.distinct_axes(axes, x.info.rank) or range(x.info.rank), scales, sizes)
+    axes = shared.distinct_axes(axes, x.info.rank) or range(x.info.rank)
+    scaled = _scaled_axes(x, axes, scales, sizes)
+    if sizes and keep_aspect_ratio_policy != "stretch":
+        scaled = _in_proportion(x, axes, scaled, min if keep_aspect_ratio_policy == "not_larger" else max)
+    crops = coordinate_transformation_mode == "tf_crop_and_resize"
+    if crops:
+        scaled = _with_regions(x, axes, scaled, roi)
     # If any size changes, an axis that keeps its size is still read by its scale.
-    if all(axis.outputs == axis.size for axis in scaled.values()):
+    if all(axis.outputs == axis.size and axis.region == (0, 1) for axis in scaled.values()):
         return x
-    positions = {}
+
+    exact = {index: _positions(axis, coordinate_transformation_mode) for index, axis in scaled.items()}
+    positions, filters = {}, {}
     for index, axis in scaled.items():
-        at = _positions(axis, coordinate_transformation_mode)
+        at, how = exact[index], Filter()
         if mode == "nearest":
             at = _nearest(at, nearest_mode if opset >= 11 else "ceil" if axis.scale < 1 else "floor")
-        positions[index] = at.clip(0, axis.size - 1)
+        else:
+            width = max(1, 1 / float(axis.scale)) if antialias else 1
+            how = Filter(cubic_coeff_a if mode == "cubic" else None, width, exclude_outside)
+        margin = 0 if how.is_plain else 0.99
+        positions[index], filters[index] = at.clip(-margin, axis.size - 1 + margin), how
+    y = (
+        _read(b, x, positions, mode)
+        if all(how.is_plain for how in filters.values())
+        else _filtered(b, x, positions, filters)
+    )
+    for index, at in exact.items() if crops else ():
+        is_inside = (at >= 0) & (at <= scaled[index].size - 1)
+        fill = b.cast(b.constant(extrapolation_value, DataType.F32), y.info.data_type)
+        y = b.select(b.constant(is_inside.reshape(-1, *[1] * (x.info.rank - 1 - index))), y, fill)
+    return y
 
+
+def _filtered(b: Builder, x: Value, positions: Mapping[int, Array], filters: Mapping[int, Filter]) -> Value:
+    """Cubic or antialiased: two neighbouring axes in one pass, and any others one by one. Integers round to nearest."""
+    y, first = b.cast(x, DataType.F32), min(positions)
+    if x.info.rank == 4 and first in (1, 2) and positions.keys() == {first, first + 1}:
+        y = _resampled(b, y, positions, first, (filters[first], filters[first + 1]))
+    else:
+        for axis, at in positions.items():
+            shape, (outer, size, inner) = y.info.shape, Along.of(y.info.shape, axis)
+            lines = b(
+                "resample",
+                b.reshape(y, [outer, size, 1, inner]),
+                rows=at.tolist(),
+                columns=[0],
+                filters=(filters[axis], Filter()),
+            )
+            y = b.reshape(lines, [*shape[:axis], len(at), *shape[axis + 1 :]])
+    return b.cast(y if x.info.data_type in FLOATS else b.activate(y, "ROUND"), x.info.data_type)
+
+
+def _read(b: Builder, x: Value, positions: Mapping[int, Array], mode: str) -> Value:
     is_blended, is_real = mode == "linear", x.info.data_type.dtype.kind == "f"
     if is_blended and not is_real:
         return _blended_integers(b, x, positions)
@@ -111,6 +160,26 @@ def _scaled_axes(x: Value, axes: Sequence[int], scales: Sequence[float], sizes: 
     return dict(sorted(scaled.items()))
 
 
+def _in_proportion(
+    x: Value, axes: Sequence[int], scaled: Mapping[int, _Axis], pick: Callable[..., np.float32]
+) -> dict[int, _Axis]:
+    scale = pick(scaled[index].scale if index in scaled else np.float32(1) for index in axes)
+    sizes = {index: x.info.shape[index] for index in sorted(axes)}
+    return {index: _Axis(size, math.floor(scale * np.float32(size) + 0.5), scale) for index, size in sizes.items()}
+
+
+def _with_regions(x: Value, axes: Sequence[int], scaled: Mapping[int, _Axis], roi: Sequence[float]) -> dict[int, _Axis]:
+    shared.require_count(roi, 2 * len(axes), "roi")
+    if not all(abs(share) < 1e9 for share in roi):
+        raise InvalidRequestError("expected finite numbers", "roi")
+    cropped = dict(scaled)
+    for index, region in zip(axes, zip(roi[: len(axes)], roi[len(axes) :], strict=True), strict=True):
+        if region != (0, 1):
+            whole = _Axis(x.info.shape[index], x.info.shape[index], np.float32(1))
+            cropped[index] = scaled.get(index, whole)._replace(region=region)
+    return dict(sorted(cropped.items()))
+
+
 def _positions(axis: _Axis, mode: str) -> Array:
     i = shared.indices(axis.outputs).astype(np.float32)
     size, count, scale = np.float32(axis.size), np.float32(axis.outputs), axis.scale
@@ -119,6 +188,11 @@ def _positions(axis: _Axis, mode: str) -> Array:
     match mode:
         case "align_corners":
             return np.asarray(i * (size - 1) / (count - 1))
+        case "tf_crop_and_resize":
+            start, end = np.float32(axis.region[0]), np.float32(axis.region[1])
+            if count == 1:
+                return np.asarray(i + (start + end) * (size - 1) / 2)
+            return np.asarray(start * (size - 1) + i * (end - start) * (size - 1) / (count - 1))
         case "asymmetric":
             return np.asarray(i / scale)
         case "tf_half_pixel_for_nn":
@@ -141,14 +215,20 @@ def _nearest(at: Array, rounding: str) -> Array:
     return np.asarray(below + goes_up[rounding])
 
 
-def _resampled(b: Builder, x: Value, positions: Mapping[int, Array], first: int) -> Value:
+def _resampled(
+    b: Builder, x: Value, positions: Mapping[int, Array], first: int, filters: tuple[Filter, Filter] | None = None
+) -> Value:
     """Along the axis `first` and the next, in one pass."""
     maps = b.reshape(x, (*x.info.shape, 1)[:4])
     rows, columns = (
         positions[axis] if axis in positions else shared.indices(maps.info.shape[axis]) for axis in (first, first + 1)
     )
     there, back = ([0, 2, 3, 1], [0, 3, 1, 2]) if first == 2 else (range(4), range(4))
-    y = b.permute(shared.resampled(b, b.permute(maps, there), rows, columns), back)
+    maps = b.permute(maps, there)
+    if filters:
+        y = b.permute(b("resample", maps, rows=rows.tolist(), columns=columns.tolist(), filters=filters), back)
+    else:
+        y = b.permute(shared.resampled(b, maps, rows, columns), back)
     return b.reshape(y, y.info.shape[: x.info.rank])
 
 

@@ -1,7 +1,6 @@
 """Sizes, types, and moving elements."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import onnx
@@ -13,6 +12,7 @@ from engine.importers.onnx import converts
 from engine.operators.common.checks import broadcast_shape
 from engine.primitives import Value
 from schemas import DataType, InvalidRequestError, UnsupportedError
+from schemas.values import Array
 
 _TYPES: dict[int, DataType] = {
     onnx.helper.np_dtype_to_tensor_dtype(data_type.dtype): DataType.of(data_type.dtype) for data_type in DataType
@@ -33,11 +33,23 @@ def identity(b: Builder, x: Value) -> Value:
     return x
 
 
-@converts("Dropout")
-def dropout(b: Builder, x: Value, ratio: Any = None, training: bool = False, *, seed: int = 0) -> Value:
-    if training:
+@converts("Dropout", gives=2)
+def dropout(b: Builder, x: Value, ratio: float = 0.5, training: bool = False, *, seed: int = 0) -> list[Value]:
+    if training and ratio:
         raise UnsupportedError("the model was exported for training")
-    return x
+    return [x, b("broadcast_to", b.constant(True), shape=x.info.shape)]
+
+
+@converts("ConstantOfShape")
+def filled(b: Builder, shape: Sequence[int], *, value: Array | None = None) -> Value:
+    value = np.zeros(1, np.float32) if value is None else value.ravel()
+    shared.require_count(value, 1, "value")
+    return b("broadcast_to", b.constant(value[0]), shape=shape)
+
+
+@converts("Range", stash_type=(1,))
+def progression(b: Builder, start: Array, limit: Array, delta: Array) -> Value:
+    return shared.progression(b, start, limit, delta)
 
 
 @converts("Shape")
@@ -124,19 +136,6 @@ def sliced(
     return b.slice(x, parts)
 
 
-@converts("Gather")
-def gather(b: Builder, x: Value, indices: Value, *, axis: int = 0) -> Value:
-    y = b("gather", x, indices, axis=axis)
-    if b.is_known(indices):
-        size, known = x.info.shape[axis], b.known(indices)
-        if (outside := known[(known < -size) | (known >= size)]).size:
-            raise InvalidRequestError(f"an axis of size {size} has no index {outside[0]}", "indices")
-        # Exporters pick each size of a shape this way, and as a constant it needs no working out later.
-        if x.info.data_type is DataType.S64 and x.info.rank == y.info.size == 1 and b.is_known(x):
-            return b.constant(b.known(x)[known])
-    return y
-
-
 @converts("Expand")
 def expand(b: Builder, x: Value, shape: Sequence[int]) -> Value:
     return b("broadcast_to", x, shape=broadcast_shape("shape", shape, x.info.shape))
@@ -144,7 +143,8 @@ def expand(b: Builder, x: Value, shape: Sequence[int]) -> Value:
 
 @converts("Tile")
 def tile(b: Builder, x: Value, repeats: Sequence[int]) -> Value:
-    return shared.tiled(b, x, repeats)
+    shared.require_count(repeats, x.info.rank, "repeats")
+    return b("tile", x, multiples=repeats)
 
 
 @converts("Pad", mode=("constant", "reflect", "edge", "wrap"))
@@ -186,10 +186,10 @@ def depth_to_space(b: Builder, x: Value, *, blocksize: int, mode: str = "DCR") -
     if mode == "DCR" or not y.info.size:
         return y
     # The same operator, which has now checked the sizes, on channels in its own order.
-    order = shared.indices(x.info.shape[1]).reshape(-1, blocksize**2).T
-    return b("depth_to_space", b("gather", x, b.constant(order.ravel(), DataType.S32), axis=1), block_size=blocksize)
+    return b("depth_to_space", b("channel_shuffle", x, num_groups=y.info.shape[1], axis=1), block_size=blocksize)
 
 
-@converts("SpaceToDepth", mode=("DCR",))
-def space_to_depth(b: Builder, x: Value, *, blocksize: int) -> Value:
-    return b("space_to_depth", x, block_size=blocksize)
+@converts("SpaceToDepth", mode=("DCR", "CRD"))
+def space_to_depth(b: Builder, x: Value, *, blocksize: int, mode: str = "DCR") -> Value:
+    y = b("space_to_depth", x, block_size=blocksize)
+    return y if mode == "DCR" else b("channel_shuffle", y, num_groups=blocksize**2, axis=1)

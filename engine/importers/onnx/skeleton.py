@@ -22,7 +22,7 @@ _WAYS = {
     "model": {onnx.ModelProto.GRAPH_FIELD_NUMBER: "graph"},
     "graph": {onnx.GraphProto.NODE_FIELD_NUMBER: "node", onnx.GraphProto.INITIALIZER_FIELD_NUMBER: "tensor"},
     "node": {onnx.NodeProto.ATTRIBUTE_FIELD_NUMBER: "attribute"},
-    "attribute": {onnx.AttributeProto.T_FIELD_NUMBER: "tensor"},
+    "attribute": {onnx.AttributeProto.T_FIELD_NUMBER: "tensor", onnx.AttributeProto.G_FIELD_NUMBER: "graph"},
     "tensor": {},
 }
 

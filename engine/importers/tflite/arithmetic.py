@@ -4,17 +4,13 @@ from collections.abc import Sequence
 from functools import partial, reduce
 from typing import Any
 
-import numpy as np
 from tflite import ActivationFunctionType, TensorType
 
 from engine.graph.builder import Builder
 from engine.importers import shared
 from engine.importers.tflite import converts
-from engine.operators.common.checks import broadcast_shape
 from engine.primitives import Value
-from schemas import DataType
 from schemas.data_type import FLOATS
-from schemas.values import Array
 
 FUSED: dict[str, Any] = {"fused_activation_function": range(ActivationFunctionType.SIGN_BIT + 1)}
 """Declares that an operator may have one. The reader applies it."""
@@ -27,15 +23,31 @@ _FUSED_CLAMPS = {
     ActivationFunctionType.RELU6: "RELU6",
 }
 _BOUNDS = {"RELU": (0, None), "RELU6": (0, 6), "RELU_0_TO_1": (0, 1), "RELU_N1_TO_1": (-1, 1)}
-_FUNCTIONS = ("LOGISTIC", "TANH", "HARD_SWISH", "ELU", "SQRT", "EXP", "LOG")
-_REDUCTIONS = {"MEAN": "MEAN", "SUM": "SUM", "REDUCE_MIN": "MIN", "REDUCE_MAX": "MAX"}
-_ON_SIZES = {
-    "ADD": np.add,
-    "SUB": np.subtract,
-    "MUL": np.multiply,
-    "MIN": np.minimum,
-    "MAX": np.maximum,
+_FUNCTIONS = (
+    "LOGISTIC",
+    "TANH",
+    "HARD_SWISH",
+    "ELU",
+    "SQRT",
+    "RSQRT",
+    "EXP",
+    "LOG",
+    "FLOOR",
+    "CEIL",
+    "ROUND",
+    "SIN",
+    "COS",
+)
+_REDUCTIONS = {
+    "MEAN": "MEAN",
+    "SUM": "SUM",
+    "REDUCE_MIN": "MIN",
+    "REDUCE_MAX": "MAX",
+    "REDUCE_PROD": "PROD",
+    "REDUCE_ALL": "MIN",
+    "REDUCE_ANY": "MAX",
 }
+_DIVISIONS = {"DIV": "DIV", "FLOOR_DIV": "FLOOR_DIV", "FLOOR_MOD": "MOD"}
 
 
 def clamped(b: Builder, x: Value, fused: int) -> Value:
@@ -45,11 +57,6 @@ def clamped(b: Builder, x: Value, fused: int) -> Value:
 
 @converts("ADD", "SUB", "MUL", "PRELU", **FUSED)
 def binary(b: Builder, x: Value, y: Value, *, op: str) -> Value:
-    # No kernel takes S64, in which some files work out their sizes.
-    are_sizes = all(v.info.data_type is DataType.S64 and v.info.rank <= 1 and b.is_known(v) for v in (x, y))
-    if are_sizes and op in _ON_SIZES:
-        broadcast_shape("y", y.info.shape, x.info.shape)
-        return b.constant(_ON_SIZES[op](b.known(x), b.known(y)))
     if x.info.data_type in FLOATS:
         return b.apply(op, x, y)
     return b("elementwise", x, y, operation=op, convert_policy="WRAP")
@@ -65,9 +72,9 @@ def add_n(b: Builder, *operands: Value) -> Value:
     return reduce(partial(binary, b, op="ADD"), operands)
 
 
-@converts("DIV", **FUSED)
-def divide(b: Builder, x: Value, y: Value) -> Value:
-    return shared.divided(b, x, y)
+@converts(*_DIVISIONS, **FUSED)
+def divide(b: Builder, x: Value, y: Value, *, op: str) -> Value:
+    return shared.divided(b, x, y, _DIVISIONS[op])
 
 
 @converts("POW")
@@ -124,9 +131,9 @@ def gelu(b: Builder, x: Value, *, approximate: bool = False) -> Value:
     return shared.gelu(b, x, approximate)
 
 
-@converts("RSQRT")
-def reciprocal_root(b: Builder, x: Value) -> Value:
-    return b.apply("DIV", b.constant(1, x.info.data_type), b.activate(x, "SQRT"))
+@converts("SIGN")
+def sign(b: Builder, x: Value) -> Value:
+    return shared.sign(b, x)
 
 
 @converts(*_REDUCTIONS)
@@ -134,15 +141,12 @@ def reduction(b: Builder, x: Value, axes: Sequence[int], *, op: str, keep_dims: 
     return shared.reduced(b, x, _REDUCTIONS[op], axes if x.info.rank else (), keep_dims)
 
 
-@converts("REDUCE_PROD")
-def product(b: Builder, sizes: Array, axes: Sequence[int], *, keep_dims: bool = False) -> Value:
-    x = b.constant(sizes)
-    unique = {shared.axis_in(x, axis) for axis in axes if x.info.rank}
-    return b.constant(sizes.prod(tuple(unique), keepdims=keep_dims))
+@converts("CUMSUM")
+def running_sum(b: Builder, x: Value, axis: int, *, exclusive: bool = False, reverse: bool = False) -> Value:
+    return b("cumulative_sum", x, axis=axis, exclusive=exclusive, reverse=reverse)
 
 
 @converts("ARG_MIN", "ARG_MAX", output_type=INDEX_TYPES)
 def place_of_extreme(b: Builder, x: Value, axis: int, *, op: str) -> Value:
-    if x.info.data_type is DataType.BOOL:
-        x = b.cast(x, DataType.U8)
+
     return shared.reduced(b, x, op, [axis], False)

@@ -1,10 +1,12 @@
 """Picking the best values and boxes. Results have a fixed size, and end in zeros."""
 
+import math
+
 from engine.graph.builder import Builder
 from engine.importers import shared
 from engine.importers.tflite import converts
 from engine.primitives import Value
-from schemas import DataType, InvalidRequestError, UnsupportedError
+from schemas import InvalidRequestError, UnsupportedError
 
 
 def _filled_up(b: Builder, indices: Value, count: int) -> Value:
@@ -44,7 +46,7 @@ def non_max_suppression(
     return [b.apply("MAX", kept, 0), b.reshape(_count(b, kept), [])]
 
 
-@converts("TFLite_Detection_PostProcess", gives=4, max_classes_per_detection=(1,))
+@converts("TFLite_Detection_PostProcess", gives=4)
 def ssd_post_processing(
     b: Builder,
     encodings: Value,
@@ -61,12 +63,14 @@ def ssd_post_processing(
     w_scale: float,
     use_regular_nms: bool = False,
     detections_per_class: int = 100,
+    max_classes_per_detection: int = 1,
 ) -> list[Value]:
     """SSD's boxes, classes, scores and count. Boxes are (y, x, height, width) until they become corners."""
     shared.require_rank(encodings, [3], "encodings")
     shared.require_rank(predictions, [3], "predictions")
     shared.require_rank(anchors, [2], "anchors")
     shared.require_positive([max_detections], "max_detections")
+    shared.require_positive([max_classes_per_detection], "max_classes_per_detection")
     if not 0 < num_classes <= predictions.info.shape[2]:
         raise InvalidRequestError(f"expected 1 to {predictions.info.shape[2]}, got {num_classes}", "num_classes")
     if encodings.info.shape[0] != 1:
@@ -80,18 +84,40 @@ def ssd_post_processing(
     thresholds = nms_iou_threshold, nms_score_threshold
 
     if use_regular_nms:
-        each = max(min(detections_per_class, max_detections), 1)
-        by_class = [b.reshape(column, [-1]) for column in shared.split(b, scores, 1, [1] * num_classes)]
-        kept = [_suppressed(b, boxes, own, each, *thresholds) for own in by_class]
-        candidates = b.concatenate([_taken(b, *pair, spare=-3e38) for pair in zip(by_class, kept, strict=True)], 0)
-        order = shared.top_k(b, candidates, min(max_detections, candidates.info.size))[1]
-        order = _filled_up(b, order, max_detections)
-        indices = _taken(b, b.concatenate(kept, 0), order, spare=-1)
-        found = b.cast(_found(b, indices), DataType.F32)
-        labels = b.constant([label for label in range(num_classes) for _ in range(each)], DataType.F32)
-        classes, best = (b.apply("MUL", _taken(b, x, order), found) for x in (labels, candidates))
+        indices, classes, best = _of_each_class(b, boxes, scores, max_detections, detections_per_class, *thresholds)
+        count = _count(b, indices)
     else:
-        best, classes = (shared.reduced(b, scores, operation, [1], False) for operation in ("MAX", "ARG_MAX"))
-        indices = _suppressed(b, boxes, best, max_detections, *thresholds)
-        classes, best = _taken(b, classes, indices), _taken(b, best, indices)
-    return [*(shared.unsqueezed(b, y, [0]) for y in (_taken(b, boxes, indices), classes, best)), _count(b, indices)]
+        if max_classes_per_detection == 1:  # Two reductions are quicker than a ranking.
+            best, classes = (shared.reduced(b, scores, operation, [1], True) for operation in ("MAX", "ARG_MAX"))
+        else:
+            best, classes = shared.top_k(b, scores, min(max_classes_per_detection, num_classes))
+        kept = _suppressed(b, boxes, b.reshape(b.slice(best, {1: slice(1)}), [-1]), max_detections, *thresholds)
+        # A box has a place for each of its classes, and those that it lacks stay spare.
+        count, copies = (
+            _count(b, kept),
+            b("broadcast_to", b.reshape(kept, [-1, 1]), shape=[max_detections, best.info.shape[1]]),
+        )
+        spare = [(0, 0), (0, max_classes_per_detection - best.info.shape[1])]
+        indices = b.reshape(b("pad", copies, pad_list=spare, value=-1), [-1])
+        classes, best = (b.reshape(b("pad", _taken(b, x, kept), pad_list=spare), [-1]) for x in (classes, best))
+    places = max_detections * max_classes_per_detection
+    results = (shared.of_length(b, y, 0, places) for y in (_taken(b, boxes, indices), classes, best))
+    return [*(shared.unsqueezed(b, y, [0]) for y in results), count]
+
+
+def _of_each_class(
+    b: Builder, boxes: Value, scores: Value, most: int, most_of_a_class: int, overlap: float, least: float
+) -> list[Value]:
+    """The boxes' indices, classes and scores, best first. Each class is thinned by itself."""
+    by_class = b.permute(scores, [1, 0])
+    how = {"iou_threshold": overlap, "score_threshold": least, "max_output_size": max(min(most_of_a_class, most), 1)}
+    pairs = b("non_max_suppression", boxes, by_class, **how)
+    labels, kept = (b.reshape(column, [-1]) for column in shared.split(b, pairs, 1, [1, 1]))
+    is_kept = b.compare("GREATER_EQUAL", kept, 0)
+    candidates = b("gather_nd", by_class, pairs)
+    order = shared.top_k(b, b.select(is_kept, candidates, -math.inf), min(most, candidates.info.size))[1]
+    order = _filled_up(b, order, most)
+    return [
+        _taken(b, kept, order, spare=-1),
+        *(_taken(b, b.select(is_kept, x, 0), order) for x in (labels, candidates)),
+    ]

@@ -28,12 +28,14 @@ _MOVED_INPUTS: dict[str, Sequence[int]] = {
     **dict.fromkeys(("DEPTH_TO_SPACE", "SPACE_TO_DEPTH", "BATCH_TO_SPACE_ND", "SPACE_TO_BATCH_ND"), (0,)),
     **dict.fromkeys(("MAX_POOL_2D", "AVERAGE_POOL_2D", "RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR"), (0,)),
     **dict.fromkeys(("REDUCE_MIN", "REDUCE_MAX", "TOPK_V2"), (0,)),
+    **dict.fromkeys(("GATHER_ND", "REVERSE_V2", "DENSIFY"), (0,)),
+    **dict.fromkeys(("SELECT", "SELECT_V2"), (1, 2)),
     **dict.fromkeys(("PAD", "PADV2"), (0, 2)),
     **dict.fromkeys(("SPLIT", "FILL"), (1,)),
     **dict.fromkeys(("PACK", "CONCATENATION", "MINIMUM", "MAXIMUM"), _ALL),
 }
 """The inputs whose stored values reach the output, and there stand for whatever its scale says."""
-_WITHOUT_SCALES = ("CAST", "SHAPE", "ARG_MIN", "ARG_MAX", "NEG")
+_WITHOUT_SCALES = ("CAST", "SHAPE", "ARG_MIN", "ARG_MAX", "NEG", "RANK", "WHERE", "SCATTER_ND", "ONE_HOT")
 _ALSO_ON_PLAIN_INTEGERS = {"ABS": ("int8", "int16"), "PAD": ("int8",)}
 """These pass over their output's scale if their input has none."""
 
@@ -118,6 +120,8 @@ def codings(
         return {0: _scaled(first)}, [Coding.stated(result)]
     if operator == "BATCH_MATMUL" and result.dtype == np.int32:  # The sums of the stored values' products.
         return {n: Coding(x.dtype, _UNIT) for n, x in inputs.items()}, [Coding(result.dtype)]
+    if operator.endswith(("LSTM", "RNN")):
+        return {n: _of_recurrent(x) for n, x in inputs.items()}, list(map(_real, outputs))
     joins_by_scale = operator == "CONCATENATION" and result.dtype == np.uint8 and _has_scale(result)
     if operator in _MOVED_INPUTS and not joins_by_scale:
         return _of_move(_MOVED_INPUTS[operator], inputs, outputs)
@@ -146,6 +150,12 @@ def _scaled(tensor: FileTensor) -> Coding:
     if tensor.dtype.kind in "iu" and not tensor.quantization.scales.size:
         return Coding(tensor.dtype, Scales(np.zeros(1), _NO_OFFSET))
     return Coding.stated(tensor)
+
+
+def _of_recurrent(tensor: FileTensor) -> Coding:
+    """The biases of an int8 layer have scales too. Before TFLite had INT8, signed weights were typed UINT8."""
+    coding = Coding.stated(tensor)
+    return coding._replace(dtype=np.dtype(np.int8)) if tensor.dtype == np.uint8 else coding
 
 
 def _of_move(

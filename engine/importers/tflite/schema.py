@@ -1,4 +1,4 @@
-"""What a TFLite file states of its main graph. The slots are those of TFLite's `schema.fbs`."""
+"""What a TFLite file states of its graphs. The slots are those of TFLite's `schema.fbs`."""
 
 import math
 import re
@@ -50,12 +50,17 @@ class FileTensor:
     """Without it, an empty shape may be a scalar's or an unknown one."""
     quantization: Scales
     buffer: Buffer
+    is_variable: bool = False
+    """Whether it is the state of a recurrent layer."""
+    sparsity: Table | None = None
 
     @property
     def dtype(self) -> np.dtype:
+        if self.kind == "COMPLEX64":  # Both parts move as one element.
+            return np.dtype(np.uint64)
         if not re.fullmatch(r"BOOL|(U?INT|FLOAT)(8|16|32|64)", self.kind):
             raise UnsupportedError(
-                f"expected a dense tensor of booleans, integers or floats, got {self.kind}", shorten(self.name)
+                f"expected a tensor of booleans, integers or floats, got {self.kind}", shorten(self.name)
             )
         return np.dtype(self.kind.lower())
 
@@ -103,13 +108,32 @@ class FileGraph(NamedTuple):
     outputs: list[int]
 
 
-def main_graph(contents: bytes) -> FileGraph:
+class Signature(NamedTuple):
+    """A way into a file. It has names of its own for the tensors of one graph."""
+
+    graph: int
+    inputs: dict[str, int]
+    outputs: dict[str, int]
+
+
+def signatures_of(contents: bytes) -> dict[str, Signature]:
+    def named(tensors: list[Table]) -> dict[str, int]:
+        return {tensor.text(0): tensor.integer(1, "I") for tensor in tensors}
+
+    return {
+        table.text(2): Signature(table.integer(4, "I"), named(table.tables(0)), named(table.tables(1)))
+        for table in Table.root(contents).tables(7)
+    }
+
+
+def graph_of(contents: bytes, number: int) -> FileGraph:
+    """The first is the main one."""
     model = Table.root(contents)
     names, buffers = list(map(_operator_name, model.tables(1))), list(map(_buffer, model.tables(4)))
     model.text(3)  # The description is of no use, but damage shows in it too.
-    if not (graphs := model.tables(2)):
-        raise DamageError("it has no graph")
-    main = graphs[0]
+    if number >= len(graphs := model.tables(2)):
+        raise DamageError(f"it has no graph {number}" if graphs else "it has no graph")
+    main = graphs[number]
     tensors = [_tensor(table, index, buffers) for index, table in enumerate(main.tables(0))]
     operators = [_operator(table, names) for table in main.tables(3)]
     graph = FileGraph(tensors, operators, main.array(1, np.int32).tolist(), main.array(2, np.int32).tolist())
@@ -146,8 +170,7 @@ def _tensor(table: Table, index: int, buffers: list[Buffer]) -> FileTensor:
     if (number := table.integer(2, "I")) and number >= len(buffers):
         raise DamageError(f"it has no buffer {number}")
     buffer = buffers[number] if buffers else Buffer(0, 0)
-    if table.table(6):
-        kind = f"sparse {kind}"
+
     quantization = Scales(np.zeros(0, np.float32), np.zeros(1, np.int64))
     if parameters := table.table(4):
         scales, offsets = parameters.array(2, np.float32), parameters.array(3, np.int64)
@@ -157,7 +180,8 @@ def _tensor(table: Table, index: int, buffers: list[Buffer]) -> FileTensor:
             quantization = Scales(scales.copy(), offsets.copy() if offsets.size else quantization.offsets, axis)
         if parameters.integer(4, "B") > tflite.QuantizationDetails.CustomQuantization:
             kind = f"{kind} quantized in blocks"
-    tensor = FileTensor(name, kind, shape, signature, bool(shape or table.integer(8, "B")), quantization, buffer)
+    has_rank, is_variable = bool(shape or table.integer(8, "B")), bool(table.integer(5, "B"))
+    tensor = FileTensor(name, kind, shape, signature, has_rank, quantization, buffer, is_variable, table.table(6))
     _check_scales(tensor)
     return tensor
 

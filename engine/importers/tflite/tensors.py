@@ -29,15 +29,35 @@ def _zero(result: Coding) -> int:
     return 0
 
 
-@converts("CAST", "QUANTIZE", "DEQUANTIZE")
+@converts("CAST", "QUANTIZE", "DEQUANTIZE", "DENSIFY")
 def convert(b: Builder, x: Value) -> Value:
-    """The reader gives every result its type."""
+    """The reader gives every result its type, and fills in sparse weights."""
     return x
 
 
 @converts("SHAPE", out_type=INDEX_TYPES)
 def shape_of(b: Builder, x: Value) -> Value:
     return b.constant(x.info.shape, DataType.S64)
+
+
+@converts("RANK")
+def rank_of(b: Builder, x: Value) -> Value:
+    return b.constant(x.info.rank, DataType.S32)
+
+
+@converts("RANGE")
+def progression(b: Builder, start: Array, limit: Array, delta: Array) -> Value:
+    return shared.progression(b, start, limit, delta)
+
+
+@converts("ZEROS_LIKE")
+def zeros(b: Builder, x: Value) -> Value:
+    return b("broadcast_to", b.constant(0, x.info.data_type), shape=x.info.shape)
+
+
+@converts("REVERSE_V2")
+def reverse(b: Builder, x: Value, axes: Sequence[int]) -> Value:
+    return b.slice(x, dict.fromkeys(shared.distinct_axes(axes, x.info.rank), slice(None, None, -1)))
 
 
 @converts("RESHAPE")
@@ -125,9 +145,38 @@ def strided_slice(
     return shared.squeezed(b, y, gone) if gone else y
 
 
-@converts("GATHER", batch_dims=(0,))
-def gather(b: Builder, x: Value, indices: Value, *, axis: int = 0) -> Value:
-    return b("gather", x, indices, axis=axis)
+@converts("GATHER")
+def gather(b: Builder, x: Value, indices: Value, *, axis: int = 0, batch_dims: int = 0) -> Value:
+    if not batch_dims:
+        return b("gather", x, indices, axis=axis)
+    axis, shared_axes = shared.axis_in(x, axis), batch_dims + indices.info.rank * (batch_dims < 0)
+    if not 0 <= shared_axes <= min(axis, indices.info.rank):
+        raise InvalidRequestError(f"expected at most the axis and the indices' rank, got {batch_dims}", "batch_dims")
+    # The axes between take the same indices.
+    items, between, picks = (
+        indices.info.shape[:shared_axes],
+        x.info.shape[shared_axes:axis],
+        indices.info.shape[shared_axes:],
+    )
+    tuples = b.reshape(indices, [*items, *[1] * len(between), *picks, 1])
+    return b("gather_nd", x, b("broadcast_to", tuples, shape=[*items, *between, *picks, 1]), batch_dims=axis)
+
+
+@converts("EMBEDDING_LOOKUP")
+def embedding(b: Builder, indices: Value, table: Value) -> Value:
+    return b("gather", table, indices)
+
+
+@converts("GATHER_ND")
+def gather_nd(b: Builder, x: Value, indices: Value) -> Value:
+    return b("gather_nd", x, b.cast(indices, DataType.S32) if indices.info.itemsize < 4 else indices)
+
+
+@converts("SCATTER_ND")
+def scatter_nd(b: Builder, indices: Value, updates: Value, shape: Sequence[int]) -> Value:
+    terms = b.cast(updates, DataType.S32) if updates.info.data_type is DataType.BOOL else updates
+    start = b("broadcast_to", b.constant(0, terms.info.data_type), shape=shape)
+    return b("scatter_nd", start, indices, terms, func="ADD")
 
 
 @converts("BROADCAST_TO")
@@ -142,7 +191,8 @@ def fill(b: Builder, shape: Sequence[int], x: Value) -> Value:
 
 @converts("TILE")
 def tile(b: Builder, x: Value, repeats: Sequence[int]) -> Value:
-    return shared.tiled(b, x, repeats)
+    shared.require_count(repeats, x.info.rank, "repeats")
+    return b("tile", x, multiples=repeats)
 
 
 @converts("PAD", "PADV2")

@@ -3,6 +3,7 @@
 from collections.abc import Container, Iterable, Sequence, Sized
 from itertools import zip_longest
 
+from engine.operators.common.results import stored_alike
 from engine.program.operator import Infos
 from schemas import (
     DataLayout,
@@ -31,6 +32,22 @@ def require_elements(name: str, info: TensorInfo) -> None:
 def require_data_type(name: str, info: TensorInfo, data_types: Sequence[DataType]) -> None:
     if info.data_type not in data_types:
         raise UnsupportedError(f"expected {one_of(data_types)}, got {info.data_type}", f"inputs.{name}.data_type")
+
+
+def require_same_type(name: str, info: TensorInfo, first_name: str, first: TensorInfo) -> None:
+    if info.data_type is not first.data_type:
+        raise InvalidRequestError(
+            f"expected {first.data_type}, as {first_name} is, got {info.data_type}", f"inputs.{name}.data_type"
+        )
+
+
+def require_stored_alike(name: str, info: TensorInfo, first_name: str, first: TensorInfo) -> None:
+    """Refuses stored values that could not be mixed with those of `first`."""
+    require_same_type(name, info, first_name, first)
+    require_one_scale(first_name, first)
+    if not stored_alike(info, first):
+        field = "quantization" if info.quantization else "fixed_point_position"
+        raise InvalidRequestError(f"expected that of {first_name}; use quantize", f"inputs.{name}.{field}")
 
 
 def require_operand(
@@ -92,6 +109,11 @@ def broadcast_shape(name: str, shape: Sequence[int], other: Sequence[int]) -> tu
             f"expected a shape that broadcasts with {list(other)}, got {list(shape)}", f"inputs.{name}.shape"
         )
     return tuple(b if a == 1 else a for a, b in pairs)
+
+
+def require_broadcast_to(name: str, info: TensorInfo, shape: tuple[int, ...]) -> None:
+    if broadcast_shape(name, info.shape, shape) != shape:
+        raise InvalidRequestError(f"expected at most {list(shape)}, got {list(info.shape)}", f"inputs.{name}.shape")
 
 
 def axis_of(info: TensorInfo, axis: int | DataLayoutDimension, field: str = "axis") -> int:

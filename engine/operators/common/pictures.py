@@ -178,6 +178,12 @@ def from_channels(channels: Sequence[Array], info: TensorInfo) -> Array:
     return image.storage
 
 
+def rounded_to(data_type: DataType, values: Array) -> Array:
+    """A cubic blend may overshoot the type's range."""
+    limits = np.iinfo(data_type.dtype)
+    return rounded(values).clip(limits.min, limits.max)
+
+
 def rounded(values: Array) -> Array:
     return np.asarray(np.floor(values + 0.5))
 

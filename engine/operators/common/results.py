@@ -88,6 +88,16 @@ def exact_values(x: Tensor) -> Array:
     return (real_values(x) if x.data_type in QUANTIZED else x.array).astype(np.float64)
 
 
+def is_set(x: Tensor) -> Array:
+    """Where a byte is not 0. One that a client calls BOOL may hold any value."""
+    return np.asarray(x.array.view(np.uint8) != 0)
+
+
+def plain_info_like(x: TensorInfo, data_type: DataType, shape: Sequence[int]) -> TensorInfo:
+    """A result of a plain type, with the layout of `x` if that still holds."""
+    return plain_result(data_type, OutputDescriptor(), shape, layout=kept_layout(x, shape))
+
+
 def stored(real: Array, info: TensorInfo) -> Array:
     if info.data_type not in QUANTIZED:
         return real
@@ -98,3 +108,13 @@ def _of_descriptor(error: OpserveError, field: str) -> OpserveError:
     if error.field == "shape":
         return InvalidRequestError(f"the output is too large: {error.detail}", "descriptor")
     return InvalidRequestError(error.detail, field)
+
+
+def without_padding(entries: Array) -> Array:
+    """A list of indices, or of rows of them, without those that end in a negative number."""
+    return np.asarray(entries[(entries if entries.ndim == 1 else entries[:, -1]) >= 0])
+
+
+def of_any_length(entries: TensorInfo) -> dict[str, Any]:
+    """Describes what `without_padding` leaves of such a list."""
+    return entries.to_json() | {"shape": [None, *entries.shape[1:]]}

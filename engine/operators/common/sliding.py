@@ -1,13 +1,16 @@
 """What the operators on maps of rank 4 share: their axes, and the geometry of a sliding window."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import reduce
 from typing import TypeVar
 
 import numpy as np
 
-from engine.primitives import Slide
-from schemas import DataLayout, DimensionRoundingType, InvalidRequestError, PadStrideInfo
+from engine.primitives import Slide, Value
+from engine.primitives.schedule import Schedule
+from engine.primitives.views import View
+from schemas import DataLayout, DataType, DimensionRoundingType, InvalidRequestError, PadStrideInfo
 from schemas.values import Array
 
 T = TypeVar("T")
@@ -57,3 +60,16 @@ def over_windows(x: Array, axis: int, slide: Slide, maximum: bool) -> Array:
     return reduce(
         np.maximum if maximum else np.add, (tap_of(x, axis, slide, tap, -np.inf if maximum else 0) for tap in useful)
     )
+
+
+@contextmanager
+def channels_last(schedule: Schedule, x: Value, y: Value) -> Iterator[tuple[Value, Value]]:
+    """Gives the maps `x` as F32 NHWC, and a value of that form to fill, which it then stores in `y`."""
+    layout = x.info.layout
+    source = schedule.permuted(schedule.as_f32(x), nhwc_order(layout))
+    with schedule.f32_for(y) as real:
+        if layout is DataLayout.NHWC:
+            yield source, real
+        else:
+            yield source, (target := schedule.temporary(DataType.F32, to_nhwc(y.info.shape, layout)))
+            schedule.copy(View.of(target).permuted(from_nhwc(range(4), layout)), real)

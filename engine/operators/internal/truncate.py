@@ -13,7 +13,7 @@ from schemas import (
     ElementwiseOperation,
     Tensor,
 )
-from schemas.data_type import INTEGERS
+from schemas.data_type import ALL_INTEGERS
 
 
 class Truncate(Elementwise):
@@ -25,7 +25,7 @@ class Truncate(Elementwise):
     name = "truncate"
     is_internal = True
     traits = (Trait.POINTWISE,)
-    data_types = INTEGERS
+    data_types = ALL_INTEGERS
 
     def infer(self, inputs: Infos, descriptor: ElementwiseDescriptor) -> Infos:
         a, b = inputs["a"], inputs["b"]
@@ -35,7 +35,8 @@ class Truncate(Elementwise):
     def reference(
         self, inputs: Mapping[str, Tensor], descriptor: ElementwiseDescriptor, outputs: Infos
     ) -> dict[str, ArrayLike]:
-        a, b = (inputs[name].array.astype(np.int64) for name in self.inputs)
         if descriptor.operation is ElementwiseOperation.DIV:
-            return {"output": np.sign(a) * np.sign(b) * (abs(a) // np.maximum(abs(b), 1))}
-        return {"output": np.where((b < 0) & (abs(a) != 1), 0, a ** abs(b))}
+            return super().reference(inputs, descriptor, outputs)
+        a, b = (inputs[name].array for name in self.inputs)
+        # A negative exponent leaves only a fraction, but for a base of ±1, where its last bit decides.
+        return {"output": np.where((b < 0) & (abs(a) != 1), 0, a.astype(np.uint64) ** b.astype(np.uint64))}

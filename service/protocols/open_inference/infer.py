@@ -149,9 +149,10 @@ def _inputs(stated: Inference, model: Model, reader: _InputReader) -> dict[str, 
     inputs, offset = dict[str, Input](), 0
     for given in stated.inputs:
         try:
-            if given.name not in model.inputs or given.name in inputs:
+            name = model.network.input_aliases.get(given.name, given.name)
+            if name not in model.inputs or name in inputs:
                 raise InvalidRequestError(f"the model takes each of {', '.join(model.inputs)} once")
-            inputs[given.name] = reader.read(given, model.inputs[given.name], offset)
+            inputs[name] = reader.read(given, model.inputs[name], offset)
         except OpserveError as error:
             raise error.within(f"inputs.{shorten(given.name)}") from None
         offset += given.parameters.binary_data_size or 0

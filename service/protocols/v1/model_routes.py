@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from fastapi import APIRouter
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from engine import Model
 from schemas import InputSpec
@@ -53,6 +53,7 @@ class ModelEntry(BaseModel):
     inputs: dict[str, InputSpec] | None = None
     outputs: list[str] | None = None
     labels: list[str] | None = None
+    signatures: list[str] | None = Field(None, description="Each is served as `name:signature`.")
 
 
 class ModelList(BaseModel):
@@ -67,7 +68,12 @@ def model_listing(models: Models) -> APIRouter:
             return ModelEntry(name=name, ready=False, reason=reason)
         model = models.get(name)
         return ModelEntry(
-            name=name, ready=True, inputs=model.inputs, outputs=list(model.outputs), labels=list(model.labels) or None
+            name=name,
+            ready=True,
+            inputs=model.inputs,
+            outputs=list(model.outputs),
+            labels=list(model.labels) or None,
+            signatures=list(model.signatures) or None,
         )
 
     @router.get("/v1/models", response_model_exclude_none=True)

@@ -3,6 +3,7 @@
 from hypothesis import strategies as st
 
 from schemas import ActivationFunction
+from tests.kernels.rounding import STEEP
 from tests.kernels.strategies.tensors import (
     moderate,
     outputs,
@@ -27,7 +28,7 @@ def axes_of(draw, shape):
 
 # Those whose slope is at most 2, so that they pass on an error in their argument without making much more of it.
 smooth_activations = st.fixed_dictionaries(
-    {"function": st.sampled_from([f for f in ActivationFunction if f not in ("SQRT", "SQUARE", "EXP", "LOG")])},
+    {"function": st.sampled_from([f for f in ActivationFunction if f not in STEEP])},
     optional={"a": st.sampled_from([0.25, 1.25]), "b": st.sampled_from([-0.5, 0.75])},
 )
 

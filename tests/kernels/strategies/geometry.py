@@ -1,9 +1,10 @@
 import numpy as np
 from hypothesis import strategies as st
 
-from schemas import BorderMode, DataType
+from schemas import BorderMode, DataType, GridPadding
 from schemas.descriptors.color import CONVERTIBLE
 from schemas.image import CHANNEL_NAMES
+from tests.kernels.strategies.fields import map_sizes
 from tests.kernels.strategies.pictures import (
     PICTURES,
     borders,
@@ -47,6 +48,7 @@ def scale(draw):
         "interpolation_policy": policy,
         "sampling_policy": draw(st.sampled_from(["CENTER", "TOP_LEFT"])),
         "align_corners": not draw(st.integers(0, 3)),
+        "antialias": not draw(st.integers(0, 2)),
         "border_mode": draw(st.sampled_from(BorderMode)),
         "constant_border_value": 1 if policy == "NEAREST_NEIGHBOR" else 100,  # BOOL can hold no more.
     }
@@ -74,6 +76,7 @@ def preprocess(draw):
         "fit": st.sampled_from(["LETTERBOX", "CROP"]),
         "pad_value": byte_values,
         "interpolation_policy": policies,
+        "antialias": st.just(True),
         "mean": st.sampled_from([127.5, [124, 116, 104][:count]]),
         "stddev": st.sampled_from([255, [58, 57, 2][:count]]),
         "layout": layouts,
@@ -122,6 +125,25 @@ def fill_border(draw):
     return {"input": x}, {"border_size": sizes} | draw(borders) | constant
 
 
+@st.composite
+def grid_sample(draw):
+    sizes, layout, rng = draw(map_sizes()), draw(layouts), draw(generators)
+    x = draw(
+        moderate(
+            draw(st.sampled_from([DataType.F32, DataType.F32, DataType.F16])), map_shape(layout, *sizes), layout=layout
+        )
+    )
+    grid = rng.normal(0, draw(st.sampled_from([0.5, 3])), (sizes[0], draw(small), draw(st.integers(1, 20)), 2))
+    grid = draw(st.sampled_from([grid, np.round(grid * 4) / 4])).astype(np.float32)
+    grid.flat[0] = draw(st.sampled_from([0, np.nan, np.inf, -1e20]))
+    fields = {
+        "interpolation_policy": st.sampled_from(["BILINEAR", "NEAREST_NEIGHBOR", "BICUBIC"]),
+        "padding_mode": st.sampled_from(GridPadding),
+        "align_corners": st.booleans(),
+    }
+    return {"input": x, "grid": grid}, draw(st.fixed_dictionaries(fields))
+
+
 REQUESTS = {
     "scale": scale(),
     "preprocess": preprocess(),
@@ -129,4 +151,5 @@ REQUESTS = {
     "warp_perspective": warp(3),
     "remap": remap(),
     "fill_border": fill_border(),
+    "grid_sample": grid_sample(),
 }

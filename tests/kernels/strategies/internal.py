@@ -27,7 +27,11 @@ def chain(draw):
 
 @st.composite
 def truncate(draw):
-    rng, size, dtype = draw(generators), draw(lengths), draw(st.sampled_from([np.int8, np.uint8, np.int16, np.int32]))
+    rng, size, dtype = (
+        draw(generators),
+        draw(lengths),
+        draw(st.sampled_from([np.int8, np.uint8, np.int16, np.int32, np.int64])),
+    )
     operation, limits = draw(st.sampled_from(["DIV", "POWER"])), np.iinfo(dtype)
     a, b = rng.integers(limits.min, limits.max, size, dtype), rng.integers(max(limits.min, -3), 9, size, dtype)
     return {"a": Tensor(a), "b": Tensor(b)}, {"operation": operation, "convert_policy": "WRAP"}
@@ -46,7 +50,8 @@ def resample(draw):
     rows, columns = (np.sort(rng.uniform(0, size - 1, draw(st.integers(1, 40)))) for size in shape[1:3])
     if draw(st.booleans()):
         rows, columns = rows.round(), columns.round()
-    return {"input": x}, {"rows": rows.tolist(), "columns": columns.tolist()}
+    filters = draw(st.sampled_from([{}, {}, {"filters": [(-0.75, 1, False), (None, 2.5, True)]}]))
+    return {"input": x}, {"rows": rows.tolist(), "columns": columns.tolist()} | filters
 
 
 @st.composite

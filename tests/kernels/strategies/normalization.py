@@ -1,13 +1,14 @@
 from hypothesis import strategies as st
 
-from schemas import NormType, Tensor
+from schemas import DataType, NormType, Tensor
 from schemas.data_type import FLOATS
-from tests.kernels.strategies.fields import along_one_axis, map_sizes, smooth_activations
+from tests.kernels.strategies.fields import along_one_axis, axes_of, map_sizes, smooth_activations
 from tests.kernels.strategies.tensors import (
     generators,
     layouts,
     map_shape,
     moderate,
+    normal,
     outputs,
     real_types,
     shapes,
@@ -58,9 +59,20 @@ def normalization(draw):
     )
 
 
+@st.composite
+def layer_normalization(draw):
+    shape = draw(shapes([1, 2, 3]))
+    axis, data_type = draw(axes_of(shape)), draw(st.sampled_from([DataType.F32, DataType.F32, DataType.F16]))
+    inputs = {"input": draw(tensors([data_type], shape))}
+    for name in draw(st.sampled_from([(), ("gamma",), ("gamma", "beta")])):
+        inputs[name] = draw(normal(draw(st.sampled_from([shape[axis:], shape[-1:], ()]))))
+    return inputs, {"axis": axis, "epsilon": draw(st.sampled_from([1e-12, 1e-5])), "subtract_mean": draw(st.booleans())}
+
+
 REQUESTS = {
     "batch_normalization": batch_normalization(),
     "l2_normalize": along_one_axis({"epsilon": st.sampled_from([1e-6, 4])}),
     "instance_normalization": instance_normalization(),
     "normalization": normalization(),
+    "layer_normalization": layer_normalization(),
 }

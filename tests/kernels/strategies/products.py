@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from schemas import DataType, Tensor
 from schemas.data_type import FLOATS
 from tests.kernels.strategies.fields import widths
-from tests.kernels.strategies.tensors import generators, layouts, map_shape, moderate, outputs, small
+from tests.kernels.strategies.tensors import generators, layouts, map_shape, moderate, normal, outputs, small
 
 BYTES = [DataType.QASYMM8, DataType.QASYMM8_SIGNED, DataType.QSYMM8, DataType.QS8]
 counts = small | st.sampled_from([7, 8, 15, 16, 17, 32, 33, 48, 64, 70, 130])
@@ -167,9 +167,34 @@ def gemm(draw):
     return inputs, descriptor | draw(results(a, b, k))
 
 
+@st.composite
+def attention(draw):
+    items, key_heads, sharing = (draw(st.integers(1, 2)) for _ in range(3))
+    queries, keys = draw(small | st.sampled_from([13, 61])), draw(small | st.sampled_from([16, 33, 70, 290]))
+    depth, value_depth = (draw(small | st.sampled_from([16, 35, 72])) for _ in range(2))
+    scores, rng = (items, key_heads * sharing, queries, keys), draw(generators)
+    inputs = {
+        "query": draw(normal((*scores[:3], depth))),
+        "key": draw(normal((items, key_heads, keys, depth))),
+        "value": draw(normal((items, key_heads, keys, value_depth))),
+    }
+    shape = [draw(st.sampled_from([size, size, 1])) for size in scores][draw(st.integers(0, 3)) :]
+    seen = rng.random(shape) < draw(st.sampled_from([0.02, 0.7]))
+    added = np.where(seen, rng.normal(0, 1, shape), draw(st.sampled_from([-np.inf, np.finfo(np.float32).min])))
+    inputs |= draw(st.sampled_from([{}, {"mask": seen}, {"mask": added.astype(np.float32)}]))
+    optional = {
+        "scale": st.sampled_from([0.25, -0.1]),
+        "is_causal": st.just(True),
+        "causal_offset": st.sampled_from([-2, 3, 260]),
+        "safe_softmax": st.just(False),
+    }
+    return inputs, draw(st.fixed_dictionaries({}, optional=optional))
+
+
 REQUESTS = {
     "convolution": st.one_of(convolution(), convolution(), winograd()),
     "deconvolution": deconvolution(),
     "fully_connected": fully_connected(),
     "gemm": gemm(),
+    "attention": attention(),
 }

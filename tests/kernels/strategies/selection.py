@@ -3,15 +3,18 @@ from hypothesis import strategies as st
 
 from schemas import (
     DataType,
+    ScatterFunction,
     Tensor,
 )
 from schemas.data_type import FLOATS, INTEGERS, REAL
 from tests.kernels.strategies.fields import axes_of
 from tests.kernels.strategies.shapes import ALL
 from tests.kernels.strategies.tensors import (
+    alike,
     arrays,
     generators,
     lengths,
+    normal,
     shapes,
     tensors,
 )
@@ -35,7 +38,10 @@ def non_max_suppression(draw):
         "boxes": Tensor(boxes, data_type=draw(st.sampled_from(FLOATS))),
         "scores": draw(arrays(DataType.F32, (count,)) | st.just(rng.integers(0, 4, count).astype(np.float16))),
     }
-    if draw(st.booleans()):
+    if lists := draw(st.sampled_from([(), (), (3,), (2, 3), (0,)])):
+        inputs["scores"] = rng.integers(0, 4, (*lists, count)).astype(np.float32)
+        inputs["boxes"] = np.stack([boxes, boxes[::-1]]) if len(lists) == 2 else boxes
+    elif draw(st.booleans()):
         inputs["classes"] = rng.integers(0, 3, count, np.int32)
     return inputs, {
         "iou_threshold": draw(st.sampled_from([0, 0.25, 1 / 3, 0.5, 1])),
@@ -54,8 +60,63 @@ def gather(draw):
     return {"input": x, "indices": indices}, {"axis": axis}
 
 
+@st.composite
+def coordinates(draw, shape, sizes):
+    """A few lie outside."""
+    reach = np.add(sizes, draw(st.integers(0, 1)))
+    indices = np.array(draw(generators).integers(-reach, reach, shape), draw(st.sampled_from([np.int32, np.int64])))
+    indices.flat[:1] = draw(st.sampled_from([0, -1, np.iinfo(indices.dtype).min]))
+    return indices
+
+
+counts = st.sampled_from([(), (0,), (7,), (2, 3), (90,)])
+
+
+@st.composite
+def gather_nd(draw):
+    x = draw(tensors(ALL, draw(shapes([1, 2, 3, 4])), []))
+    shared = draw(st.integers(0, len(x.shape) - 1))
+    sizes = x.shape[shared : draw(st.integers(shared + 1, len(x.shape)))]
+    indices = draw(coordinates((*x.shape[:shared], *(draw(counts) if shared < 2 else (2,)), len(sizes)), sizes))
+    return {"input": x, "indices": indices}, {"batch_dims": shared}
+
+
+@st.composite
+def gather_elements(draw):
+    x = draw(tensors(ALL, draw(shapes([1, 2, 3])), []))
+    axis, shape = draw(axes_of(x.shape)), [draw(st.just(size) | st.integers(0, size)) for size in x.shape]
+    shape[axis] = draw(st.integers(1, 20))
+    return {"input": x, "indices": draw(coordinates(shape, x.shape[axis]))}, {"axis": axis}
+
+
+@st.composite
+def scatter_nd(draw):
+    function = draw(st.just("UPDATE") | st.sampled_from(ScatterFunction))
+    data_type = draw(st.sampled_from(ALL if function == "UPDATE" else [*FLOATS, *FLOATS, *INTEGERS, DataType.S64]))
+    shape, count = draw(shapes([1, 2, 3])), draw(counts)
+    width = draw(st.integers(1, len(shape)))
+    if function != "UPDATE" and data_type in FLOATS:
+        x, updates = (Tensor(draw(normal(own)).array.astype(data_type.dtype)) for own in (shape, count + shape[width:]))
+    else:
+        x = draw(tensors([data_type], shape, []))
+        updates = draw(alike(x, count + shape[width:]))
+    inputs = {"input": x, "indices": draw(coordinates((*count, width), shape[:width])), "updates": updates}
+    return inputs, {"func": function, "zero_initialization": draw(st.booleans())}
+
+
+@st.composite
+def non_zero(draw):
+    x = draw(tensors(ALL, draw(shapes([1, 2, 3]))))
+    x.storage[draw(generators).random(x.storage.shape) < draw(st.sampled_from([0, 0.5, 0.99, 1]))] = 0
+    return {"input": x}, {}
+
+
 REQUESTS = {
     "top_k": top_k(),
     "non_max_suppression": non_max_suppression(),
     "gather": gather(),
+    "gather_nd": gather_nd(),
+    "gather_elements": gather_elements(),
+    "scatter_nd": scatter_nd(),
+    "non_zero": non_zero(),
 }

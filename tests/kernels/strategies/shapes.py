@@ -5,7 +5,9 @@ from hypothesis import strategies as st
 
 from schemas import DataType, PaddingMode, PrecisionType, PrintRegion
 from schemas.data_type import REAL
+from tests.kernels.strategies.fields import axes_of
 from tests.kernels.strategies.tensors import (
+    alike,
     images,
     layouts,
     lengths,
@@ -105,6 +107,41 @@ def broadcast_to(draw):
     return {"input": draw(tensors(ALL, own, []))}, {"shape": shape}
 
 
+@st.composite
+def tile(draw):
+    shape = draw(shapes(range(4)))
+    return {"input": draw(tensors(ALL, shape, []))}, {
+        "multiples": [draw(st.sampled_from([1, 1, 2, 3, 0])) for _ in shape]
+    }
+
+
+@st.composite
+def split(draw):
+    shape, parts = draw(shapes([1, 2, 3])), draw(small)
+    axis = draw(axes_of(shape))
+    cuts = sorted(draw(st.integers(0, shape[axis])) for _ in range(parts))
+    how = [{"sizes": np.diff([0, *cuts, shape[axis]]).tolist()}, {"num_splits": math.gcd(shape[axis], 12)}]
+    return {"input": draw(tensors(ALL, shape, []))}, {"axis": axis} | draw(st.sampled_from(how))
+
+
+@st.composite
+def stack(draw):
+    x = draw(tensors(ALL, draw(shapes(range(4))), []))
+    others = {f"input{index}": draw(alike(x, x.shape)) for index in range(1, draw(small))}
+    return {"input0": x} | others, {"axis": draw(axes_of((*x.shape, 1)))}
+
+
+@st.composite
+def channel_shuffle(draw):
+    groups, layout = draw(small), draw(layouts)
+    x = draw(
+        tensors(
+            ALL, map_shape(layout, 2, draw(small), draw(small), groups * draw(st.integers(1, 40))), [0], layout=layout
+        )
+    )
+    return {"input": x}, {"num_groups": groups}
+
+
 REQUESTS = {
     "batch_to_space_nd": block_requests(to_space=True),
     "space_to_batch_nd": block_requests(to_space=False),
@@ -117,4 +154,8 @@ REQUESTS = {
     "depth_to_space": block_moves(to_space=True),
     "space_to_depth": block_moves(to_space=False),
     "format_tensor": format_tensor(),
+    "tile": tile(),
+    "split": split(),
+    "stack": stack(),
+    "channel_shuffle": channel_shuffle(),
 }

@@ -3,6 +3,7 @@
 import numpy as np
 from hypothesis import strategies as st
 
+from engine.operators.common.results import rearranged
 from schemas import DataType, Format, Tensor
 from schemas.data_type import AFFINE, FIXED_POINT, FLOATS, QUANTIZED, SYMMETRIC
 from schemas.image import INTERLEAVED, YUV420
@@ -121,3 +122,16 @@ def outputs(draw, x):
 
 def map_shape(layout, items, height, width, channels):
     return (items, height, width, channels) if layout == "NHWC" else (items, channels, height, width)
+
+
+@st.composite
+def alike(draw, x, shape):
+    """Another tensor that is stored as `x` is."""
+    return Tensor.wrap(rearranged(x.info, shape), draw(arrays(x.data_type, shape)))
+
+
+@st.composite
+def normal(draw, shape, spread=1, **fields):
+    """Finite floats."""
+    dtype = draw(st.sampled_from([np.float32] * 3 + [np.float16]))
+    return Tensor(np.asarray(draw(generators).normal(0, spread, shape), dtype), **fields)

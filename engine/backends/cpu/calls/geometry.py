@@ -1,7 +1,7 @@
 from engine.backends.cpu.recording import Arguments, Recording, dtype_of, record, writing
 from engine.numerics.images import Plane
 from engine.numerics.taps import OUTSIDE
-from engine.primitives import Preprocess, Resize, Sampling, Value, Warp
+from engine.primitives import AlignRegions, Preprocess, Resize, SampleGrid, Sampling, Value, Warp
 from schemas.options import Precision
 
 _F16_LANES = 8
@@ -18,7 +18,9 @@ def _blends_in_f16(resize: Resize) -> bool:
     sampling = resize.sampling
     if resize.precision is not Precision.F16 or dtype_of(resize.source) != "float16":
         return False
-    is_bilinear = all(taps.each == 2 and taps.indices.min() != OUTSIDE for taps in sampling.taps)
+    is_bilinear = not sampling.is_wide and all(
+        taps.each == 2 and taps.indices.min() != OUTSIDE for taps in sampling.taps
+    )
     return is_bilinear and sampling.plane.channels >= _F16_LANES
 
 
@@ -60,6 +62,40 @@ def record_warp(primitive: Warp, recording: Recording) -> None:
         nowhere=primitive.nowhere,
         **({"matrix": primitive.matrix} if primitive.matrix else {}),
     )
+
+
+@record.register
+def record_sample_grid(primitive: SampleGrid, recording: Recording) -> None:
+    recording.call(
+        "sample_grid",
+        primitive.values,
+        taps=primitive.taps,
+        positions=primitive.positions,
+        align_corners=primitive.how.align_corners,
+        padding=primitive.how.padding_mode.value,
+        **_maps(primitive.source),
+    )
+
+
+@record.register
+def record_align_regions(primitive: AlignRegions, recording: Recording) -> None:
+    how = primitive.how
+    recording.call(
+        "align_regions",
+        primitive.values,
+        regions=primitive.regions.info.shape[0],
+        rows=how.pooled_height,
+        columns=how.pooled_width,
+        samples=how.sampling_ratio,
+        scale=float(how.spatial_scale),
+        aligned=how.aligned,
+        pool_type=how.pool_type.value,
+        **_maps(primitive.source),
+    )
+
+
+def _maps(source: Value) -> Arguments:
+    return dict(zip(("items", "height", "width", "channels"), source.info.shape, strict=True))
 
 
 def _resizing(name: str, source: Value, sampling: Sampling, constant: float = 0.0) -> Arguments:

@@ -1,5 +1,5 @@
 from engine.backends.cpu.recording import Recording, dtype_of, record
-from engine.primitives import Normalize
+from engine.primitives import Normalize, NormalizeRows
 
 
 @record.register
@@ -14,4 +14,16 @@ def record_normalize(primitive: Normalize, recording: Recording) -> None:
         gamma_step=primitive.gamma.info.size > 1,
         beta_step=primitive.beta.info.size > 1,
         epsilon=primitive.epsilon,
+    )
+
+
+@record.register
+def record_normalize_rows(primitive: NormalizeRows, recording: Recording) -> None:
+    recording.call(
+        "layer_norm",
+        primitive.values,
+        rows=primitive.rows,
+        length=primitive.length,
+        epsilon=float(primitive.epsilon),
+        subtracts_mean=primitive.subtracts_mean,
     )

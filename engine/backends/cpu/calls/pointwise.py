@@ -1,10 +1,11 @@
 from engine.backends.cpu.recording import Arguments, Recording, activating, dtype_of, reading, record, writing
-from engine.primitives import STANDARDIZE, Broadcast, IntegerPointwise, Lookup, Pointwise
-from schemas import DataType, ElementwiseOperation
+from engine.primitives import STANDARDIZE, Broadcast, Compare, IntegerPointwise, Lookup, Pointwise, Select
+from engine.primitives.pointwise import is_rare
+from schemas import DataType, ElementwiseOperation, LogicalOperation
 from schemas.data_type import QUANTIZED
 from schemas.options import Precision
 
-_ONLY_IN_F32 = (STANDARDIZE, ElementwiseOperation.POWER)
+_ONLY_IN_F32 = (STANDARDIZE, ElementwiseOperation.SQUARED_DIFF)
 
 
 @record.register
@@ -21,7 +22,11 @@ def _kernel(primitive: Pointwise) -> str:
     if _adds_bytes(primitive):
         return "add_bytes"
     if primitive.precision is Precision.F16 and all(x.info.data_type is DataType.F16 for x in primitive.values):
-        return "pointwise" if any(stage in _ONLY_IN_F32 for stage in primitive.stages) else "pointwise_f16"
+        return (
+            "pointwise"
+            if any(stage in _ONLY_IN_F32 or is_rare(stage) for stage in primitive.stages)
+            else "pointwise_f16"
+        )
     return "pointwise"
 
 
@@ -51,6 +56,19 @@ def record_integer_pointwise(primitive: IntegerPointwise, recording: Recording) 
         wrap=primitive.wrap,
         **_loops(primitive.broadcast),
     )
+
+
+@record.register
+def record_compare(primitive: Compare, recording: Recording) -> None:
+    dtype = "uint8" if isinstance(primitive.operation, LogicalOperation) else dtype_of(primitive.a)
+    recording.call(
+        "compare", primitive.values, dtype=dtype, operation=primitive.operation.value, **_loops(primitive.broadcast)
+    )
+
+
+@record.register
+def record_select(primitive: Select, recording: Recording) -> None:
+    recording.call("select", primitive.values, itemsize=primitive.target.info.itemsize, **_loops(primitive.broadcast))
 
 
 @record.register

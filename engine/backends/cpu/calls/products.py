@@ -3,15 +3,14 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from engine.backends.cpu.micro_kernels import WIDENED, MicroKernels
-from engine.backends.cpu.recording import Arguments, Recording, activating, dtype_of, record
-from engine.primitives import Convolve, Slide, Strides, Value
+from engine.backends.cpu.recording import DIRECT_OUTPUT_CHANNELS, Arguments, Recording, activating, dtype_of, record
+from engine.primitives import Attend, Convolve, Slide, Strides, Value
 from schemas import ActivationFunction, ActivationLayerInfo, ConvolutionMethod, DataType
 
 _WINOGRAD_CHANNELS = 16
 """With fewer channels or output channels, the transforms cost more than they save."""
 _WINOGRAD_TILES = 12
 """With fewer tiles, reading the larger weights costs more than Winograd's method saves."""
-_DIRECT_OUTPUT_CHANNELS = 4
 _DEPTHWISE_PLANES = 16
 """These many repay turning planes into pixels and back."""
 _MOST_F16_TERMS = 1024
@@ -47,15 +46,15 @@ def _needs_gemm(convolve: Convolve) -> bool:
 
 
 def _suits_depthwise(convolve: Convolve) -> bool:
-    least_groups = _DEPTHWISE_PLANES if _has_planes(convolve) else _DIRECT_OUTPUT_CHANNELS
+    least_groups = _DEPTHWISE_PLANES if _has_planes(convolve) else DIRECT_OUTPUT_CHANNELS
     return convolve.is_depthwise and convolve.groups >= least_groups
 
 
 def _suits_direct(convolve: Convolve) -> bool:
     if convolve.method is ConvolutionMethod.DIRECT:
         return True
-    is_narrow = convolve.output_channels < _DIRECT_OUTPUT_CHANNELS
-    return is_narrow and (_has_planes(convolve) or convolve.channels < _DIRECT_OUTPUT_CHANNELS)
+    is_narrow = convolve.output_channels < DIRECT_OUTPUT_CHANNELS
+    return is_narrow and (_has_planes(convolve) or convolve.channels < DIRECT_OUTPUT_CHANNELS)
 
 
 _KERNELS = [
@@ -78,7 +77,7 @@ def record_convolve(primitive: Convolve, recording: Recording) -> None:
     nbytes = recording.library.result_bytes(kernel.name, packing)
     packed = recording.schedule.temporary(DataType.U32, [-(-nbytes // 4)], convolve.weights)
     recording.call(kernel.name, [convolve.weights, packed], **packing)
-    buffers = [convolve.source, packed, convolve.target, *filter(None, [convolve.bias])]
+    buffers = [convolve.source, packed, convolve.target, *filter(None, [convolve.bias, convolve.addend])]
     if cores := recording.micro_kernels.in_order_cores:
         how["in_order_cores"] = cores
     recording.call(kernel.name, buffers, threads=recording.threads, **how, **_arguments(convolve))
@@ -120,6 +119,7 @@ def _one_window(convolve: Convolve) -> Convolve:
         source_strides=_ONE_PIXEL,
         target_strides=_ONE_PIXEL,
         bias=None,
+        addend=None,
         activation=_NO_ACTIVATION,
     )
 
@@ -139,6 +139,10 @@ def _arguments(convolve: Convolve) -> Arguments:
         **_operand("target", convolve.target, convolve.target_strides),
         **activating("activation", convolve.activation),
     }
+    if convolve.addend:
+        arguments |= _operand("addend", convolve.addend, convolve.addend_strides) | {
+            "bounds": list(map(float, convolve.bounds))
+        }
     if (scaling := convolve.scaling) is None:
         return arguments | {"source_offset": 0, "target_offset": 0, "divisor": 1.0}
     return arguments | {
@@ -152,3 +156,17 @@ def _arguments(convolve: Convolve) -> Arguments:
 
 def _operand(name: str, value: Value, strides: Strides) -> Arguments:
     return {name: [count * value.info.itemsize for count in strides], f"{name}_dtype": dtype_of(value)}
+
+
+@record.register
+def record_attend(primitive: Attend, recording: Recording) -> None:
+    arguments: Arguments = {"has_mask": int(primitive.mask is not None), "is_safe": int(primitive.is_safe)}
+    for name in "items", "heads", "key_heads", "queries", "keys", "depth", "value_depth", "scale", "reach":
+        arguments[name] = getattr(primitive, name)
+    for name in "query", "key", "value", "target", "mask":
+        arguments[name] = [4 * count for count in getattr(primitive, f"{name}_strides")]
+    if cores := recording.micro_kernels.in_order_cores:
+        arguments["in_order_cores"] = cores
+    packed = recording.schedule.temporary(DataType.F32, [recording.library.result_bytes("attend", arguments) // 4])
+    buffers = [primitive.query, primitive.key, primitive.value, primitive.target, packed]
+    recording.call("attend", [*buffers, *filter(None, [primitive.mask])], **arguments)

@@ -8,8 +8,8 @@ from engine.backends.opencl.recording import USUAL_WORK, Recording, divisor, rec
 from engine.numerics.affine import Affine
 from engine.numerics.images import Plane, outside_code
 from engine.numerics.taps import Method
-from engine.primitives import Area, Preprocess, Resize, Sampling, Value, Warp
-from schemas import DataType
+from engine.primitives import AlignRegions, Area, Preprocess, Resize, SampleGrid, Sampling, Value, Warp
+from schemas import DataType, GridPadding, PoolingType
 
 
 @record.register
@@ -85,3 +85,30 @@ def _tabulate(
             parts.append(np.dstack([taps.indices, taps.weights.astype(np.float32).view(np.int32)]).ravel())
         hows.append(how)
     return recording.constant(np.concatenate(parts), DataType.S32), hows
+
+
+@record.register
+def record_sample_grid(primitive: SampleGrid, recording: Recording) -> None:
+    maps, size, how = primitive.source.info.shape, primitive.target.info.size, primitive.how
+    recording.spread(
+        recording.kernel("sampling", "sample_grid"),
+        size,
+        *primitive.values,
+        *(maps, divisor(maps[3]), divisor(primitive.positions)),
+        *(primitive.taps, list(GridPadding).index(how.padding_mode), how.align_corners, size),
+        work=USUAL_WORK + 64 * primitive.taps**2,
+    )
+
+
+@record.register
+def record_align_regions(primitive: AlignRegions, recording: Recording) -> None:
+    maps, size, how = primitive.source.info.shape, primitive.target.info.size, primitive.how
+    recording.spread(
+        recording.kernel("sampling", "align_regions"),
+        size,
+        *primitive.values,
+        maps,
+        *map(divisor, (maps[3], how.pooled_height, how.pooled_width)),
+        *(float(how.spatial_scale), how.aligned, how.sampling_ratio, how.pool_type is PoolingType.MAX, size),
+        work=USUAL_WORK * (1 + how.samples_within(*maps[1:3])),
+    )

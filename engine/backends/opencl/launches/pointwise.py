@@ -5,13 +5,23 @@ import numpy as np
 from engine.backends.opencl.arguments import FUNCTIONS, activation, halves_among, type_code
 from engine.backends.opencl.recording import USUAL_WORK, Argument, Recording, divide_up, divisor, record
 from engine.numerics.affine import Affine
-from engine.primitives import STANDARDIZE, Broadcast, Convert, IntegerPointwise, Lookup, Pointwise, Value
-from engine.primitives.pointwise import MOST_OPERANDS
-from schemas import DataType, ElementwiseOperation
+from engine.primitives import (
+    STANDARDIZE,
+    Broadcast,
+    Compare,
+    Convert,
+    IntegerPointwise,
+    Lookup,
+    Pointwise,
+    Select,
+    Value,
+)
+from engine.primitives.pointwise import MOST_OPERANDS, is_rare
+from schemas import BitwiseOperation, DataType, ElementwiseOperation
 from schemas.data_type import FLOATS, QUANTIZED
 
 _TAKE = "TAKE"
-_CODES = [*FUNCTIONS, *ElementwiseOperation, _TAKE]
+_CODES = [*FUNCTIONS, *ElementwiseOperation, _TAKE, *BitwiseOperation, "EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL"]
 _STANDARDIZING = ElementwiseOperation.SUB, ElementwiseOperation.MUL, ElementwiseOperation.ADD
 
 
@@ -33,7 +43,7 @@ def record_pointwise(primitive: Pointwise, recording: Recording) -> None:
             "pointwise",
             "pointwise",
             HALVES=halves_among(primitive.values),
-            POWERS=int(ElementwiseOperation.POWER in primitive.stages),
+            RARE=int(any(map(is_rare, primitive.stages))),
         ),
         items,
         *(target, _form(target, 1), *operands, *[None] * (MOST_OPERANDS - len(operands))),
@@ -47,19 +57,31 @@ def record_pointwise(primitive: Pointwise, recording: Recording) -> None:
 
 @record.register
 def record_integer_pointwise(primitive: IntegerPointwise, recording: Recording) -> None:
-    size = primitive.target.info.size
-    recording.spread(
-        recording.kernel("pointwise", "integer_pointwise", HALVES=0, POWERS=0),
-        size,
-        *(*primitive.values, type_code(primitive.target), *_loops(primitive.broadcast, recording)),
-        *(_CODES.index(primitive.operation), primitive.wrap, size),
-    )
+    operation = _CODES.index(primitive.operation)
+    _launch_exact("integer_pointwise", primitive, primitive.a, recording, operation, primitive.wrap)
+
+
+@record.register
+def record_compare(primitive: Compare, recording: Recording) -> None:
+    _launch_exact("compare", primitive, primitive.a, recording, _CODES.index(primitive.operation))
+
+
+@record.register
+def record_select(primitive: Select, recording: Recording) -> None:
+    _launch_exact("choose", primitive, primitive.x, recording)
+
+
+def _launch_exact(
+    name: str, primitive: IntegerPointwise | Compare | Select, typed: Value, recording: Recording, *rest: Argument
+) -> None:
+    size, loops = primitive.target.info.size, _loops(primitive.broadcast, recording)
+    recording.spread(recording.kernel("exact", name), size, *primitive.values, type_code(typed), *loops, size, *rest)
 
 
 @record.register
 def record_lookup(primitive: Lookup, recording: Recording) -> None:
     vectors = divide_up(primitive.target.info.size, 4)
-    recording.spread(recording.kernel("pointwise", "lookup", HALVES=0, POWERS=0), vectors, *primitive.values, vectors)
+    recording.spread(recording.kernel("pointwise", "lookup", HALVES=0, RARE=0), vectors, *primitive.values, vectors)
 
 
 def _is_simple(value: Value) -> bool:
@@ -90,7 +112,7 @@ def _form(value: Value, step: int) -> tuple[int, ...]:
 
 
 def _in_fours(broadcast: Broadcast) -> Broadcast:
-    """With four elements to a turn of the innermost loop, and the further strides of a `Loop` of pointwise.cl."""
+    """With four elements to a turn of the innermost loop, and the further strides of a `Loop` of broadcast.cl."""
     counts, rank = broadcast.counts, len(broadcast.counts)
     absent = [[0] * rank] * (MOST_OPERANDS - len(broadcast.strides))
     target, place = [math.prod(counts[axis + 1 :]) for axis in range(rank)], [0] * (rank - 1) + [1]

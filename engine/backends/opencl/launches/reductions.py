@@ -2,7 +2,7 @@ from engine.backends.opencl.arguments import type_code
 from engine.backends.opencl.device import Device
 from engine.backends.opencl.programs import Kernel, power_of_two_in
 from engine.backends.opencl.recording import USUAL_WORK, Argument, Recording, divide_up, divisor, record
-from engine.primitives import Along, Reduce, Softmax
+from engine.primitives import Accumulate, Along, Butterflies, NormalizeRows, Reduce, Softmax
 from schemas import DataType, ReductionOperation
 
 _GROUPS_PER_UNIT = 2
@@ -10,10 +10,53 @@ _GROUPS_PER_UNIT = 2
 
 @record.register
 def record_reduce(primitive: Reduce, recording: Recording) -> None:
-    exact = primitive.target.info.data_type is not DataType.F32
-    kernel = recording.kernel("reductions", "reduce_exactly" if exact else "reduce_floats")
-    operation = list(ReductionOperation).index(primitive.operation)
-    _launch(kernel, primitive.along, [*primitive.values, operation, *[type_code(primitive.source)] * exact], recording)
+    name, arguments = (
+        "reduce_exactly",
+        list[Argument]([*primitive.values, list(ReductionOperation).index(primitive.operation)]),
+    )
+    if primitive.target.info.data_type is DataType.F32:
+        name = "reduce_floats"
+    elif primitive.source.info.data_type is DataType.S64:
+        name = "reduce_wide"
+    else:
+        arguments.append(type_code(primitive.source))
+    _launch(recording.kernel("reductions", name), primitive.along, arguments, recording)
+
+
+@record.register
+def record_normalize_rows(primitive: NormalizeRows, recording: Recording) -> None:
+    arguments: list[Argument] = [*primitive.values, float(primitive.epsilon), primitive.subtracts_mean]
+    _launch(
+        recording.kernel("reductions", "normalize_rows"),
+        Along(primitive.rows, primitive.length, 1),
+        arguments,
+        recording,
+    )
+
+
+@record.register
+def record_accumulate(primitive: Accumulate, recording: Recording) -> None:
+    outer, length, inner = primitive.along
+    recording.spread(
+        recording.kernel("sequences", "accumulate"),
+        outer * inner,
+        *primitive.values,
+        *(type_code(primitive.source), primitive.exclusive, primitive.reverse),
+        *(outer * inner, length, divisor(inner)),
+        work=USUAL_WORK + 16 * length,
+    )
+
+
+@record.register
+def record_butterflies(primitive: Butterflies, recording: Recording) -> None:
+    plane, run = primitive.length * primitive.lines, primitive.done * primitive.lines
+    recording.spread(
+        recording.kernel("sequences", "butterflies"),
+        plane,
+        *primitive.values,
+        *(primitive.length, divisor(primitive.radix), primitive.done, divisor(run), plane),
+        work=USUAL_WORK + 16 * primitive.radix,
+    )
 
 
 @record.register

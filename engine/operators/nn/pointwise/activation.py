@@ -28,6 +28,8 @@ class Activation(Operator[ActivationDescriptor]):
     | GELU | x·(1 + erf(x / √2)) / 2 | LINEAR | a·x + b |
     | HARD_SIGMOID | min(1, max(0, a·x + b)) | IDENTITY | x |
     | ABS, SQUARE, SQRT | as named | EXP, LOG, ERF | as named |
+    | RSQRT | 1 / √x | SIN, COS | of radians |
+    | FLOOR, CEIL | as named | ROUND | the nearest integer; ties go to even |
     """
 
     name = "activation"
@@ -99,4 +101,10 @@ _FUNCTIONS: dict[str, Callable[[Array, Any, Any], Any]] = {
     "EXP": lambda x, a, b: np.exp(x),
     "LOG": lambda x, a, b: np.log(x),
     "ERF": lambda x, a, b: np.vectorize(math.erf, [float])(x),
+    "RSQRT": lambda x, a, b: 1 / np.sqrt(x),
+    "FLOOR": lambda x, a, b: np.floor(x),
+    "CEIL": lambda x, a, b: np.ceil(x),
+    "ROUND": lambda x, a, b: np.rint(x),
+    "SIN": lambda x, a, b: np.sin(x),
+    "COS": lambda x, a, b: np.cos(x),
 }

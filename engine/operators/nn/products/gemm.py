@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from engine.operators.common.checks import broadcast_shape, require_data_type, require_rank
+from engine.operators.common.checks import broadcast_shape, require_broadcast_to, require_data_type, require_rank
 from engine.operators.common.results import stored
 from engine.operators.nn.pointwise.activation import linear
 from engine.operators.nn.products.operands import (
@@ -89,7 +89,7 @@ class FullyConnected(Operator[FullyConnectedDescriptor]):
         x, w, y = inputs["input"], inputs["weights"], outputs["output"]
         with product_into(y, schedule, x, w, inputs.get("bias"), descriptor.activation) as operands:
             a = View.reshaped(operands.source, [1, x.info.shape[0], w.info.shape[1]])
-            _multiply(schedule, operands, a, View.reshaped(operands.weights, [1, *w.info.shape]))
+            multiply(schedule, operands, a, View.reshaped(operands.weights, [1, *w.info.shape]))
 
     def work(self, inputs: Infos, descriptor: FullyConnectedDescriptor, outputs: Infos) -> int:
         return super().work(inputs, descriptor, outputs) + inputs["input"].shape[0] * inputs["weights"].size // 4
@@ -165,8 +165,7 @@ class GEMM(Operator[GEMMDescriptor]):
         shape = (*broadcast_shape("b", b.batch, a.batch), a.lines, b.lines)
         if c := inputs.get("c"):
             require_data_type("c", c, bias_types(x))
-            if broadcast_shape("c", c.shape, shape) != shape:
-                raise InvalidRequestError(f"expected at most {list(shape)}, got {list(c.shape)}", "inputs.c.shape")
+            require_broadcast_to("c", c, shape)
         y = product_result(x, w, descriptor, shape, layout=DataLayout.UNKNOWN)
         if y.data_type is DataType.S32 and not _is_plain(c, y, descriptor):
             raise UnsupportedError("S32 takes an alpha and beta of 1, and a c of [N]", "descriptor.output_data_type")
@@ -193,7 +192,7 @@ class GEMM(Operator[GEMMDescriptor]):
             a, b = _operands(x.info, w.info, descriptor)
             batch = y.info.shape[:-2]
             views = a.of_value(schedule, operands.source, batch), b.of_value(schedule, operands.weights, batch)
-            _multiply(schedule, operands, *views)
+            multiply(schedule, operands, *views)
         if plain:
             return
         if adds is None:
@@ -212,7 +211,7 @@ class GEMM(Operator[GEMMDescriptor]):
         return super().work(inputs, descriptor, outputs) + outputs["output"].size * a.depth // 4
 
 
-def _multiply(schedule: Schedule, operands: Product, a: View, b: View) -> None:
+def multiply(schedule: Schedule, operands: Product, a: View, b: View) -> None:
     """Both are [items, lines, depth], and either may have one item for all."""
     items, (_, m, k), n = max(a.shape[0], b.shape[0]), a.shape, b.shape[1]
     (a_item, a_line, a_element), (b_item, b_line, b_element) = (

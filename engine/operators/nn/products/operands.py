@@ -12,6 +12,7 @@ from engine.operators.common.checks import require_data_type, require_elements, 
 from engine.operators.common.results import exact_values, plain_result, result, stored
 from engine.operators.nn.pointwise.activation import IDENTITY, activated
 from engine.primitives import Convolve, Scaling, Strides, Value
+from engine.primitives.pointwise import is_rare
 from engine.primitives.schedule import Schedule
 from engine.primitives.views import View
 from engine.program.operator import Infos
@@ -145,7 +146,10 @@ def product_into(
     y: Value, schedule: Schedule, x: Value, w: Value, bias: Value | None, activation: ActivationLayerInfo | None
 ) -> Iterator[Product]:
     """The caller adds the primitives that fill the product's target, and this stores it in `y`."""
-    if y.info.data_type not in QUANTIZED or (are_bytes(x.info, w.info) and _is_byte_target(y.info)):
+    if activation and is_rare(activation):
+        yield Product(schedule, x, w, bias, None, real := schedule.f32_beside(y))
+        schedule.pointwise(y, [real], activation)
+    elif y.info.data_type not in QUANTIZED or (are_bytes(x.info, w.info) and _is_byte_target(y.info)):
         yield Product(schedule, x, w, bias, activation, y)
     else:
         with schedule.f32_for(y) as real:

@@ -7,11 +7,13 @@ from numpy.typing import ArrayLike
 from engine import primitives
 from engine.operators.common.checks import axis_of, require_data_type, require_one_scale
 from engine.operators.common.results import rearranged
-from engine.primitives import Along, Cast
+from engine.operators.tensor.selection.addressing import Addressing, stored_zero
+from engine.primitives import Along, Value
 from engine.primitives.schedule import Schedule
 from engine.program.operator import Infos, Operator, Values
 from engine.program.traits import Trait
-from schemas import DataType, GatherDescriptor, InvalidRequestError, Tensor, TensorInfo
+from schemas import DataType, GatherDescriptor, GatherNdDescriptor, InvalidRequestError, Tensor
+from schemas.values import Array
 
 
 class Gather(Operator[GatherDescriptor]):
@@ -46,20 +48,96 @@ class Gather(Operator[GatherDescriptor]):
         self, inputs: Mapping[str, Tensor], descriptor: GatherDescriptor, outputs: Infos
     ) -> dict[str, ArrayLike]:
         x, indices, axis = inputs["input"], inputs["indices"].array, axis_of(inputs["input"].info, descriptor.axis)
-        size, zero = x.shape[axis], _zero(x.info)
+        size, zero = x.shape[axis], stored_zero(x.info)
         if not size:
             return {"output": np.full(outputs["output"].shape, zero)}
         is_inside = ((indices >= -size) & (indices < size)).reshape(indices.shape + (1,) * (x.info.rank - axis - 1))
         return {"output": np.where(is_inside, x.array.take(indices % size, axis), x.data_type.dtype.type(zero))}
 
     def lower(self, schedule: Schedule, inputs: Values, descriptor: GatherDescriptor, outputs: Values) -> None:
-        x, indices = schedule.packed(inputs["input"]), schedule.packed(inputs["indices"])
-        if indices.info.data_type is DataType.S64:
-            schedule.add(Cast(indices, indices := schedule.temporary(DataType.S32, indices.info.shape, indices)))
+        x, indices = schedule.packed(inputs["input"]), schedule.cast(inputs["indices"], DataType.S32)
         along = Along.of((*x.info.shape, x.info.itemsize), axis_of(x.info, descriptor.axis))
-        schedule.add(primitives.Gather(x, indices, outputs["output"], along, _zero(x.info) % 256))
+        schedule.add(primitives.Gather(x, indices, outputs["output"], along, stored_zero(x.info) % 256))
 
 
-def _zero(x: TensorInfo) -> int:
-    """A real zero as it is stored. Only types of one byte have offsets."""
-    return x.quantization.offset[0] if x.quantization else 0
+class GatherNd(Operator[GatherNdDescriptor]):
+    """The entries that tuples of coordinates name. The last axis of `indices` holds each tuple.
+
+    A tuple of k counts along the first k axes after the `batch_dims`. The result has the shape of `indices` but for its
+    last axis, and then the rest of the input's. Indices are as for `gather`.
+    """
+
+    name = "gather_nd"
+    traits = (Trait.MOVES_ONLY,)
+    descriptor = GatherNdDescriptor
+    data_types = tuple(DataType)
+    inputs = ("input", "indices")
+    example: ClassVar[dict[str, Any]] = {
+        "inputs": {
+            "input": {"data_type": "F32", "data": [[1, 2], [3, 4], [5, 6]]},
+            "indices": {"data_type": "S32", "data": [[2, 1], [0, 0]]},
+        }
+    }
+    workloads = (({"data_type": "F32", "shape": [256, 256, 17]}, {}, {"data_type": "S32", "shape": [1000, 2]}),)
+
+    def infer(self, inputs: Infos, descriptor: GatherNdDescriptor) -> Infos:
+        x, indices = inputs["input"], inputs["indices"]
+        return {"output": rearranged(x, Addressing.of_tuples(x, indices, descriptor.batch_dims).shape)}
+
+    def reference(
+        self, inputs: Mapping[str, Tensor], descriptor: GatherNdDescriptor, outputs: Infos
+    ) -> dict[str, ArrayLike]:
+        x, indices = inputs["input"], inputs["indices"]
+        return {"output": _taken(x, indices, Addressing.of_tuples(x.info, indices.info, descriptor.batch_dims))}
+
+    def lower(self, schedule: Schedule, inputs: Values, descriptor: GatherNdDescriptor, outputs: Values) -> None:
+        addressing = Addressing.of_tuples(inputs["input"].info, inputs["indices"].info, descriptor.batch_dims)
+        _take(schedule, inputs, addressing, outputs["output"])
+
+
+class GatherElements(Operator[GatherDescriptor]):
+    """For each of `indices`, the element at its own position but along one axis, where it lies at the index.
+
+    That is NumPy's `take_along_axis`. `indices` has the input's rank, is no larger along the other axes, and is else as
+    for `gather`.
+    """
+
+    name = "gather_elements"
+    traits = (Trait.MOVES_ONLY,)
+    descriptor = GatherDescriptor
+    data_types = tuple(DataType)
+    inputs = ("input", "indices")
+    example: ClassVar[dict[str, Any]] = {
+        "inputs": {
+            "input": {"data_type": "F32", "data": [[1, 2], [3, 4], [5, 6]]},
+            "indices": {"data_type": "S32", "data": [[2, 0]]},
+        }
+    }
+    workloads = (({"data_type": "F32", "shape": [8400, 80]}, {}, {"data_type": "S32", "shape": [300, 80]}),)
+
+    def infer(self, inputs: Infos, descriptor: GatherDescriptor) -> Infos:
+        x, indices = inputs["input"], inputs["indices"]
+        return {"output": rearranged(x, Addressing.of_elements(x, indices, descriptor.axis).shape)}
+
+    def reference(
+        self, inputs: Mapping[str, Tensor], descriptor: GatherDescriptor, outputs: Infos
+    ) -> dict[str, ArrayLike]:
+        x, indices = inputs["input"], inputs["indices"]
+        return {"output": _taken(x, indices, Addressing.of_elements(x.info, indices.info, descriptor.axis))}
+
+    def lower(self, schedule: Schedule, inputs: Values, descriptor: GatherDescriptor, outputs: Values) -> None:
+        addressing = Addressing.of_elements(inputs["input"].info, inputs["indices"].info, descriptor.axis)
+        _take(schedule, inputs, addressing, outputs["output"])
+
+
+def _taken(x: Tensor, indices: Tensor, addressing: Addressing) -> Array:
+    places = addressing.places(indices.array)
+    runs = np.full((len(places), addressing.run), stored_zero(x.info), x.array.dtype)
+    runs[places >= 0] = x.array.reshape(addressing.length, addressing.run)[places[places >= 0]]
+    return runs
+
+
+def _take(schedule: Schedule, inputs: Values, addressing: Addressing, y: Value) -> None:
+    x, places = schedule.packed(inputs["input"]), addressing.locate(schedule, inputs["indices"])
+    along = Along(1, addressing.length, addressing.run * x.info.itemsize)
+    schedule.add(primitives.Gather(x, places, y, along, stored_zero(x.info) % 256))

@@ -4,21 +4,26 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from engine.operators.common.checks import axis_of
+from engine.operators.common.checks import axis_of, require_operand, require_same_type, require_stored_alike
 from engine.operators.common.results import exact_values, rearranged, result, stored, stored_alike
+from engine.operators.tensor.shapes.examples import MAPS
 from engine.primitives.schedule import Schedule
 from engine.primitives.views import View
 from engine.program.operator import Infos, Operator, Values
 from engine.program.traits import Trait
 from schemas import (
     ConcatenateDescriptor,
+    DataLayout,
     DataType,
     InvalidRequestError,
+    StackDescriptor,
     Tensor,
     TensorInfo,
     UnsupportedError,
 )
 from schemas.data_type import QUANTIZED
+from schemas.descriptors.shapes import MAX_PARTS
+from schemas.layout import resolve_axis
 
 
 class Concatenate(Operator[ConcatenateDescriptor]):
@@ -30,7 +35,7 @@ class Concatenate(Operator[ConcatenateDescriptor]):
     descriptor = ConcatenateDescriptor
     data_types = tuple(DataType)
     inputs = ("input0",)
-    optional_inputs = tuple(f"input{index}" for index in range(1, 64))
+    optional_inputs = tuple(f"input{index}" for index in range(1, MAX_PARTS))
     example: ClassVar[dict[str, Any]] = {
         "inputs": {"input0": {"data_type": "U8", "data": [1, 2]}, "input1": {"data_type": "U8", "data": [3]}},
         "descriptor": {"axis": 0},
@@ -42,12 +47,7 @@ class Concatenate(Operator[ConcatenateDescriptor]):
     def infer(self, inputs: Infos, descriptor: ConcatenateDescriptor) -> Infos:
         first, axis = inputs["input0"], axis_of(inputs["input0"], descriptor.axis)
         for name in _names(inputs):
-            if (x := inputs.get(name)) is None:
-                raise InvalidRequestError("a later input came, and this one did not", f"inputs.{name}")
-            if x.data_type is not first.data_type:
-                raise InvalidRequestError(
-                    f"expected {first.data_type}, as input0 is, got {x.data_type}", f"inputs.{name}.data_type"
-                )
+            require_same_type(name, x := inputs[name], "input0", first)
             if x.rank != first.rank or _resized(x, axis, 0) != _resized(first, axis, 0):
                 raise InvalidRequestError(
                     f"expected {list(first.shape)} but for axis {axis}, got {list(x.shape)}", f"inputs.{name}.shape"
@@ -80,8 +80,45 @@ class Concatenate(Operator[ConcatenateDescriptor]):
             schedule.copy(View.of(x), View.of(y).sliced(axis, range(start, start := start + part.shape[axis])))
 
 
+class Stack(Operator[StackDescriptor]):
+    """Joins `input0`, `input1` and so on along a new axis. They share a shape, and are stored alike."""
+
+    name = "stack"
+    descriptor = StackDescriptor
+    data_types = tuple(DataType)
+    inputs = Concatenate.inputs
+    optional_inputs = Concatenate.optional_inputs
+    example: ClassVar[dict[str, Any]] = {
+        "inputs": {"input0": {"data_type": "U8", "data": [1, 2]}, "input1": {"data_type": "U8", "data": [3, 4]}},
+        "descriptor": {"axis": 1},
+    }
+    workloads = ((MAPS, {}, MAPS),)
+
+    def infer(self, inputs: Infos, descriptor: StackDescriptor) -> Infos:
+        first = inputs["input0"]
+        for name in _names(inputs):
+            require_stored_alike(name, inputs[name], "input0", first)
+            require_operand(name, inputs[name], [first.data_type], first.shape, "as input0 is")
+        axis = resolve_axis(descriptor.axis, first.rank + 1, DataLayout.UNKNOWN, "descriptor.axis")
+        return {"output": rearranged(first, (*first.shape[:axis], len(inputs), *first.shape[axis:]))}
+
+    def reference(
+        self, inputs: Mapping[str, Tensor], descriptor: StackDescriptor, outputs: Infos
+    ) -> dict[str, ArrayLike]:
+        return {"output": np.stack([inputs[name].array for name in _names(inputs)], descriptor.axis)}
+
+    def lower(self, schedule: Schedule, inputs: Values, descriptor: StackDescriptor, outputs: Values) -> None:
+        y = outputs["output"]
+        for index, name in enumerate(_names(inputs)):
+            part = View.of(y).sliced(descriptor.axis, range(index, index + 1))
+            schedule.copy(View.reshaped(schedule.packed(inputs[name]), part.shape), part)
+
+
 def _names(inputs: Mapping[str, Any]) -> list[str]:
-    return [f"input{index}" for index in range(len(inputs))]
+    names = [f"input{index}" for index in range(len(inputs))]
+    if missing := [name for name in names if name not in inputs]:
+        raise InvalidRequestError("a later input came, and this one did not", f"inputs.{missing[0]}")
+    return names
 
 
 def _resized(x: TensorInfo, axis: int, size: int) -> tuple[int, ...]:

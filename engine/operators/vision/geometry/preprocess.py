@@ -22,6 +22,7 @@ from engine.operators.common.pictures import (
 from engine.operators.common.quantization import quantized
 from engine.operators.common.sliding import from_nhwc
 from engine.operators.vision.color.color import mixed
+from engine.operators.vision.geometry.scale import is_wide
 from engine.primitives import Sampling
 from engine.primitives.schedule import Schedule
 from engine.primitives.views import View
@@ -30,7 +31,6 @@ from schemas import (
     DataLayout,
     DataType,
     Fit,
-    InterpolationPolicy,
     PreprocessDescriptor,
     Rectangle,
     RoundingPolicy,
@@ -122,7 +122,8 @@ class Preprocess(Operator[PreprocessDescriptor]):
 
     def work(self, inputs: Infos, descriptor: PreprocessDescriptor, outputs: Infos) -> int:
         x = inputs["input"]
-        return 4 * outputs["output"].size + x.size + 6 * descriptor.height * x.image_size[1]
+        work = 4 * outputs["output"].size + x.size + 6 * descriptor.height * x.image_size[1]
+        return work * (4 if is_wide(descriptor) else 1)
 
 
 # A crop that moves has the same taps in each frame, but for their start.
@@ -146,10 +147,10 @@ class _Placement(NamedTuple):
     def target(self) -> slice:
         return slice(max(self.shift, 0), min(self.shift + self.resized, self.extent))
 
-    def taps(self, policy: InterpolationPolicy) -> Taps:
+    def taps(self, descriptor: PreprocessDescriptor) -> Taps:
         kept = range(self.target.start - self.shift, self.target.stop - self.shift)
         make = _recent_taps if max(self.size, len(kept)) <= _LONGEST_REMEMBERED else Taps.of
-        return make(self.size, self.resized, policy, kept=kept)
+        return make(self.size, self.resized, descriptor.interpolation_policy, antialias=descriptor.antialias, kept=kept)
 
 
 def _placements(x: TensorInfo, descriptor: PreprocessDescriptor) -> list[_Placement]:
@@ -170,10 +171,10 @@ def _samplings(x: TensorInfo, descriptor: PreprocessDescriptor) -> tuple[Samplin
     size = down.target.stop - down.target.start, across.target.stop - across.target.start
 
     def taps(plane: Plane) -> tuple[Taps, Taps]:
-        rows, columns = down.taps(descriptor.interpolation_policy), across.taps(descriptor.interpolation_policy)
+        rows, columns = down.taps(descriptor), across.taps(descriptor)
         return rows.moved(down.start, plane.height < height), columns.moved(across.start, plane.width < width)
 
-    return tuple(Sampling(plane, size, partial(taps, plane)) for plane in channel_planes(x)[:3])
+    return tuple(Sampling(plane, size, partial(taps, plane), is_wide(descriptor)) for plane in channel_planes(x)[:3])
 
 
 def _matrix(x: TensorInfo, descriptor: PreprocessDescriptor) -> Array:

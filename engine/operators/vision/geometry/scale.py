@@ -16,7 +16,7 @@ from engine.operators.common.pictures import (
     in_rows,
     plane_of,
     require_addressable,
-    rounded,
+    rounded_to,
     stored_constant,
 )
 from engine.operators.common.results import rearranged
@@ -31,6 +31,7 @@ from schemas import (
     DataLayout,
     DataType,
     InterpolationPolicy,
+    PreprocessDescriptor,
     ScaleDescriptor,
     Tensor,
     TensorInfo,
@@ -49,7 +50,8 @@ _BLENDED = tuple(
 class Scale(Operator[ScaleDescriptor]):
     """Resizes an image in any format, or the maps of a rank-4 tensor. Integers are within 1 of the rounded blend.
 
-    BILINEAR blends the four neighbours of a position, with no anti-aliasing. NEAREST_NEIGHBOR takes ⌊(i + ½)·r⌋, ⌊i·r⌋
+    BILINEAR blends the four neighbours of a position, and BICUBIC sixteen, with OpenCV's coefficient of −0.75. With
+    `antialias` that is Pillow's −0.5, and pixels outside count only under a CONSTANT border. NEAREST_NEIGHBOR takes ⌊(i + ½)·r⌋, ⌊i·r⌋
     or, with aligned corners, the rounded position. AREA is the mean over [i·r, (i + 1)·r), with each pixel weighted by
     its overlap, whatever the sampling policy. Blending takes floats and types of 8 or 16 bits, as they are stored.
     """
@@ -93,7 +95,8 @@ class Scale(Operator[ScaleDescriptor]):
         for sampling, into, count in _passes(x.info.replace(row_stride=None), y, descriptor):
             for item, target in zip(source.reshape(count, -1), result.reshape(count, -1), strict=True):
                 values = resized(plane_of(item, sampling.plane), sampling.rows, sampling.columns, constant)
-                plane_of(target, into)[...] = rounded(values) if values.dtype.kind != result.dtype.kind else values
+                is_rounded = values.dtype.kind != result.dtype.kind
+                plane_of(target, into)[...] = rounded_to(y.data_type, values) if is_rounded else values
         return {"output": result}
 
     def lower(self, schedule: Schedule, inputs: Values, descriptor: ScaleDescriptor, outputs: Values) -> None:
@@ -112,15 +115,20 @@ class Scale(Operator[ScaleDescriptor]):
         """Rows of the input's width are summed for each row of the output."""
         x, y = inputs["input"], outputs["output"]
         height = to_nhwc(x.shape, x.layout)[1] if x.rank == 4 else x.image_size[0]
-        return 2 * y.size + x.size * (1 + 2 * descriptor.height // height)
+        return (2 * y.size + x.size * (1 + 2 * descriptor.height // height)) * (4 if is_wide(descriptor) else 1)
 
     def reference_cost(self, inputs: Infos, descriptor: ScaleDescriptor, outputs: Infos) -> ReferenceCost:
         turns = 0
         for sampling, into, count in _passes(inputs["input"].replace(row_stride=None), outputs["output"], descriptor):
             turns += count
-            if descriptor.interpolation_policy is InterpolationPolicy.AREA:
-                turns += count * (sampling.plane.height // into.height + sampling.plane.width // into.width)
+            if descriptor.interpolation_policy is InterpolationPolicy.AREA or descriptor.antialias:
+                shrinking = sampling.plane.height // into.height + sampling.plane.width // into.width
+                turns += count * shrinking * (4 if is_wide(descriptor) else 1)
         return ReferenceCost(turns=turns)
+
+
+def is_wide(descriptor: ScaleDescriptor | PreprocessDescriptor) -> bool:
+    return descriptor.antialias or descriptor.interpolation_policy is InterpolationPolicy.BICUBIC
 
 
 def _passes(x: TensorInfo, y: TensorInfo, descriptor: ScaleDescriptor) -> Iterator[tuple[Sampling, Plane, int]]:
@@ -131,7 +139,8 @@ def _passes(x: TensorInfo, y: TensorInfo, descriptor: ScaleDescriptor) -> Iterat
         count = math.prod(x.shape[:first])
         x, y = (TensorInfo(data_type=DataType.of(x.data_type.dtype), shape=info.shape[first:]) for info in (x, y))
     for source, target in zip(stored_planes(x), stored_planes(y), strict=True):
-        yield Sampling(source, (target.height, target.width), partial(_taps, source, target, descriptor)), target, count
+        taps = partial(_taps, source, target, descriptor)
+        yield Sampling(source, (target.height, target.width), taps, is_wide(descriptor)), target, count
 
 
 def _taps(source: Plane, target: Plane, descriptor: ScaleDescriptor) -> tuple[Taps, Taps]:
@@ -141,5 +150,6 @@ def _taps(source: Plane, target: Plane, descriptor: ScaleDescriptor) -> tuple[Ta
         sampling=descriptor.sampling_policy,
         align_corners=descriptor.align_corners,
         constant_border=descriptor.border_mode is BorderMode.CONSTANT,
+        antialias=descriptor.antialias,
     )
     return between(source.height, target.height), between(source.width, target.width)

@@ -19,6 +19,12 @@ enum {
   EXP,
   LOG,
   ERF,
+  RSQRT,  // From here on, only rare.cl has them.
+  FLOOR,
+  CEIL,
+  ROUND,
+  SIN,
+  COS,
   FUNCTIONS
 };
 

@@ -24,6 +24,13 @@ Wide absolute(Wide x) { return negated_if(is_negative(x), x); }
 Wide product(uint a, uint b) { return (Wide)(a * b, mul_hi(a, b)); }
 Wide times(Wide a, uint b) { return product(a.lo, b) + (Wide)(0, a.hi * b); }
 
+// The low 64 bits, and whether there are any more.
+Wide wide_product(Wide a, Wide b) { return times(a, b.lo) + (Wide)(0, a.lo * b.hi); }
+bool product_overflows(Wide a, Wide b) {
+  const Wide cross = a.hi ? product(a.hi, b.lo) : product(a.lo, b.hi);
+  return (a.hi && b.hi) || cross.hi || cross.lo > ~mul_hi(a.lo, b.lo);
+}
+
 // By 0 to 63 places.
 Wide shifted_left(Wide x, int by) {
   return by >= 32 ? (Wide)(0, x.lo << (by - 32)) : (Wide)(x.lo << by, x.hi << by | x.lo >> 1 >> (31 - by));
@@ -42,6 +49,19 @@ uint2 long_division(Wide n, uint by) {
     if (n.hi >= by) n = (Wide)(n.lo | 1, n.hi - by);
   }
   return n;
+}
+
+// The quotient (lo) and the remainder (hi) of any two.
+uint4 wide_division(Wide n, Wide by) {
+  if (!n.hi && !by.hi) return (uint4)(n.lo / by.lo, 0, n.lo % by.lo, 0);
+  Wide rest = 0;
+  ROLLED for (int i = 0; i < 64; ++i) {
+    const bool carries = is_negative(rest);
+    rest = shifted_left(rest, 1) | from_unsigned(n.hi >> 31);
+    n = shifted_left(n, 1);
+    if (carries || !is_below(rest, by)) rest = minus(rest, by), n.lo |= 1;
+  }
+  return (uint4)(n, rest);
 }
 
 float to_float(Wide x) {

@@ -1,9 +1,33 @@
 // Elementary functions on vectors, good to a few roundings.
 #pragma once
 
+#include <cmath>
+
 #include "kernels/common/kernel.hpp"
 
 namespace opserve {
+
+OPSERVE_INLINE F32 with_sign_of(F32 size, F32 x) { return bits_as<F32>(bits_as<U32>(absolute(size)) | sign_bit(x)); }
+
+// The nearest whole number, with ties to even. From 2^23 on, every F32 is one.
+OPSERVE_INLINE F32 nearest_whole(F32 x) {
+  return absolute(x) < 0x1p23f ? with_sign_of(absolute(x) + 0x1p23f - 0x1p23f, x) : x;
+}
+
+OPSERVE_INLINE F32 whole_below(F32 x) {
+  const F32 nearest = nearest_whole(x);
+  return nearest > x ? nearest - 1.0f : nearest;
+}
+
+// Mends the lanes that a vector formula does not reach with a scalar function. Networks do not come here.
+template <class Scalar, class... Vectors>
+OPSERVE_INLINE F32 mended(F32 result, I32 is_reached, const Scalar& function, Vectors... arguments) {
+  if (!any(~is_reached)) return result;
+  for (size_t lane = 0; lane < kLanes; ++lane) {
+    if (!is_reached[lane]) result[lane] = function(arguments[lane]...);
+  }
+  return result;
+}
 
 // Without kFused no multiply-add is fused, and the results have the same bits on every CPU and in functions.cl.
 template <bool kFused>
@@ -88,6 +112,20 @@ struct Functions {
     const F32 t = 1.0f / mad(x, 0.231641888f, 1.0f);
     return t * polynomial(t, 0.127414796f, -0.142248368f, 0.710706871f, -0.726576014f, 0.530702715f) *
            exp(-0.5f * x * x);
+  }
+
+  // sin(x + kQuarters·π/2). Each part of π/2 but the last has so few digits that its multiples are exact.
+  template <int kQuarters>
+  static OPSERVE_INLINE F32 sine(F32 x) {
+    const F32 shifted = x * 0.636619772f + 0x1.8p23f, quarters = shifted - 0x1.8p23f;
+    const F32 r = x - quarters * 1.5703125f - quarters * 4.837512969970703125e-4f - quarters * 7.54978995e-8f;
+    const F32 square = r * r;
+    const F32 odd = r * polynomial(square, 1.0f, -1.0f / 6, 1.0f / 120, -1.0f / 5040, 1.0f / 362880);
+    const F32 even = polynomial(square, 1.0f, -0.5f, 1.0f / 24, -1.0f / 720, 1.0f / 40320);
+    const U32 quadrant = bits_as<U32>(shifted) + kQuarters;
+    const F32 result = bits_as<F32>(bits_as<U32>((quadrant & 1) != 0 ? even : odd) ^ (quadrant & 2) << 30);
+    const auto exactly = [](double far) { return kQuarters ? std::cos(far) : std::sin(far); };
+    return mended(result, absolute(x) < 8192.0f, exactly, x);
   }
 
   // As C's powf.

@@ -34,6 +34,12 @@ auto with_type(const std::string& dtype, const Make& make) {
   throw std::invalid_argument("the kernel does not take " + dtype);
 }
 
+// The same for the unsigned type of so many bytes.
+template <class Make>
+auto with_size(size_t bytes, const Make& make) {
+  return with_type<uint8_t, uint16_t, uint32_t, uint64_t>("uint" + std::to_string(8 * bytes), make);
+}
+
 // Calls make(std::integral_constant) for the one of the values that equals `value`.
 template <auto kValue, auto... kOthers, class Make>
 auto with_constant(decltype(kValue) value, const Make& make) {

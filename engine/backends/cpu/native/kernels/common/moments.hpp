@@ -32,6 +32,9 @@ struct Moments {
   double variance() const { return (squares < 0 ? 0 : squares) / count; }
 };
 
+// F32 squares overflow from 1e19 and vanish under 1e-19. Values with such a variance are measured again in double.
+inline bool needs_double(double spread) { return !(spread > 1e-30 && spread < 1e30); }
+
 // A pivot must be finite, or one infinite value would make every distance NaN.
 template <class Real>
 OPSERVE_INLINE Real pivot_near(double mean) {

@@ -175,7 +175,7 @@ void add_row(const uint8_t* row, size_t count, float weight, bool first, float* 
   along_row(count - whole, body, resumed(values + whole), near(sums + whole));
 }
 
-// Means lie within the type's range.
+// A cubic blend may overshoot the type's range, and then saturates.
 template <class T>
 void store_row(const float* means, size_t count, void* out) {
   const auto body = [](const float* from, T* to) OPSERVE_LAMBDA {
@@ -184,7 +184,8 @@ void store_row(const float* means, size_t count, void* out) {
       const auto whole = quad([&](int i) { return round_down(real[i] + 0.5f); });
       if constexpr (std::is_same_v<T, uint16_t>) {
         for (int i = 0; i < 4; ++i) {
-          store(to + i * kLanes, __builtin_convertvector(lesser(whole[i], splat(0xFFFF)), Vec<T, kLanes>));
+          const I32 bounded = lesser(greater(whole[i], I32{}), splat(0xFFFF));
+          store(to + i * kLanes, __builtin_convertvector(bounded, Vec<T, kLanes>));
         }
       } else {
         store_integers(to, whole, 0);

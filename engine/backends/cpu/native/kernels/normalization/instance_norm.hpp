@@ -22,11 +22,7 @@ class InstanceNorm : public Launch {
         beta_step_(arguments.size("beta_step")),
         epsilon_(arguments.real("epsilon")) {}
 
-  // F32 squares overflow from 1e19 and vanish under 1e-19. Such values are measured again in double.
-  bool needs_double(const Moments& moments) const {
-    const double spread = moments.variance() + epsilon_;
-    return !(spread > 1e-30 && spread < 1e30);
-  }
+  bool needs_double(const Moments& moments) const { return opserve::needs_double(moments.variance() + epsilon_); }
 
   template <class T>
   Normalization normalization(const Moments& moments, void* const* buffers, size_t channel) const {

@@ -17,6 +17,14 @@ OPSERVE_INLINE F32 leaky_relu(F32 x, F32 a, F32) { return x > 0 ? x : a * x; }
 OPSERVE_INLINE F32 magnitude(F32 x, F32, F32) { return absolute(x); }
 OPSERVE_INLINE F32 square(F32 x, F32, F32) { return x * x; }
 OPSERVE_INLINE F32 root(F32 x, F32, F32) { return square_root(x); }
+OPSERVE_INLINE F32 reciprocal_root(F32 x, F32, F32) { return 1.0f / square_root(x); }
+OPSERVE_INLINE F32 rounded_down(F32 x, F32, F32) { return whole_below(x); }
+OPSERVE_INLINE F32 rounded_up(F32 x, F32, F32) { return -whole_below(-x); }
+OPSERVE_INLINE F32 rounded(F32 x, F32, F32) { return nearest_whole(x); }
+template <int kQuarters>
+OPSERVE_INLINE F32 sine(F32 x, F32, F32) {
+  return Functions<kFusedMultiplyAdd>::sine<kQuarters>(x);
+}
 OPSERVE_INLINE F32 linear(F32 x, F32 a, F32 b) { return a * x + b; }
 OPSERVE_INLINE F32 hard_swish(F32 x, F32, F32) { return x * (clamp(x + 3.0f, F32{}, splat(6.0f)) * (1.0f / 6)); }
 OPSERVE_INLINE F32 hard_sigmoid(F32 x, F32 a, F32 b) { return clamp(a * x + b, F32{}, splat(1.0f)); }
@@ -45,7 +53,7 @@ struct Curves {
   }
   static OPSERVE_INLINE F32 erf(F32 x, F32, F32) {
     const F32 size = 1.0f - 2.0f * F::normal_tail(clamp(1.41421356f * absolute(x), F32{}, splat(15.0f)));
-    return x == 0 ? x : bits_as<F32>(bits_as<U32>(absolute(size)) | sign_bit(x));
+    return x == 0 ? x : with_sign_of(size, x);
   }
 };
 
@@ -70,6 +78,12 @@ Activation::Loop find_loop(const std::string& function, float b) {
       {"EXP", loop<C::exp>},
       {"LOG", loop<C::log>},
       {"ERF", loop<C::erf>},
+      {"RSQRT", loop<reciprocal_root>},
+      {"FLOOR", loop<rounded_down>},
+      {"CEIL", loop<rounded_up>},
+      {"ROUND", loop<rounded>},
+      {"SIN", loop<sine<0>>},
+      {"COS", loop<sine<1>>},
   };
   return loops.at(function);
 }

@@ -89,6 +89,12 @@ class Operand {
     return staged.elements;
   }
 
+  // The same for one that is read as it is stored.
+  template <class T>
+  OPSERVE_INLINE const T* fetch_stored(const Tiling::Tile& tile, Staged<T>& staged, const void* tensor) const {
+    return fetch(tile, staged, [=](size_t at, size_t, T*) { return static_cast<const T*>(tensor) + at; });
+  }
+
  private:
   // Returns the end of what it wrote, and may write a vector further.
   template <class T>

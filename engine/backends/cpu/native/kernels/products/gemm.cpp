@@ -1,4 +1,5 @@
 // Convolution as a matrix product whose rows are windows. They are read where they lie, and never written out as rows.
+#include "kernels/products/addend.hpp"
 #include "kernels/products/band.hpp"
 #include "kernels/products/panels.hpp"
 #include "kernels/products/results.hpp"
@@ -10,6 +11,7 @@ namespace {
 constexpr ptrdiff_t kMostWindows = 240;      // Of one task.
 constexpr ptrdiff_t kBandBytes = 192 << 10;  // With a pass's weights, it stays in the second cache.
 constexpr ptrdiff_t kEnoughTasks = 16;
+constexpr ptrdiff_t kChannelsOfATap = 48;  // These many repay loading and storing the accumulators for each tap.
 constexpr double kTaskProducts = 8000 * kLanes;  // Fewer do not repay a task.
 
 template <class M>
@@ -20,13 +22,15 @@ class Gemm : public Launch {
         panels_(shape_, arguments, kNr, M::kChannels),
         reader_(ElementReader::of<typename M::Element>(arguments)),
         results_(arguments),
+        addend_(arguments),
         cores_(arguments),
         element_bytes_(shape_.channels * reader_.element_bytes),
-        blocks_(shape_, element_bytes_, most_windows(), std::max(kBandBytes, 48 * element_bytes_), kMrOf<M>),
+        by_taps_(goes_by_taps()),
+        blocks_(shape_, by_taps_ ? 0 : element_bytes_, most_windows(), std::max(kBandBytes, 48 * element_bytes_), kMrOf<M>),
         band_(reader_, shape_.source, shape_.rows, shape_.columns, blocks_.rows.size, blocks_.columns.size,
               shape_.channels),
-        in_place_(reads_in_place()),
-        uses_scratch_(panels_.has_offsets || panels_.runs * panels_.run_words * M::kWordBytes > kKcBytes<M> ||
+        in_place_(by_taps_ || reads_in_place()),
+        uses_scratch_(by_taps_ || panels_.has_offsets || panels_.runs * panels_.run_words * M::kWordBytes > kKcBytes<M> ||
                       !results_.go_to_target(shape_.output_channels, M::kChannels)) {
     const ptrdiff_t blocks = shape_.items * shape_.groups * blocks_.count();
     output_channels_ =
@@ -50,7 +54,7 @@ class Gemm : public Launch {
       block.across = blocks_.columns.take(task), block.down = blocks_.rows.take(task);
       block.group = task % shape_.groups, block.item = task / shape_.groups;
       block.in_order = cores_.is_on_in_order_core();
-      find_windows(block);
+      if (!by_taps_) find_windows(block);
       convolve_block(block, output_channels);
     });
   }
@@ -114,6 +118,13 @@ class Gemm : public Launch {
            stays_inside(shape_.rows) && stays_inside(shape_.columns);
   }
 
+  // A dilated window is mostly gaps, which a band would copy, and often mostly padding, which it would multiply.
+  bool goes_by_taps() const {
+    const bool is_dilated = shape_.rows.dilation > 1 || shape_.columns.dilation > 1;
+    const bool has_runs = reader_.is_plain && shape_.source.channel == reader_.element_bytes;
+    return M::kIsFloat && is_dilated && has_runs && shape_.channels >= kChannelsOfATap;
+  }
+
   // None is longer than a pass.
   std::vector<Run> list_runs() const {
     const MatrixStrides taps =
@@ -149,6 +160,7 @@ class Gemm : public Launch {
 
   // `tiles` says where the first pass starts from, and what the last does with its sums.
   void multiply_panel(const Block& block, Tiles tiles, size_t vectors) const {
+    if (by_taps_) return multiply_by_taps(block, tiles, vectors);
     const Run* const end = block.runs.data() + block.runs.size();
     for (const Run* next = block.runs.data(); next != end;) {
       ptrdiff_t bytes = 0;
@@ -161,6 +173,43 @@ class Gemm : public Launch {
       tiles.weights += bytes * vectors * M::kChannels;
       tiles.first_accumulators = nullptr, tiles.surpluses = nullptr;
     }
+  }
+
+  // Each tap is a pass over the windows that have it inside the source. Passes of no length start and finish the sums.
+  void multiply_by_taps(const Block& block, Tiles tiles, size_t vectors) const {
+    const Strides& strides = shape_.source;
+    const char* source = static_cast<const char*>(block.buffers[0]) + strides.at(block.item, 0, 0, block.group * shape_.channels);
+    const Run nothing{0, 0};
+    tiles.elements = block.accumulators, tiles.runs = &nothing, tiles.runs_end = &nothing + 1;
+    Tiles pass = tiles;
+    pass.to = tiles.from, pass.clamps = false;
+    multiply<M>(pass, vectors);
+
+    const char* elements[kMostWindows];
+    char* accumulators[kMostWindows];
+    Run run;
+    pass.elements = elements, pass.runs = &run, pass.runs_end = &run + 1, pass.first_accumulators = nullptr;
+    pass.from.rows = pass.to.rows = accumulators;
+    const Slide &down = shape_.rows, &across = shape_.columns;
+    for (ptrdiff_t tap = 0; tap < shape_.taps(); ++tap) {
+      const ptrdiff_t top = down.start(block.down.first) + tap / across.taps * down.dilation;
+      const ptrdiff_t left = across.start(block.across.first) + tap % across.taps * across.dilation;
+      const Inside rows(top, down.stride, block.down.count, down.size), columns(left, across.stride, block.across.count, across.size);
+      pass.rows = 0;
+      for (ptrdiff_t y = rows.begin; y < rows.end; ++y) {
+        for (ptrdiff_t x = columns.begin; x < columns.end; ++x, ++pass.rows) {
+          elements[pass.rows] = source + (top + y * down.stride) * strides.row + (left + x * across.stride) * strides.column;
+          accumulators[pass.rows] = block.accumulators[y * block.across.count + x];
+        }
+      }
+      for (ptrdiff_t at = 0; at < element_bytes_; at += kKcBytes<M>) {
+        run = {at, std::min(kKcBytes<M>, element_bytes_ - at)};
+        multiply<M>(pass, vectors);
+        pass.weights += run.bytes * vectors * M::kChannels;
+      }
+    }
+    tiles.first_accumulators = nullptr;
+    multiply<M>(tiles, vectors);
   }
 
   // For sums that stay `offset` bytes into each window's accumulators.
@@ -216,6 +265,7 @@ class Gemm : public Launch {
     }
     for (ptrdiff_t y = 0; y < block.down.count && in_target; ++y)
       results_.finish_in_target(target + y * strides.row + own.first * strides.channel, block.across.count, in_target);
+    addend_.add(block.buffers, block.item, block.down, block.across, {block.group * shape_.output_channels + own.first, own.count});
   }
 
   void convolve_strip(const Block& block, Span own, bool goes_to_target) const {
@@ -248,8 +298,10 @@ class Gemm : public Launch {
   Panels<M> panels_;
   ElementReader reader_;
   Results results_;
+  Addend addend_;
   CoreTypes cores_;
   ptrdiff_t element_bytes_;  // Of all a group's channels.
+  bool by_taps_;
   Blocks blocks_;
   Band band_;
   bool in_place_;

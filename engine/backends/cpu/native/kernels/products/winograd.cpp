@@ -2,6 +2,7 @@
 // transforms those back, all within its caches.
 #include "kernels/products/winograd.hpp"
 
+#include "kernels/products/addend.hpp"
 #include "kernels/products/band.hpp"
 #include "kernels/products/panels.hpp"
 #include "kernels/products/results.hpp"
@@ -26,6 +27,7 @@ class Winograd : public Launch {
       : shape_(arguments),
         reader_(ElementReader::of<Real>(arguments)),
         results_(arguments),
+        addend_(arguments),
         cores_(arguments),
         across_(divide_up(shape_.columns.outputs, kTile)),
         per_item_(divide_up(shape_.rows.outputs, kTile) * across_),
@@ -183,11 +185,13 @@ class Winograd : public Launch {
         results_.store_strips(accumulators + y * steps.row, columns, strip, target + y * strides.row);
       }
     }
+    addend_.add(buffers, piece.item, {piece.y, rows}, {piece.x, columns}, strip);
   }
 
   Convolution shape_;
   ElementReader reader_;
   Results results_;
+  Addend addend_;
   CoreTypes cores_;
   ptrdiff_t across_, per_item_;  // Tiles.
   Cut tiles_, output_channels_;

@@ -18,6 +18,14 @@ struct Sum {
   static double total(double a, double b) { return a + b; }
 };
 
+struct Product {
+  static constexpr float kNeutral = 1;
+  static constexpr size_t kMostTerms = kTermsPerSum;
+  static OPSERVE_INLINE F32 term(F32 x) { return x; }
+  static OPSERVE_INLINE F32 merge(F32 a, F32 b) { return a * b; }
+  static double total(double a, double b) { return a * b; }
+};
+
 template <bool kGreatest>
 struct Extreme {
   static constexpr float kNeutral = kGreatest ? -kInfinity : kInfinity;
@@ -157,7 +165,7 @@ const Kernel kReduceFloats("reduce_floats", [](const Arguments& arguments) {
       {"SUM", make_launch<ReduceFloats<Sum<false>>>},        {"MEAN", make_launch<ReduceFloats<Sum<false>>>},
       {"SUM_SQUARE", make_launch<ReduceFloats<Sum<true>>>},  {"MIN", make_launch<ReduceFloats<Extreme<false>>>},
       {"MAX", make_launch<ReduceFloats<Extreme<true>>>},     {"ARG_MIN", make_launch<FindExtremes<Extreme<false>>>},
-      {"ARG_MAX", make_launch<FindExtremes<Extreme<true>>>},
+      {"ARG_MAX", make_launch<FindExtremes<Extreme<true>>>}, {"PROD", make_launch<ReduceFloats<Product>>},
   };
   return factories.at(arguments.text("operation"))(arguments);
 });

@@ -23,6 +23,37 @@ class ReduceIntegers final : public Launch {
   void run(void* const* buffers, Workers& workers) const override {
     using Limits = std::numeric_limits<T>;
     const auto same = [](auto x) { return x; };
+    if (operation_ == "MIN")
+      return fold(buffers, workers, Limits::max(), [](T a, T x, size_t) { return std::min(a, x); }, same);
+    if (operation_ == "MAX")
+      return fold(buffers, workers, Limits::min(), [](T a, T x, size_t) { return std::max(a, x); }, same);
+    if constexpr (sizeof(T) == 8) {
+      reduce_wide(buffers, workers);
+    } else {
+      reduce_narrow(buffers, workers);
+    }
+  }
+
+ private:
+  void reduce_wide(void* const* buffers, Workers& workers) const {
+    using Total = __int128_t;
+    const auto clamped = [](Total total) { return T(std::clamp<Total>(total, INT64_MIN, INT64_MAX)); };
+    if (operation_ == "SUM") return fold(buffers, workers, Total{0}, [](Total sum, T x, size_t) { return sum + x; }, clamped);
+    if (operation_ == "PROD") {
+      // A product that has saturated keeps its sign, and only a zero brings it back.
+      const auto multiply = [](Total product, T x, size_t) {
+        return std::clamp<Total>(product * x, INT64_MIN, -Total{INT64_MIN});
+      };
+      return fold(buffers, workers, Total{1}, multiply, clamped);
+    }
+    const auto find = [sign = operation_ == "ARG_MAX" ? 1 : -1](Total best, T x, size_t at) {
+      return std::max(best, Total{x} * sign * (int64_t{1} << 31) + ranked(0, at));
+    };
+    fold(buffers, workers, std::numeric_limits<Total>::min(), find, [](Total best) { return index_of(best); });
+  }
+
+  void reduce_narrow(void* const* buffers, Workers& workers) const {
+    using Limits = std::numeric_limits<T>;
     const auto clamped = [](int64_t sum) { return T(std::clamp<int64_t>(sum, Limits::min(), Limits::max())); };
     const auto add = [](int64_t sum, T x, size_t) { return sum + x; };
     const auto find = [](int64_t sign) {
@@ -42,16 +73,8 @@ class ReduceIntegers final : public Launch {
       };
       return fold(buffers, workers, int64_t{0}, add_square, clamped);
     }
-    if (operation_ == "MIN")
-      return fold(
-          buffers, workers, Limits::max(), [](T a, T x, size_t) { return std::min(a, x); }, same);
-    if (operation_ == "MAX")
-      return fold(
-          buffers, workers, Limits::min(), [](T a, T x, size_t) { return std::max(a, x); }, same);
     fold(buffers, workers, INT64_MIN, find(operation_ == "ARG_MAX" ? 1 : -1), index);
   }
-
- private:
   template <class Total, class Take, class Finish>
   void fold(void* const* buffers, Workers& workers, Total start, const Take& take, const Finish& finish) const {
     along_.for_each_strip(workers, kStrip, [&](size_t item, size_t column, size_t count) {
@@ -77,7 +100,7 @@ class ReduceIntegers final : public Launch {
 };
 
 const Kernel kReduceIntegers("reduce_integers", [](const Arguments& arguments) {
-  return with_type<uint8_t, int8_t, uint16_t, int16_t, uint32_t, int32_t>(
+  return with_type<uint8_t, int8_t, uint16_t, int16_t, uint32_t, int32_t, int64_t>(
       arguments.text("dtype"), [&](auto element) { return make_launch<ReduceIntegers<decltype(element)>>(arguments); });
 });
 

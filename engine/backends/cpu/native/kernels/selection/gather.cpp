@@ -5,6 +5,8 @@
 namespace opserve {
 namespace {
 
+// A run of kRun bytes is one move. With 0 it may have any length.
+template <size_t kRun>
 class Gather final : public Launch {
  public:
   explicit Gather(const Arguments& arguments)
@@ -17,15 +19,17 @@ class Gather final : public Launch {
   void run(void* const* buffers, Workers& workers) const override {
     const auto *source = static_cast<const char*>(buffers[0]), *indices = static_cast<const char*>(buffers[1]);
     workers.for_ranges(outer_ * count_, divide_up(kTaskBytes, run_ + 16), [&](size_t begin, size_t end) {
-      char* to = static_cast<char*>(buffers[2]) + begin * run_;
-      for (size_t item = begin / count_, i = begin % count_; begin < end; ++begin, to += run_) {
-        const int64_t index = load<int32_t>(indices + 4 * i), place = index < 0 ? index + length_ : index;
-        if (place >= 0 && place < length_) {
-          std::memcpy(to, source + (item * length_ + place) * run_, run_);
+      const size_t run = kRun ? kRun : run_, count = count_;
+      const int64_t length = length_;
+      char* to = static_cast<char*>(buffers[2]) + begin * run;
+      for (size_t item = begin / count, i = begin % count; begin < end; ++begin, to += run) {
+        const int64_t index = load<int32_t>(indices + 4 * i), place = index < 0 ? index + length : index;
+        if (place >= 0 && place < length) {
+          std::memcpy(to, source + (item * length + place) * run, run);
         } else {
-          std::memset(to, filler_, run_);
+          std::memset(to, filler_, run);
         }
-        if (++i == count_) i = 0, ++item;
+        if (++i == count) i = 0, ++item;
       }
     });
   }
@@ -36,7 +40,10 @@ class Gather final : public Launch {
   int filler_;
 };
 
-const Kernel kGather("gather", make_launch<Gather>);
+const Kernel kGather("gather", [](const Arguments& arguments) {
+  const size_t run = arguments.size("run");
+  return with_constant<0, 1, 2, 4, 8>(8 % run ? 0 : run, [&](auto bytes) { return make_launch<Gather<bytes()>>(arguments); });
+});
 
 }  // namespace
 }  // namespace opserve

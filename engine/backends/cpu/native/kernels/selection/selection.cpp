@@ -81,36 +81,17 @@ class Suppress final : public Launch {
   explicit Suppress(const Arguments& arguments)
       : count_(arguments.size("count")),
         most_(arguments.size("most")),
+        items_(arguments.size("items")),
+        lists_(arguments.size("lists")),
         has_classes_(arguments.size("has_classes")),
         iou_threshold_(arguments.real("iou_threshold")),
         score_threshold_(arguments.real("score_threshold")) {}
 
-  void run(void* const* buffers, Workers&) const override {
-    std::vector<int64_t> waiting;
-    for (size_t i = 0; i < count_; ++i) {
-      const float score = load<float>(static_cast<const float*>(buffers[1]) + i);
-      if (score >= score_threshold_) waiting.push_back(ranked(ordinal<float>(bits_as<int32_t>(score)), i));
-    }
-    std::make_heap(waiting.begin(), waiting.end());  // Often only the first few are needed in order.
-
-    std::vector<Boxes> kept;
-    auto* indices = static_cast<int32_t*>(buffers[2]);
-    size_t found = 0;
-    for (; found < most_ && !waiting.empty(); waiting.pop_back()) {
-      std::pop_heap(waiting.begin(), waiting.end());
-      const int32_t index = index_of(waiting.back());
-      const auto [left, top, right, bottom] =
-          load<std::array<float, 4>>(static_cast<const float*>(buffers[0]) + 4 * size_t(index));
-      const int32_t kind = has_classes_ ? load<int32_t>(static_cast<const int32_t*>(buffers[3]) + index) : 0;
-      const Boxes box = {splat(left), splat(top), splat(right), splat(bottom), splat((right - left) * (bottom - top)),
-                         splat(kind)};
-      if (std::any_of(kept.begin(), kept.end(), [&](const Boxes& better) { return any(overlap(box, better)); }))
-        continue;
-      if (found % kLanes == 0) kept.push_back(box);  // The spare lanes repeat a kept box, which does no harm.
-      kept.back().set(found % kLanes, box);
-      store(indices + found++, index);
-    }
-    while (found < most_) store(indices + found++, int32_t{-1});
+  void run(void* const* buffers, Workers& workers) const override {
+    const size_t scratch_bytes = divide_up(most_, kLanes) * sizeof(Boxes) + count_ * sizeof(int64_t);
+    workers.for_ranges_with_scratch(items_ * lists_, divide_up(kTaskBytes / 8, count_), scratch_bytes, [&](size_t list, size_t end, char* scratch) {
+      for (; list < end; ++list) suppress(buffers, list, reinterpret_cast<Boxes*>(scratch));
+    });
   }
 
  private:
@@ -125,6 +106,43 @@ class Suppress final : public Launch {
     }
   };
 
+  // `kept` has room for all that may be kept, and then for those that wait.
+  void suppress(void* const* buffers, size_t list, Boxes* kept) const {
+    const float* boxes = static_cast<const float*>(buffers[0]) + list / lists_ * 4 * count_;
+    auto* indices = static_cast<int32_t*>(buffers[2]) + list * most_;
+    auto* const waiting = reinterpret_cast<int64_t*>(kept + divide_up(most_, kLanes));
+    int64_t* end = list_candidates(static_cast<const float*>(buffers[1]) + list * count_, waiting);
+    std::make_heap(waiting, end);  // Often only the first few are needed in order.
+
+    size_t found = 0;
+    while (found < most_ && end != waiting) {
+      std::pop_heap(waiting, end--);
+      const int32_t index = index_of(*end);
+      const auto [left, top, right, bottom] = load<std::array<float, 4>>(boxes + 4 * size_t(index));
+      const int32_t kind = has_classes_ ? load<int32_t>(static_cast<const int32_t*>(buffers[3]) + index) : 0;
+      const Boxes box = {splat(left), splat(top), splat(right), splat(bottom), splat((right - left) * (bottom - top)),
+                         splat(kind)};
+      const auto overlaps = [&](const Boxes& better) { return any(overlap(box, better)); };
+      if (std::any_of(kept, kept + divide_up(found, kLanes), overlaps)) continue;
+      if (found % kLanes == 0) kept[found / kLanes] = box;  // The spare lanes repeat a kept box, which does no harm.
+      kept[found / kLanes].set(found % kLanes, box);
+      indices[found++] = index;
+    }
+    std::fill(indices + found, indices + most_, -1);
+  }
+
+  // Returns the end of the list. Most vectors of scores fail the threshold at once.
+  int64_t* list_candidates(const float* scores, int64_t* to) const {
+    for (size_t at = 0; at < count_; at += kLanes) {
+      if (!any(load_some(scores + at, count_ - at) >= score_threshold_)) continue;
+      for (size_t i = at; i < std::min(count_, at + kLanes); ++i) {
+        const float score = load<float>(scores + i);
+        if (score >= score_threshold_) *to++ = ranked(ordinal<float>(bits_as<int32_t>(score)), i);
+      }
+    }
+    return to;
+  }
+
   // A NaN coordinate shows in the area, so the box overlaps nothing.
   OPSERVE_INLINE I32 overlap(const Boxes& a, const Boxes& b) const {
     const F32 width = min_number(a.right, b.right) - max_number(a.left, b.left);
@@ -133,7 +151,7 @@ class Suppress final : public Launch {
     return (shared / (a.area + b.area - shared) > iou_threshold_) & (a.kind == b.kind);
   }
 
-  size_t count_, most_;
+  size_t count_, most_, items_, lists_;
   bool has_classes_;
   float iou_threshold_, score_threshold_;
 };

@@ -79,7 +79,7 @@ void transpose_rows(const char* source, char* target, Axis rows, Axis columns, s
 
 CopyRows choose_loop(Axis rows, Axis columns, size_t run) {
   if (run == 1 || run == 2 || run == 4 || run == 8) {
-    return with_type<uint8_t, uint16_t, uint32_t, uint64_t>("uint" + std::to_string(8 * run), [&](auto element) {
+    return with_size(run, [&](auto element) {
       using T = decltype(element);
       const ptrdiff_t one = sizeof(T), all = one * columns.count;
       const bool join = columns.target == one && rows.target == all && rows.source == one;
