@@ -76,6 +76,10 @@ endforeach()
 set_source_files_properties(${native}/kernels/reductions/reduce_integers.cpp PROPERTIES
   COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-O2;-fvect-cost-model=dynamic>" SKIP_PRECOMPILE_HEADERS ON)
 
+# A curve is a long chain, and x86 looks too few instructions ahead to overlap four of them unless they are interleaved.
+set_source_files_properties(${native}/kernels/pointwise/activation.cpp PROPERTIES
+  COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>" SKIP_PRECOMPILE_HEADERS ON)
+
 function(compile_for target header)
   target_compile_definitions(${target} PRIVATE OPSERVE_SIMD_HEADER="simd/${header}")
   # No implicit fused multiply-add: it would round differently from one CPU to the next.

@@ -11,7 +11,6 @@ settings.register_profile(
     deadline=None,
     max_examples=int(os.environ.get("TEST_EXAMPLES", 150)),
     suppress_health_check=list(HealthCheck),
-    phases=["explicit", "generate"],  # TEMP
 )
 settings.register_profile("quick", settings.get_profile("opserve"), max_examples=10)
 

@@ -9,9 +9,11 @@ from itertools import pairwise
 from typing import TypeVar
 
 from engine.backends.backend import Weights
-from engine.primitives import Constant, Primitive, Value
+from engine.primitives import Cast, Constant, Convert, Primitive, Value
 from engine.primitives.schedule import Schedule
 from engine.program.program import Program, lower
+from schemas import DataType
+from schemas.data_type import QUANTIZED
 from schemas.values import Array
 
 T = TypeVar("T")
@@ -36,6 +38,8 @@ class Recorder(ABC):
 
     def __init__(self, source: Schedule) -> None:
         self.schedule = source.without_primitives()
+        self.narrow_forms: dict[Value, Value] = {}
+        """For the storage of a constant that was widened to floats, the value that it came from."""
         self._source = source
 
     @abstractmethod
@@ -69,9 +73,19 @@ class Recorder(ABC):
 
     def _record_noting_constants(self, primitive: Primitive) -> None:
         first = len(self.schedule.primitives)
+        if isinstance(primitive, Convert | Cast):
+            self._note_widening(primitive)
         self.record(primitive)
         if self.schedule.runs_once(primitive):
             self.schedule.note_constants(first)
+
+    def _note_widening(self, primitive: Convert | Cast) -> None:
+        """A product can read such weights as they were."""
+        source, target = primitive.source, primitive.target
+        is_bytes = isinstance(primitive, Convert) and source.info.data_type in QUANTIZED and source.info.itemsize == 1
+        is_narrow = is_bytes or source.info.data_type is DataType.F16
+        if is_narrow and target.info.data_type is DataType.F32 and self.schedule.is_constant(target):
+            self.narrow_forms[self.schedule.storage(target)] = source
 
 
 def launches_of(schedule: Schedule) -> list[Launch]:

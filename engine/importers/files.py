@@ -2,6 +2,7 @@
 
 import os
 import stat
+import threading
 import weakref
 import zlib
 from pathlib import Path
@@ -32,6 +33,7 @@ class ModelFile:
         if not stat.S_ISREG(status.st_mode):
             raise InvalidRequestError(f"{quote(path.name)} is not a plain file")
         self.size = status.st_size
+        self._reading = threading.Lock()  # All who read share the descriptor's position.
 
     def beside(self, name: str) -> "ModelFile":
         """A file that this one names. It must lie within this one's folder.
@@ -56,7 +58,8 @@ class ModelFile:
         return open(self._descriptor, "rb", closefd=False)
 
     def read(self) -> bytes:
-        with self.open() as file:
+        with self._reading, self.open() as file:
+            file.seek(0)
             return file.read()
 
     def array_at(self, offset: int, dtype: np.dtype, shape: tuple[int, ...]) -> Array:

@@ -26,6 +26,7 @@ from engine.primitives.pointwise import Compare, Select
 from engine.primitives.schedule import Schedule
 from engine.primitives.selection import Gather
 
+_MOST_USERS = 16
 _WRITING_ONLY_A_TARGET = (
     Attend,
     Cast,
@@ -69,6 +70,10 @@ class Accesses:
     def users(self, value: Value) -> list[int]:
         """All that read or write its storage, in order."""
         return sorted(self._users[self.schedule.storage(value)])
+
+    def is_crowded(self, *values: Value) -> bool:
+        """Whether one has so many users that rewrites must leave it alone, for planning to stay linear."""
+        return any(len(self._users[self.schedule.storage(value)]) > _MOST_USERS for value in values)
 
     def writers(self, value: Value) -> list[int]:
         """Those that may write it."""

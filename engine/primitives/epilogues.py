@@ -24,7 +24,11 @@ def with_epilogues(
     """None stands for each `Pointwise` that a convolution has taken over."""
     accesses = Accesses(primitives, schedule)
     for index, pointwise in enumerate(primitives):
-        if isinstance(pointwise, Pointwise) and not schedule.runs_once(pointwise):
+        if (
+            isinstance(pointwise, Pointwise)
+            and not schedule.runs_once(pointwise)
+            and not accesses.is_crowded(*pointwise.values)
+        ):
             commutes = pointwise.stages[:1] == (ElementwiseOperation.ADD,)
             for position in range(1 + commutes):
                 if _join(accesses, index, pointwise, position, takes_addend):

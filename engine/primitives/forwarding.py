@@ -24,7 +24,9 @@ def without_copies(primitives: Sequence[Primitive | None], schedule: Schedule) -
     accesses = Accesses(primitives, schedule)
     for rewrite in _read_in_place, _join_to_next, _write_in_place:
         for index in range(len(primitives)):
-            if isinstance(copy := accesses.primitives[index], Copy) and not accesses.is_same(copy.source, copy.target):
+            if not isinstance(copy := accesses.primitives[index], Copy) or accesses.is_same(copy.source, copy.target):
+                continue
+            if not accesses.is_crowded(copy.source, copy.target):
                 rewrite(accesses, index, copy)
     return accesses.primitives
 

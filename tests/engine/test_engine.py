@@ -104,6 +104,8 @@ def test_an_operator_declares_the_outputs_that_the_host_makes(operator):
 
 # The bytes for each pixel of what these must build on the way: marks, column sums, pyramids, cells and blocks.
 IN_BETWEEN = {"canny_edge": 1.2, "integral_image": 0.05, "optical_flow": 0.7, "hog_descriptor": 0.6, "hog_detect": 2.9}
+# The same for each byte of the first input: packed keys and values, two sets of planes, places, and sums for each gate.
+IN_PROPORTION = {"attention": 2.1, "fft": 4, "gather_elements": 1, "rnn": 2, "gru": 6, "lstm": 8}
 
 
 @pytest.mark.parametrize("operator", OPERATORS.values(), ids=OPERATORS)
@@ -111,7 +113,9 @@ def test_typical_work_needs_next_to_no_memory_besides_its_outputs(operator):
     for workload in operator.workloads:
         inputs, weights = random_inputs(operator, workload)
         plan = ENGINE.configure(operator.name, inputs, workload[1], constants=weights)
-        assert plan._execute._sizes[-1] < 4096 + IN_BETWEEN.get(operator.name, 0) * 1920 * 1080
+        allowed = IN_BETWEEN.get(operator.name, 0) * 1920 * 1080
+        allowed += IN_PROPORTION.get(operator.name, 0) * inputs[operator.inputs[0]].info.nbytes
+        assert plan._execute._sizes[-1] < 4096 + allowed
 
 
 @pytest.mark.parametrize(

@@ -31,15 +31,22 @@ def run_onnx(path, inputs, plain=False):
     return dict(zip((y.name for y in session.get_outputs()), session.run(None, inputs), strict=True))
 
 
-def run_tflite(path, inputs, plain=False):
-    """`plain` takes LiteRT's reference kernels."""
+def run_tflite(path, inputs, plain=False, inner=()):
+    """`plain` takes LiteRT's reference kernels. `inner` names tensors to give in place of the outputs."""
     resolver = OpResolverType.BUILTIN_REF if plain else OpResolverType.AUTO
-    interpreter = Interpreter(str(path), experimental_op_resolver_type=resolver)
+    interpreter = Interpreter(
+        str(path), experimental_op_resolver_type=resolver, experimental_preserve_all_tensors=bool(inner)
+    )
     interpreter.allocate_tensors()
     for detail in interpreter.get_input_details():
         interpreter.set_tensor(detail["index"], inputs[detail["name"]])
     interpreter.invoke()
-    return {detail["name"]: interpreter.get_tensor(detail["index"]) for detail in interpreter.get_output_details()}
+    details = (
+        [each for each in interpreter.get_tensor_details() if each["name"] in inner]
+        if inner
+        else interpreter.get_output_details()
+    )
+    return {detail["name"]: interpreter.get_tensor(detail["index"]) for detail in details}
 
 
 class Onnx:
@@ -60,12 +67,23 @@ class Onnx:
         self.weights.append(numpy_helper.from_array(values, f"w{len(self.weights)}"))
         return self.weights[-1].name
 
+    def branch(self, add):
+        """A graph for `If`, of the nodes that `add` adds. It gives their result."""
+        first, y = len(self.nodes), add()
+        nodes = self.nodes[first:]
+        self.nodes[first:] = [None] * len(nodes)  # They keep their numbers, and so their names.
+        return helper.make_graph(list(filter(None, nodes)), y, [], [helper.make_empty_tensor_value_info(y)])
+
     def save(self, path, *outputs, **options):
         inputs = [
             helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape) for name, shape in self.shapes.items()
         ]
         graph = helper.make_graph(
-            self.nodes, "test", inputs, list(map(helper.make_empty_tensor_value_info, outputs)), self.weights
+            list(filter(None, self.nodes)),
+            "test",
+            inputs,
+            list(map(helper.make_empty_tensor_value_info, outputs)),
+            self.weights,
         )
         model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", self.opset)], ir_version=9)
         onnx.save(onnx.shape_inference.infer_shapes(model), path, **options)
@@ -132,7 +150,7 @@ class TfLite:
         )
         inputs = [x if isinstance(x, int) else self.constant(x) for x in inputs]
         outputs = results or [self.tensor()]
-        node = schema.OperatorT(len(self.graph.operators), inputs, outputs)
+        node = schema.OperatorT(len(self.model.operatorCodes) - 1, inputs, outputs)
         if custom:
             node.customOptions = np.frombuffer(flexbuffers.Dumps(fields), np.uint8)
         elif options:
@@ -141,7 +159,16 @@ class TfLite:
         self.graph.operators.append(node)
         return outputs if results and len(results) > 1 else outputs[0]
 
-    def save(self, path, outputs):
+    def sign(self, name, inputs, outputs):
+        """Ends the graph as a signature with these names for its tensors, and starts another graph."""
+        maps = ([schema.TensorMapT(*pair) for pair in side.items()] for side in (inputs, outputs))
+        signature = schema.SignatureDefT(*maps, name, len(self.model.subgraphs) - 1)
+        self.model.signatureDefs = [*(self.model.signatureDefs or []), signature]
+        self.graph.outputs = list(outputs.values())
+        self.graph = schema.SubGraphT(tensors=[], inputs=[], operators=[])
+        self.model.subgraphs.append(self.graph)
+
+    def save(self, path, outputs=()):
         self.graph.outputs, builder = np.ravel(outputs).tolist(), flatbuffers.Builder()
         builder.Finish(self.model.Pack(builder), b"TFL3")
         path.write_bytes(builder.Output())

@@ -334,6 +334,20 @@ QUANTIZED = [
             ("Softmax", {"axis": 2, "opset": 11}),
         )
     ),
+    node("com.microsoft.QLinearAveragePool", stored(U8, 1, 3, 6, 6), *_IN, *_OUT, kernel_shape=[3, 3], **_BYTES),
+    node("com.microsoft.QLinearWhere", X > 0, stored(U8, 5), *_IN, stored(U8, 3, 1), *_OUT, *_OUT, **_BYTES),
+    *(
+        node(f"{domain}QuantizeLinear", 9 * noise(2, 3, 5), F32(0.001), np.uint16(30_000), opsets=(21,), types=(F32,))
+        for domain in ("", "com.microsoft.")
+    ),
+    node("com.microsoft.DequantizeLinear", stored(np.uint16, 9), F32(0.001), np.uint16(30_000), types=(np.uint16,)),
+    node(
+        "QuantizeLinear", 9 * noise(2, 5), abs(noise(2, 3)), stored(S8, 2, 3), block_size=2, opsets=(21,), types=(F32,)
+    ),
+    node("DequantizeLinear", stored(S8, 2, 5), abs(noise(2, 3)), block_size=2, opsets=(21,), types=(S8,)),
+    *(node("DynamicQuantizeLinear", x, count=3, types=(F32,)) for x in (X, abs(X), -abs(X), 0 * X)),
+    node("MatMulInteger", stored(U8, 2, 4, 5), stored(S8, 5, 3), U8(9), S8([1, 0, -9]), fed=4, **_BYTES),
+    node("ConvInteger", stored(U8, 1, 4, 5, 5), stored(U8, 3, 4, 2, 2), U8(9), U8(200), pads=[1] * 4, fed=4, **_BYTES),
     node("com.microsoft.QLinearMul", stored(U8, 9), *_IN, stored(U8, 1), *_IN, _OUT[0], **_BYTES),
     node("com.microsoft.QLinearSigmoid", stored(S8, 9), _IN[0], None, F32(0.01), None, types=(S8,)),
     node(
@@ -363,4 +377,204 @@ FOLDS = [
     folded("ReduceProd", S32([[70_000, 70_000], [70_000, -70_000]]), [1], opsets=(18,), types=(S32,)),
 ]
 
-NODES = ARITHMETIC + REDUCTIONS + LAYERS + MOVES + QUANTIZED + FOLDS
+_TIES = np.array([-np.inf, -2.5, -1.5, -0.5, -0.0, 0.3, 0.5, 1.5, 2.5, 1025, np.inf, np.nan])
+_WHOLE = S32, S64
+LOGIC = [
+    *(node(op, _TIES) for op in ("Floor", "Ceil", "Round")),
+    *(node(op, 40 * X, types=(F32,)) for op in ("Sin", "Cos")),
+    node("Tan", X / 3, types=(F32,)),
+    node("Sign", X.round(), types=(F32, F16, S8, U8, *_WHOLE)),
+    node("ThresholdedRelu", X, alpha=0.3, types=(F32,)),
+    node("Mod", X, _DIVISORS, fmod=1, fed=2),
+    *(node("Mod", X, _DIVISORS, fmod=fmod, fed=2, types=(S8, *_WHOLE)) for fmod in (0, 1)),
+    *(node(op, stored(S64, 40), stored(S64, 40) >> 30, fed=2, types=(S64,)) for op in ("Add", "Mul", "Div", "Min")),
+    *(
+        node(op, X.round(), ROW.round(), fed=2, types=(F32, *_WHOLE))
+        for op in ("Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual")
+    ),
+    node("Less", S64([2**53, 2**53 + 1, -(2**63)]), S64(2**53 + 1), types=(S64,)),
+    node("IsNaN", _TIES),
+    *(
+        node("IsInf", _TIES, detect_negative=negative, detect_positive=positive, opsets=(20,))
+        for negative in (0, 1)
+        for positive in (0, 1)
+    ),
+    node("Not", X > 0, types=(bool,)),
+    *(node(op, X > 0, ROW > 0, fed=2, types=(bool,)) for op in ("And", "Or", "Xor", "Equal")),
+    *(node(f"Bitwise{op}", X, ROW, fed=2, opsets=(18,), types=(U8, S16, *_WHOLE)) for op in ("And", "Or", "Xor")),
+    node("BitwiseNot", X, opsets=(18,), types=(U8, S16, *_WHOLE)),
+    *(
+        node("BitShift", stored(dtype, 3, 8), np.arange(8, dtype=dtype), direction=side, fed=2, types=(dtype,))
+        for dtype in (U8, U32)
+        for side in ("LEFT", "RIGHT")
+    ),
+    node("Where", X > 0, ROW, real(2, 1, 1), fed=3, types=(F32, U8, *_WHOLE)),
+    *(node("Trilu", X, k, upper=upper, opsets=(14,), types=(F32, S64)) for k in (-1, 0, 7) for upper in (0, 1)),
+    node("EyeLike", X[0], k=1, types=(F32, S64)),
+    *(node("OneHot", [[0, -1], [4, 9]], 5, F32([0.5, 3]), axis=axis, types=(F32,)) for axis in (1, -1)),
+]
+
+_PLACES = np.array([[[0, -1, 2], [1, 3, -5]]])
+_TUPLES = np.array([[1, -1], [0, 2], [1, 2]])
+INDEXING = [
+    node("GatherElements", X, _PLACES, axis=2, fed=2, types=MOVED),
+    node("GatherND", X, _TUPLES, fed=2, types=MOVED),
+    node("GatherND", X, [[[2], [0]], [[-1], [1]]], batch_dims=1, fed=2, types=MOVED),
+    node("ScatterND", X, _TUPLES[:2], real(2, 5), fed=3, types=MOVED),
+    *(
+        node("ScatterND", X, _TUPLES, real(3, 5), reduction=how, fed=3, opsets=(18,), types=(F32, *_WHOLE))
+        for how in ("add", "mul", "min", "max")
+    ),
+    node("ScatterElements", X, _PLACES, real(1, 2, 3), axis=-1, fed=3, types=MOVED),
+    node("ScatterElements", X, _PLACES * 0, real(1, 2, 3), axis=1, reduction="add", opsets=(18,), types=(F32, S32)),
+    node("Scatter", X, abs(_PLACES) % 5, real(1, 2, 3), axis=2, opsets=(9,), types=(F32,)),
+    *(node("NonZero", x, types=(F32, U8, *_WHOLE)) for x in (X.round(), X * 0, ROW.round())),
+    *(
+        node("CumSum", X, axis, exclusive=exclusive, reverse=reverse, opsets=(14,), types=(F32, *_WHOLE))
+        for axis, exclusive, reverse in ((0, 0, 0), (-1, 1, 0), (1, 0, 1), (2, 1, 1))
+    ),
+    node("ReduceProd", X, [0, 2], opsets=(18,), types=(F32,)),
+    node("TopK", stored(S64, 3, 9) >> np.arange(0, 63, 7), [4], count=2, types=(S64,)),
+    *(
+        node("Einsum", *operands, equation=equation, fed=len(operands), types=(F32,))
+        for equation, *operands in (
+            ("bij,bkj->bik", X, real(2, 4, 5)),
+            ("bchw,kc->bkhw", MAPS, real(3, 4)),
+            ("...j,j", X, ROW),
+            ("ii->i", real(3, 3)),
+            ("i,j->ji", ROW, real(3)),
+            ("bij->j", X),
+            ("ij,jk,kl", real(2, 3), real(3, 4), real(4, 5)),
+        )
+    ),
+]
+
+
+def recurrent(op, gates, *, directions=1, states=(), **how):
+    """Five steps of three items, with four inputs and six units."""
+    weights = (real(directions, gates * 6, size) / 2 for size in (4, 6))
+    return node(op, real(5, 3, 4), *weights, *states, hidden_size=6, count=2 + (op == "LSTM"), types=(F32,), **how)
+
+
+_CELLS = ("RNN", 1), ("GRU", 3), ("LSTM", 4)
+_HEADS = noise(2, 4, 5, 8), noise(2, 2, 7, 8), noise(2, 2, 7, 6)  # In F16, the runtime rounds on the way.
+_ATTENDING = {"opsets": (23,), "types": (F32,), "fed": 3}
+SEQUENCES = [
+    *(recurrent(op, gates, direction=way) for op, gates in _CELLS for way in ("forward", "reverse")),
+    *(
+        recurrent(
+            op,
+            gates,
+            directions=2,
+            direction="bidirectional",
+            states=(real(2, gates * 12), S32([5, 2, 1]), real(2, 3, 6)),
+            clip=0.9,
+        )
+        for op, gates in _CELLS
+    ),
+    recurrent("GRU", 3, states=(real(1, 36),), linear_before_reset=1),
+    recurrent("LSTM", 4, states=(None, None, real(1, 3, 6), real(1, 3, 6, seed=1), real(1, 18))),
+    recurrent("LSTM", 4, activations=["HardSigmoid", "Relu", "Relu"], activation_alpha=[0.3], activation_beta=[0.4]),
+    *(node("DFT", real(2, size, 2), inverse=back, opsets=(17, 20), types=(F32,)) for size in (8, 7) for back in (0, 1)),
+    node("DFT", real(2, 3, 6, 1), 8, axis=2, onesided=1, opsets=(17,), types=(F32,)),
+    node("STFT", real(2, 30, 1), 5, abs(real(8)), 8, opsets=(17,), types=(F32,)),
+    node("Attention", *_HEADS, scale=0.2, **_ATTENDING),
+    *(node("Attention", *_HEADS, mask, **_ATTENDING) for mask in (noise(2, 1, 5, 7), noise(5, 7) > -1)),
+    node("Attention", *_HEADS, softcap=2.0, **_ATTENDING),
+    node("Attention", *[noise(2, 3, 5)] * 3, q_num_heads=1, kv_num_heads=1, is_causal=1, **_ATTENDING),
+    *(
+        node(
+            "RotaryEmbedding",
+            _HEADS[0],
+            noise(9, 4),
+            noise(9, 4, seed=1),
+            [[0, 3, 8, 1, 2]] * 2,
+            interleaved=pairs,
+            opsets=(23,),
+            types=(F32,),
+        )
+        for pairs in (0, 1)
+    ),
+    node("RMSNormalization", X, ROW, opsets=(23,), types=(F32,)),
+    *(node("LpNormalization", X, p=p, axis=1, types=(F32,)) for p in (1, 2)),
+]
+
+_BOXES = np.array([[0.3, 0.6, 5.2, 3.9], [-2, -1, 3, 8], [4, 2, 4.2, 2.1]])
+# In sixteenths, so that there are ties, and the runtime's cubic weights are exact.
+_GRID = (16 * real(2, 6, 9, 2)).round() / 16
+SAMPLING = [
+    *(
+        node(
+            "GridSample",
+            MAPS,
+            _GRID,
+            mode=mode,
+            padding_mode=padding,
+            align_corners=corners,
+            fed=2,
+            opsets=(20,),
+            types=(F32,),
+        )
+        for mode in ("nearest", "linear", "cubic")
+        for padding in ("zeros", "border", "reflection")
+        for corners in (0, 1)
+    ),
+    *(
+        node(
+            "RoiAlign",
+            MAPS,
+            _BOXES,
+            [1, 0, 1],
+            output_height=2,
+            output_width=3,
+            fed=3,
+            opsets=(10, 16),
+            types=(F32,),
+            **how,
+        )
+        for how in ({}, {"sampling_ratio": 2, "spatial_scale": 0.7}, {"mode": "max", "sampling_ratio": 2})
+    ),
+    *(
+        node("Resize", x, None, F32([1, 1, 0.41, 1.73]), opsets=(18,), types=(x.dtype,), **how)
+        for x in (noise(1, 2, 17, 9), stored(U8, 1, 2, 17, 9))
+        for how in (
+            {"mode": "cubic"},
+            {"mode": "cubic", "cubic_coeff_a": -0.5, "exclude_outside": 1},
+            {"mode": "cubic", "antialias": 1},
+            {"mode": "linear", "antialias": 1},
+        )
+        if x.dtype == F32 or "antialias" in how
+    ),
+    *(
+        node(
+            "Resize",
+            MAPS,
+            F32([0, 0, 0.1, -0.2, 1, 1, 0.8, 1.3]),
+            None,
+            [2, 4, 3, 9],
+            mode=mode,
+            coordinate_transformation_mode="tf_crop_and_resize",
+            extrapolation_value=7.0,
+            types=(F32,),
+        )
+        for mode in ("nearest", "linear")
+    ),
+    node("Resize", MAPS, None, None, [9, 9], axes=[2, 3], keep_aspect_ratio_policy="not_larger", opsets=(18,)),
+    *(
+        node(
+            op,
+            x,
+            kernel_shape=[2] * (x.ndim - 2),
+            dilations=[gap] * (x.ndim - 2),
+            pads=[1] * 2 * (x.ndim - 2),
+            opsets=(19,),
+            types=(F32,),
+        )
+        for op in ("MaxPool", "AveragePool")
+        for x, gap in ((MAPS, 2), (real(1, 2, 3, 4, 5), 1))
+    ),
+    node("Conv", real(1, 16, 9, 10), real(24, 16, 3, 3) / 8, dilations=[6, 6], pads=[6] * 4, types=(F32,)),
+    node("ConvTranspose", MAPS, real(4, 3, 2, 3), dilations=[2, 3], strides=[2, 1], types=(F32,)),
+]
+
+NODES = ARITHMETIC + REDUCTIONS + LAYERS + MOVES + QUANTIZED + FOLDS + LOGIC + INDEXING + SEQUENCES + SAMPLING

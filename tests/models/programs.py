@@ -131,6 +131,16 @@ class RandomProgram:
         factors = {"alpha": self.pick([1, 1, 2]), "beta": self.pick([1, 1, 0.5]), "transpose_b": is_transposed}
         return b("gemm", b("dequantize", self.quantized(x, 1)), w, self.pick([c, None]), **factors)
 
+    def grow_float_product(self, x):
+        """Of whole numbers, likewise."""
+        weights = self.constant(self.rng.integers(-3, 4, (x.info.shape[3], self.pick([1, 2, 4]))))
+        return self.b("gemm", self.b.cast(self.b.cast(x, DataType.S8), DataType.F32), weights)
+
+    def grow_shuffle(self, x):
+        b, (items, channels, *sides) = self.b, x.info.shape
+        pairs = b.reshape(b.concatenate([x, self.grow_activation(x)], 1), [items, 2, channels, *sides])
+        return b.reshape(b.permute(pairs, (0, 2, 1, 3, 4)), [items, 2 * channels, *sides])
+
     def grow_move(self, x):
         b, (_, channels, height, width) = self.b, x.info.shape
         match self.pick(["permute", "reshape", "pad", "slice", "pool", "gather"]):

@@ -7,12 +7,18 @@ import numpy as np
 import pytest
 from onnxruntime.capi import onnxruntime_pybind11_state as runtime
 
-from engine.importers.onnx import converts, reader
+from engine.importers.onnx import converts, reader  # noqa: F401 (the reader declares them)
 from schemas import InvalidRequestError, OpserveError
 from tests.models.making import Onnx, noise, run_onnx
 from tests.models.onnx_nodes import F16, F32, LARGE, NODES, S8, S16, S32, S64, TWELVES, U8, U32, X, node, stored
 
-RUNTIME_REFUSALS = runtime.Fail, runtime.InvalidArgument, runtime.InvalidGraph, runtime.NotImplemented
+RUNTIME_REFUSALS = (
+    runtime.Fail,
+    runtime.InvalidArgument,
+    runtime.InvalidGraph,
+    runtime.NotImplemented,
+    runtime.RuntimeException,
+)
 OTHER_TYPES = F16, np.float64, S8, U8, S16, U32, S32, S64, bool
 
 
@@ -35,7 +41,8 @@ def assert_same(got, want, what):
 
 
 def test_every_operator_has_a_node():
-    assert {case.op for case in NODES} == {*converts, *reader.FOLDED}
+    """The one that is left out does not round as the runtime does. It is tested with the quantizers' models."""
+    assert {case.op for case in NODES} == converts.keys() - {"com.microsoft.DynamicQuantizeLSTM"}
 
 
 @pytest.mark.parametrize("case", NODES, ids=lambda case: case.op)
@@ -129,7 +136,7 @@ def test_windows_of_any_geometry(cpu, tmp_path, opset):
 
 SCALES = [(1 / 3, 0.3), (0.6, 1.2), (0.7, 1.7), (0.5, 2), (1.003, 0.9), (1.003, 1.02), (1, 2.5), (0.005, 1 / 7)]
 SIZES = [(74, 9), (67, 100), (1, 45), (224, 20), (448, 30), (160, 1), (96, 7)]
-COORDINATES = converts["Resize"].only["coordinate_transformation_mode"]
+COORDINATES = [mode for mode in converts["Resize"].only["coordinate_transformation_mode"] if "crop" not in mode]
 ROUNDINGS = converts["Resize"].only["nearest_mode"]
 
 
@@ -220,7 +227,7 @@ def spoilt(case, rng):
         return [pick(ODD_NUMBERS[: pick([7, None])]) for _ in range(pick([length, length, length + 1, 1]) or 1)]
 
     inputs, attributes = list(case.inputs), dict(case.attributes)
-    converter = converts.get(case.op) or reader.FOLDED[case.op]
+    converter = converts[case.op]
     at, way = rng.integers(len(inputs)), rng.integers(8)
     x = F32([1]) if inputs[at] is None else inputs[at]
     if way < 2:

@@ -46,7 +46,10 @@ def test_each_pass_keeps_the_results_of_random_programs(cpu):
                 for got, want in zip(after, before, strict=True):
                     assert_same(got, want, f"seed {seed}, pass {index}")
                 before = after
-    assert min(changed[index] for index in range(len(passes.passes()))) >= 3, changed
+    tested_apart = passes.find_attention, passes.find_layer_normalization
+    assert min(changed[index] for index, each in enumerate(passes.passes()) if each.rule not in tested_apart) >= 3, (
+        changed
+    )
 
 
 def chain(*operations, first="x"):
@@ -217,3 +220,9 @@ def test_a_quantized_silu_is_one_table_even_where_it_is_joined(engine, tmp_path)
     assert planned(model, inputs) == ["quantize", "lookup", "concatenate", "dequantize"]
     (want,) = run_onnx(path, inputs, plain=True).values()
     np.testing.assert_array_equal(model.run(inputs)[model.outputs[0]].array, want)
+
+
+def test_an_input_with_a_scale_for_each_row_stays_in_floats(cpu):
+    stated = integer_product("gemm", {"a": "rx.output", "b": "rw.output"})
+    x, w = bytes_of([[1], [1]], scale=[1, 2], axis=0), bytes_of([[1, 1, 1]], scale=[1, 2, 4], axis=1)
+    assert cpu.graph(stated, ["x"], {"w": w}).run({"x": x})["y"].array.tolist() == [[1, 2, 4], [2, 4, 8]]

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from huggingface_hub import hf_hub_download
 from onnxruntime.quantization import QuantFormat
 
 from schemas import UnsupportedError
@@ -33,7 +34,22 @@ def test_onnx(engine, name, shape, photo):
     assert_agrees(model.run(inputs), run_onnx(path, inputs), 1e-3)
 
 
-@pytest.mark.parametrize("name", ["face_detection_short_range", "face_landmark", "iris_landmark", "pose_landmark_full"])
+def test_sentence_embeddings(engine):
+    """Dynamic quantization rounds at each layer, so that form is held to what quantizing costs it."""
+    tokens = np.array([[101, 1037, 4937, 7719, 2006, 1996, 13523, 102], [101, 7592, 2088, 102, 0, 0, 0, 0]])
+    inputs = {"input_ids": tokens, "attention_mask": np.sign(tokens), "token_type_ids": 0 * tokens}
+    floats, bytes_ = (
+        hf_hub_download("Xenova/all-MiniLM-L6-v2", f"onnx/model{form}.onnx") for form in ("", "_quantized")
+    )
+    assert_agrees(engine.load(floats).run(inputs), exact := run_onnx(floats, inputs), 1e-4)
+    assert planned(engine.load(floats), inputs).count("attention") == 6
+    for name, want in run_onnx(bytes_, inputs).items():
+        assert abs(engine.load(bytes_).run(inputs)[name].array - want).mean() <= abs(exact[name] - want).mean()
+
+
+@pytest.mark.parametrize(
+    "name", ["face_detection_short_range", "face_landmark", "iris_landmark", "pose_detection", "pose_landmark_full"]
+)
 def test_tflite(engine, name):
     model = engine.load(path := zoo.model(f"{name}.tflite"))
     inputs = {name: zoo.picture("astronaut.png", spec.shape) / 2 + 0.5 for name, spec in model.inputs.items()}
@@ -73,9 +89,6 @@ def test_resnet_is_its_convolutions_in_one_layout(cpu):
     assert counts == {"permute": 1, "convolution": 20, "pooling": 1, "chain": 8, "reduce": 1, "fully_connected": 1}
 
 
-@pytest.mark.parametrize(
-    ("name", "lacking"), [("selfie_segmentation", "Convolution2DTransposeBias"), ("pose_detection", "DENSIFY")]
-)
-def test_what_is_lacking_is_named(cpu, name, lacking):
-    with pytest.raises(UnsupportedError, match=f"lacks these TFLite operators: {lacking}$"):
-        cpu.load(zoo.model(f"{name}.tflite"))
+def test_what_is_lacking_is_named(cpu):
+    with pytest.raises(UnsupportedError, match=r"lacks these TFLite operators: Convolution2DTransposeBias$"):
+        cpu.load(zoo.model("selfie_segmentation.tflite"))

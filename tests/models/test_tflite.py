@@ -1,10 +1,14 @@
 """Each TFLite operator against LiteRT's reference kernels: in F32, and in 8 bits to within a step."""
 
+from functools import reduce
+
 import numpy as np
 import pytest
 
 from engine.importers.tflite import converts, reader  # noqa: F401 (the reader declares them)
+from engine.importers.tflite.quantization import COMPARISONS
 from tests.models.making import TfLite, noise, planned, run_tflite
+from tests.models.tflite_layers import SEQUENCE, lstm, rnn, sparse_product
 
 VALID, RELU6 = 1, 3
 STRIDES = {"strideH": 2, "strideW": 1}
@@ -48,6 +52,37 @@ def suppression(m, x):
         results=several(m, 2, np.int32),
     )
 
+
+def typed(operator, dtype, *more, options=None, **fields):
+    return lambda m, x: m(operator, x, *more, options=options, results=several(m, 1, dtype), **fields)
+
+
+def chained(*steps):
+    return lambda m, x: reduce(lambda y, step: step(m, y), steps, x)
+
+
+def selection(operator, *shape):
+    return lambda m, x: m(operator, m.input(noise(*shape, seed=2) > 0), x, noise(1, 6, 7, 8, seed=1))
+
+
+def spectrum(part, lengths):
+    return chained(typed("RFFT2D", np.complex64, lengths), typed("RESHAPE", np.complex64, [3, -1]), of(part))
+
+
+def counting(m, x):
+    rank = m("RANK", x, results=several(m, 1, np.int32))
+    return m(
+        "GATHER",
+        x,
+        m("RANGE", np.int32(1), rank, np.int32(2), results=several(m, 1, np.int32)),
+        options="Gather",
+        axis=1,
+    )
+
+
+IS_POSITIVE = typed("GREATER", bool, np.float32([0]))
+WHOLE = chained(of("MUL", np.float32([50]), options="Mul"), typed("CAST", np.int32))
+INDICES = np.int32([[0, 5], [0, 1], [0, 5]])
 
 # On an input of [1, 6, 7, 8]. The first word of a name is the operator.
 EVERY_TYPE = {
@@ -116,6 +151,12 @@ EVERY_TYPE = {
         "STRIDED_SLICE", [0, 5, -1, 1], [1, 0, 0, 7], [1, -2, 1, 2], options="StridedSlice", endMask=2, shrinkAxisMask=4
     ),
     "GATHER": of("GATHER", [[4, 0], [1, 1]], options="Gather", axis=2),
+    "GATHER batched": of("GATHER", [[4, 0, 1]], options="Gather", axis=2, batchDims=1),
+    "GATHER_ND": of("GATHER_ND", INDICES),
+    "REVERSE_V2": of("REVERSE_V2", [2]),
+    **{name: typed(name, bool, noise(8).round()) for name in COMPARISONS},
+    "SELECT": selection("SELECT", 1, 6, 7, 8),
+    "SELECT_V2": selection("SELECT_V2", 7, 1),
     "BROADCAST_TO": of("BROADCAST_TO", [2, 6, 7, 8]),
     "TILE": of("TILE", [1, 2, 1, 3]),
     "PAD": of("PAD", [[0, 0], [1, 2], [0, 1], [0, 4]]),
@@ -154,6 +195,38 @@ FLOATS = {
     "SHAPE REDUCE_PROD FILL": with_sizes,
     "TOPK_V2": lambda m, x: m("TOPK_V2", x, np.int32(3), results=[m.tensor(), m.tensor(dtype=np.int32)]),
     "NON_MAX_SUPPRESSION_V4": suppression,
+    **{name: of(name) for name in ("FLOOR", "CEIL", "ROUND", "SIN", "COS", "SIGN", "ZEROS_LIKE")},
+    **{name: of(name, noise(8)) for name in ("FLOOR_DIV", "FLOOR_MOD")},
+    **{
+        f"{name} whole": chained(WHOLE, typed(name, np.int32, [3, -2, 7, -9, 1, 5, 40, -1]))
+        for name in ("FLOOR_DIV", "FLOOR_MOD", "BITWISE_XOR", "RIGHT_SHIFT")
+    },
+    **{name: chained(IS_POSITIVE, typed(name, bool, noise(8) > 0)) for name in ("LOGICAL_AND", "LOGICAL_OR")},
+    "LOGICAL_NOT": chained(IS_POSITIVE, typed("LOGICAL_NOT", bool)),
+    **{name: chained(IS_POSITIVE, typed(name, bool, [1], options="Reducer")) for name in ("REDUCE_ALL", "REDUCE_ANY")},
+    "REDUCE_PROD": of("REDUCE_PROD", [1], options="Reducer"),
+    "WHERE": chained(IS_POSITIVE, typed("WHERE", np.int64)),
+    "ONE_HOT": chained(WHOLE, of("ONE_HOT", np.int32(9), np.float32(3), np.float32(-1), options="OneHot", axis=2)),
+    "CUMSUM": of("CUMSUM", np.int32(2), options="Cumsum", exclusive=True, reverse=True),
+    "SCATTER_ND": lambda m, x: m("SCATTER_ND", INDICES, m("RESHAPE", x, [3, 112]), [1, 6, 112]),
+    "EMBEDDING_LOOKUP": lambda m, x: m("EMBEDDING_LOOKUP", [5, 0, 41], m("RESHAPE", x, [42, 8])),
+    "EMBEDDING_LOOKUP of bytes": lambda m, x: m(
+        "EMBEDDING_LOOKUP",
+        m.input(np.int32([2, 0])),
+        m.tensor([3, 2], np.int8, np.int8([[1, -9], [3, 4], [77, 0]]), [0.5]),
+    ),
+    "RANK RANGE": counting,
+    "RFFT2D REAL": spectrum("REAL", [4, 16]),
+    "RFFT2D IMAG": spectrum("IMAG", [8, 4]),
+    "RFFT2D COMPLEX_ABS": spectrum("COMPLEX_ABS", [1, 8]),
+    "RNN": rnn("RNN", "RNN", [42, 8]),
+    "UNIDIRECTIONAL_SEQUENCE_RNN": rnn("UNIDIRECTIONAL_SEQUENCE_RNN", "SequenceRNN", [6, 7, 8]),
+    "LSTM": lstm("LSTM", "LSTM", [42, 8], cellClip=0.4),
+    "UNIDIRECTIONAL_SEQUENCE_LSTM": lstm(*SEQUENCE, [6, 7, 8]),
+    "UNIDIRECTIONAL_SEQUENCE_LSTM by time": lstm(*SEQUENCE, [6, 6, 8], timeMajor=True, peepholes=True),
+    "UNIDIRECTIONAL_SEQUENCE_LSTM coupled": lstm(*SEQUENCE, [6, 7, 8], coupled=True, peepholes=True),
+    "DENSIFY rows": sparse_product(()),
+    "DENSIFY blocks": sparse_product((2, 4)),
 }
 
 
@@ -188,7 +261,8 @@ def test_bytes(engine, name, dtype, tmp_path):
     m = TfLite(0.04, dtype)
     path = m.save(tmp_path / "m.tflite", EVERY_TYPE[name](m, m.input(noise(1, 6, 7, 8))))
     model, _ = compare(engine, path, m.inputs, steps=1)
-    assert name.startswith(("ARG", "RESIZE_BI", "PADV2")) or "dequantize" not in planned(model, m.inputs)
+    needs_floats = name.startswith(("ARG", "RESIZE_BI", "PADV2", "SELECT", *COMPARISONS))
+    assert needs_floats or "dequantize" not in planned(model, m.inputs)
 
 
 def test_a_backward_slice_from_before_the_first_element_is_empty(cpu, tmp_path):
@@ -199,11 +273,11 @@ def test_a_backward_slice_from_before_the_first_element_is_empty(cpu, tmp_path):
 
 
 @pytest.mark.parametrize("regular", [False, True])
-@pytest.mark.parametrize("least", [0.3, 2.2, 9.0])
-def test_ssd_post_processing(engine, regular, least, tmp_path):
+@pytest.mark.parametrize(("least", "classes"), [(0.3, 1), (2.2, 1), (9.0, 1), (0.3, 2), (2.2, 3)])
+def test_ssd_post_processing(engine, regular, least, classes, tmp_path):
     m, anchors = TfLite(), np.hstack([noise(200, 2) / 4 + 0.5, abs(noise(200, 2, seed=1)) / 4 + 0.1])
     inputs = m.input(noise(1, 200, 4)), m.input(noise(1, 200, 4, seed=1)), anchors
-    how = {"max_detections": 12, "max_classes_per_detection": 1, "detections_per_class": 5, "num_classes": 3}
+    how = {"max_detections": 12, "max_classes_per_detection": classes, "detections_per_class": 5, "num_classes": 3}
     how |= {"nms_score_threshold": least, "nms_iou_threshold": 0.4, "use_regular_nms": regular}
     how |= {"y_scale": 10.0, "x_scale": 10.0, "h_scale": 5.0, "w_scale": 5.0}
     path = m.save(tmp_path / "m.tflite", m("TFLite_Detection_PostProcess", *inputs, results=several(m, 4), **how))
@@ -211,6 +285,7 @@ def test_ssd_post_processing(engine, regular, least, tmp_path):
     count = int(want[3].item())
     assert got[3].tolist() == [count]
     assert (count > 0) == (least < 9)
+    count *= 1 if regular else classes
     for ours, theirs in zip(got[:3], want[:3], strict=True):  # LiteRT does not always clear the rest.
         assert ours.shape == theirs.shape
         np.testing.assert_allclose(ours[:, :count], theirs[:, :count], 1e-5, 1e-6)

@@ -10,6 +10,7 @@ from schemas import InvalidRequestError, OpserveError
 from tests.models import zoo
 from tests.models.making import TfLite, noise, run_tflite, schema
 from tests.models.test_tflite import EVERY_TYPE, FLOATS, compare, several
+from tests.models.tflite_layers import save_with_signatures
 
 ROUNDS = 12
 TANH = schema.ActivationFunctionType.TANH
@@ -17,7 +18,7 @@ WEIGHTS = np.int8([[-100, 1], [3, -2]])
 
 
 def read(path):
-    return read_tflite(path.read_bytes(), ModelFile(path))
+    return read_tflite(ModelFile(path))
 
 
 @pytest.mark.parametrize("dtype", [np.int8, np.uint8])
@@ -183,3 +184,12 @@ def test_a_fault_of_the_reader_is_not_called_damage(monkeypatch, tmp_path):
     monkeypatch.setattr(file_schema, "_check_scales", lambda tensor: tensor.misspelt)
     with pytest.raises(AttributeError, match="misspelt"):
         read(path)
+
+
+def test_each_signature_is_a_model_with_its_own_names(cpu, tmp_path):
+    model, x = cpu.load(save_with_signatures(tmp_path / "m.tflite")), np.float32([1, 2, 3])
+    assert model.signatures == ("double", "negate")
+    assert model.signature("negate").run({"x": x})["y"].array.tolist() == [-1, -2, -3]
+    # The main graph keeps its tensors' names, and takes its signature's too.
+    assert model.run({"t0": x[:2]})["t1"].array.tolist() == [2, 4]
+    assert model.run({"x": x[:2]}, outputs=["y"])["y"].array.tolist() == [2, 4]

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from engine.importers.tflite.quantization import COMPARISONS
 from schemas import InvalidRequestError
 from tests.models import tflite_scales as scales
 from tests.models.making import TfLite, noise, planned, run_tflite
@@ -17,10 +18,24 @@ ODD = scales.as_built, scales.fixed_ranges, scales.other_scales, scales.other_ze
 MISSING = scales.unscaled_inputs, scales.unscaled_outputs, scales.scales_of_zero, scales.negative_scales
 
 PRODUCTS = [name for name in CASES if "CONV" in name or name == "FULLY_CONNECTED"]
-ON_REAL_VALUES = ("ADD", "SUB", "MUL", "RELU", "HARD_SWISH", "LEAKY_RELU", "MEAN", "CONCATENATION", *PRODUCTS)
+ON_REAL_VALUES = (
+    "ADD",
+    "SUB",
+    "MUL",
+    "RELU",
+    "HARD_SWISH",
+    "LEAKY_RELU",
+    "MEAN",
+    "CONCATENATION",
+    *PRODUCTS,
+    *COMPARISONS,
+)
 ON_STORED_VALUES = [name for name in EVERY_TYPE if not name.startswith(ON_REAL_VALUES)] + ["CAST", "NEG", "TOPK_V2"]
 ONLY_FLOATS = ("SQUARE", "POW", "ADD_N", "L2_POOL_2D", "LOCAL_RESPONSE_NORMALIZATION", "NON_MAX_SUPPRESSION_V4")
 ONLY_FLOATS += ("PADV2 infinite", "QUANTIZE DEQUANTIZE", "SHAPE REDUCE_PROD FILL")
+ONLY_FLOATS += ("FLOOR", "CEIL", "ROUND", "SIN", "COS", "SIGN", "ZEROS_LIKE", "CUMSUM", "EMBEDDING_LOOKUP of bytes")
+ONLY_FLOATS += tuple(name for name in CASES if any(word in name for word in ("RFFT2D", "RNN", "LSTM", "DENSIFY")))
+ONLY_FLOATS += ("REDUCE_PROD",)  # LiteRT rounds each partial product of integers.
 ON_INT32 = ["ADD", "SUB", "MUL", "DIV", "ADD_N", "SQUARED_DIFFERENCE", "ABS", "SUM", "MEAN", "CONCATENATION"]
 # In 16 bits LiteRT interpolates in a coarse table for these, and reads the slopes of PRELU as bytes.
 INEXACT_IN_16_BITS = ("TANH", "EXP", "RSQRT", "LOG", "GELU", "GELU approximate", "PRELU")

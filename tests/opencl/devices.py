@@ -1,7 +1,6 @@
 import numpy as np
 
 from engine import Engine
-from engine.graph.tracing import Traced
 
 
 def opened(**options):
@@ -13,11 +12,3 @@ def opened(**options):
 def whole_numbers(rng, *shape):
     """F32 and F16 sum a few of them exactly, in any order."""
     return rng.integers(-2, 3, shape).astype(np.float32)
-
-
-def launches(engine, program):
-    return [name for names in engine.planner.backends["opencl"].kernels(program) for name in names]
-
-
-def results(engine, program, backend, **inputs):
-    return [y.array for y in engine.planner.compile(Traced.of(program), backend).run(inputs).values()]

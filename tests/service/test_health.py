@@ -20,7 +20,7 @@ WITH_TYPOS = """
 from engine.graph.builder import Builder
 from engine.importers.tflite import reader
 from service.cli.app import app
-reader.read_tflite = lambda contents, file: contents.lenght
+reader.read_tflite = lambda file: file.lenght
 Builder.activate = lambda self, *arguments: self.progarm
 app()
 """

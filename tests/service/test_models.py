@@ -14,6 +14,7 @@ from examples.get_face_model import MODEL
 from opserve_client import Client, Tensor
 from tests.models import zoo
 from tests.models.making import Onnx, noise
+from tests.models.tflite_layers import save_with_signatures
 from tests.photos import photo
 from tests.service.running import OPSERVE, assert_refused, running
 
@@ -42,6 +43,7 @@ def folder(tmp_path_factory):
     m.save(folder / 'dense "1".onnx', m("Relu", m("Gemm", "x", np.eye(4) * 2)))
     shutil.copy(folder / 'dense "1".onnx', folder / "dense.onnx")
     (folder / "cut.tflite").write_bytes(zoo.model(MODEL).read_bytes()[:5000])
+    save_with_signatures(folder / "signed.tflite")
     (folder / "empty.onnx").touch()
     (folder / "pointer.onnx").write_text("version https://git-lfs.github.com/spec/v1\n")
     (folder / "notes.json").write_text("[]")
@@ -108,6 +110,14 @@ def test_refusals(http):
     assert_refused(http.post("/v1/graph", json=body | {"nodes": huge}), 413)
     assert_refused(http.post("/v1/models/dens", json={"inputs": {}}), 404, "unknown_model", saying="did you mean dense")
     assert_refused(http.post("/v1/models/dense", content=photo("rocket.jpg").read_bytes()), 422, field="inputs.x.shape")
+
+
+def test_a_signature_is_served_under_its_model(http):
+    (listed,) = (entry for entry in http.get("/v1/models").json()["models"] if entry["name"] == "signed")
+    assert listed["signatures"] == ["double", "negate"]
+    body = {"inputs": {"x": floats(1, 2, 3)}}
+    assert http.post("/v1/models/signed:negate", json=body).json()["outputs"]["y"]["data"] == [-1, -2, -3]
+    assert_refused(http.post("/v1/models/signed:add", json=body), 404, "unknown_model", saying="double or negate")
 
 
 def test_broken_files_leave_the_others_serving(server):

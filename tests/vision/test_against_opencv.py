@@ -3,6 +3,7 @@
 import cv2
 import numpy as np
 import pytest
+from PIL import Image
 
 from schemas import Tensor
 
@@ -33,12 +34,23 @@ def test_grey(run, rgb):
         ("BILINEAR", cv2.INTER_LINEAR, (416, 333)),
         ("BILINEAR", cv2.INTER_LINEAR, (777, 500)),
         ("AREA", cv2.INTER_AREA, (224, 224)),
+        ("BICUBIC", cv2.INTER_CUBIC, (416, 333)),
+        ("BICUBIC", cv2.INTER_CUBIC, (777, 500)),
         ("NEAREST_NEIGHBOR", cv2.INTER_NEAREST_EXACT, (200, 80)),
     ],
 )
 def test_scale(run, rgb, policy, flag, size):
     outputs = run("scale", rgb, width=size[0], height=size[1], interpolation_policy=policy)
     assert_within(outputs, cv2.resize(rgb, size, interpolation=flag), 1)
+
+
+@pytest.mark.parametrize("policy", ["BILINEAR", "BICUBIC"])
+@pytest.mark.parametrize("size", [(224, 149), (777, 100)])
+def test_antialiasing_is_that_of_pillow(run, grey, policy, size):
+    """Its resizing of floats, which does not round between its two passes."""
+    expected = np.array(Image.fromarray(np.float32(grey)).resize(size, Image.Resampling[policy])).clip(0, 255)
+    outputs = run("scale", grey, width=size[0], height=size[1], interpolation_policy=policy, antialias=True)
+    assert_within(outputs, expected, 0.501)
 
 
 def test_warps(run, rgb):

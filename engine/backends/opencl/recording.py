@@ -68,8 +68,6 @@ class Recording(Recorder):
         super().__init__(source)
         self.device = device
         self.kernel = device.programs.kernel
-        self.narrow_forms: dict[Value, Value] = {}
-        """For the storage of a constant that was widened to floats, the value that it came from."""
         self.candidates: dict[str, Callable[[], list[Choice]]] = {}
         """For each layer that has been recorded, the ways in which it could run."""
 

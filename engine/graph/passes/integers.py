@@ -70,7 +70,7 @@ def take_integers(b: Rewriter, node: Node) -> Value | None:
 def _integer_product(b: Rewriter, node: Node) -> Value | None:
     x_port, w_port, bias_port = *node.operator.inputs, *node.operator.optional_inputs
     x, w, bias = _integers(b, node.inputs[x_port]), _integers(b, node.inputs[w_port]), node.inputs.get(bias_port)
-    if not x or not w or not are_bytes(x.info, w.info):
+    if not x or not w or not are_bytes(x.info, w.info) or x.info.quantization_axis is not None:
         return None
     scales, headroom = sum_scales(x.info, w.info), 2**31 - _greatest_sum(node, x, w)
     if headroom <= 0 or scales.min() < np.finfo(np.float32).tiny or scales.max() == np.finfo(np.float32).max:

@@ -142,6 +142,11 @@ def _gated(b: Rewriter, node: Node, x: Value, gate: Value) -> Value | None:
     scaling = scaling_of(b, b.producers.get(x))
     if scaling and scaling.addend == 0 and b.readers[x] == 1:
         x, factor = scaling.x, scaling.factor
+    logit = undo(b, gate, "LOGISTIC")
+    steepening = logit and scaling_of(b, b.producers.get(logit))
+    if steepening and steepening.x is x and steepening.addend == 0 and factor == 1:
+        b.readers[x] -= 1
+        return b.activate(x, "SWISH", steepening.factor)
     for function, gain, parts in _GATES:
         # Only the hard gates are plain arithmetic, with one right result. The curves are approximated either way.
         if function == "HARD_SWISH" and not b.may_round(node):

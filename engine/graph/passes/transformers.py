@@ -169,6 +169,8 @@ def _attended(b: Rewriter, shares: _Shares, value: Value, node: Node) -> Value |
         math.prod(x.info.shape[:-2]) != items * heads for x in (query, key, value, node.output)
     ):
         return None
+    if mask and b.is_known(mask) and not b.known(mask).any():
+        mask = None
     if mask:
         own = (1, 1, 1, 1, *mask.info.shape)
         if math.prod(own[:-3]) not in (1, items):

@@ -71,6 +71,8 @@ def resize(
 ) -> Value:
     if opset < 11:  # The scales were the second input.
         scales, coordinate_transformation_mode = scales or roi, "asymmetric"
+    if mode == "cubic" and not -2 <= cubic_coeff_a <= 0:
+        raise UnsupportedError(f"expected −2 to 0, got {cubic_coeff_a}", "cubic_coeff_a")
     axes = shared.distinct_axes(axes, x.info.rank) or range(x.info.rank)
     scaled = _scaled_axes(x, axes, scales, sizes)
     if sizes and keep_aspect_ratio_policy != "stretch":
@@ -106,22 +108,21 @@ def resize(
 
 
 def _filtered(b: Builder, x: Value, positions: Mapping[int, Array], filters: Mapping[int, Filter]) -> Value:
-    """Cubic or antialiased: two neighbouring axes in one pass, and any others one by one. Integers round to nearest."""
-    y, first = b.cast(x, DataType.F32), min(positions)
-    if x.info.rank == 4 and first in (1, 2) and positions.keys() == {first, first + 1}:
-        y = _resampled(b, y, positions, first, (filters[first], filters[first + 1]))
-    else:
-        for axis, at in positions.items():
-            shape, (outer, size, inner) = y.info.shape, Along.of(y.info.shape, axis)
-            lines = b(
-                "resample",
-                b.reshape(y, [outer, size, 1, inner]),
-                rows=at.tolist(),
-                columns=[0],
-                filters=(filters[axis], Filter()),
-            )
-            y = b.reshape(lines, [*shape[:axis], len(at), *shape[axis + 1 :]])
-    return b.cast(y if x.info.data_type in FLOATS else b.activate(y, "ROUND"), x.info.data_type)
+    """Cubic or antialiased: two neighbouring axes of floats in one pass, and else one by one, from the last.
+
+    Integers are rounded after each axis, as ONNX Runtime and Pillow round them.
+    """
+    data_type, y, first = x.info.data_type, b.cast(x, DataType.F32), min(positions)
+    if data_type in FLOATS and x.info.rank == 4 and first in (1, 2) and positions.keys() == {first, first + 1}:
+        return b.cast(_resampled(b, y, positions, first, (filters[first], filters[first + 1])), data_type)
+    for axis, at in reversed(list(positions.items())):
+        shape, (outer, size, inner) = y.info.shape, Along.of(y.info.shape, axis)
+        lines = b.reshape(b.cast(y, DataType.F32), [outer, size, 1, inner])
+        lines = b("resample", lines, rows=at.tolist(), columns=[0], filters=(filters[axis], Filter()))
+        y = b.reshape(lines, [*shape[:axis], len(at), *shape[axis + 1 :]])
+        if data_type not in FLOATS:
+            y = b.cast(b.activate(b.apply("ADD", y, 0.5), "FLOOR"), data_type)
+    return b.cast(y, data_type)
 
 
 def _read(b: Builder, x: Value, positions: Mapping[int, Array], mode: str) -> Value:

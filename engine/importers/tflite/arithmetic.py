@@ -148,5 +148,4 @@ def running_sum(b: Builder, x: Value, axis: int, *, exclusive: bool = False, rev
 
 @converts("ARG_MIN", "ARG_MAX", output_type=INDEX_TYPES)
 def place_of_extreme(b: Builder, x: Value, axis: int, *, op: str) -> Value:
-
     return shared.reduced(b, x, op, [axis], False)

@@ -3,10 +3,11 @@
 from engine.graph.builder import Builder
 from engine.importers import shared
 from engine.importers.tflite import converts
+from engine.importers.tflite.quantization import COMPARISONS
 from engine.primitives import Value
 
 
-@converts("EQUAL", "NOT_EQUAL", "GREATER", "GREATER_EQUAL", "LESS", "LESS_EQUAL")
+@converts(*COMPARISONS)
 def comparison(b: Builder, x: Value, y: Value, *, op: str) -> Value:
     return b.compare(op, x, y)
 

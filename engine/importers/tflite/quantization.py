@@ -35,7 +35,12 @@ _MOVED_INPUTS: dict[str, Sequence[int]] = {
     **dict.fromkeys(("PACK", "CONCATENATION", "MINIMUM", "MAXIMUM"), _ALL),
 }
 """The inputs whose stored values reach the output, and there stand for whatever its scale says."""
-_WITHOUT_SCALES = ("CAST", "SHAPE", "ARG_MIN", "ARG_MAX", "NEG", "RANK", "WHERE", "SCATTER_ND", "ONE_HOT")
+_WITHOUT_SCALES = (
+    *("CAST", "SHAPE", "RANK", "NEG", "FLOOR_DIV", "FLOOR_MOD"),
+    *("ARG_MIN", "ARG_MAX", "WHERE", "SCATTER_ND", "ONE_HOT"),
+)
+COMPARISONS = ("EQUAL", "NOT_EQUAL", "GREATER", "GREATER_EQUAL", "LESS", "LESS_EQUAL")
+"""These heed the scales of bytes alone."""
 _ALSO_ON_PLAIN_INTEGERS = {"ABS": ("int8", "int16"), "PAD": ("int8",)}
 """These pass over their output's scale if their input has none."""
 
@@ -114,7 +119,7 @@ def codings(
     """How the operator reads each input, and writes each output."""
     first, result = inputs[min(inputs)], outputs[0]
     is_plain = first.dtype.name in _ALSO_ON_PLAIN_INTEGERS.get(operator, ()) and not _has_scale(first)
-    if operator in _WITHOUT_SCALES or is_plain:
+    if operator in _WITHOUT_SCALES or is_plain or (operator in COMPARISONS and first.dtype.itemsize > 1):
         return {n: Coding(x.dtype) for n, x in inputs.items()}, [Coding(y.dtype) for y in outputs]
     if operator in ("QUANTIZE", "DEQUANTIZE"):  # Only these heed the scale of 32-bit integers.
         return {0: _scaled(first)}, [Coding.stated(result)]
@@ -122,6 +127,8 @@ def codings(
         return {n: Coding(x.dtype, _UNIT) for n, x in inputs.items()}, [Coding(result.dtype)]
     if operator.endswith(("LSTM", "RNN")):
         return {n: _of_recurrent(x) for n, x in inputs.items()}, list(map(_real, outputs))
+    if operator == "EMBEDDING_LOOKUP" and result.dtype == inputs[1].dtype:  # For a float result, it dequantizes.
+        return _of_move([1], inputs, outputs)
     joins_by_scale = operator == "CONCATENATION" and result.dtype == np.uint8 and _has_scale(result)
     if operator in _MOVED_INPUTS and not joins_by_scale:
         return _of_move(_MOVED_INPUTS[operator], inputs, outputs)

@@ -147,7 +147,12 @@ class _Reader:
         operands = {n: self._tensors[index] for n, index in operator.inputs.items()}
         results = [self._tensors[index] for index in operator.outputs]
         stated = [Coding.stated(tensor) for tensor in results]
-        keywords = options | {"op": operator.name, "count": len(results), "result": stated[0], "operands": operands}
+        keywords = options | {
+            "op": operator.name,
+            "count": len(results),
+            "result": stated[0],
+            "stated_inputs": operands,
+        }
         try:
             converter.check(operator.inputs, keywords)
             reads, writes = codings(operator.name, operands, results)

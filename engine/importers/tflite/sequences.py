@@ -74,7 +74,7 @@ def lstm(
     cell: Value,
     *,
     result: Coding,
-    operands: Mapping[int, FileTensor],
+    stated_inputs: Mapping[int, FileTensor],
     fused_activation_function: int = 0,
     cell_clip: float = 0,
     time_major: bool = False,
@@ -95,7 +95,7 @@ def lstm(
             "hidden_state_scale": float(scales[0]),
             "hidden_state_zero_point": int(offsets[0]),
         }
-        limits += (32767 * operands[_CELL_STATE].quantization.scales).tolist()
+        limits += (32767 * stated_inputs[_CELL_STATE].quantization.scales).tolist()
     weights = joined(w_input, w_forget, w_cell, w_output), joined(r_input, r_forget, r_cell, r_output)
     bias = joined(bias_input, bias_forget, bias_cell, bias_output)
     peepholes = (

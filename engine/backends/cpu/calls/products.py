@@ -4,7 +4,9 @@ from typing import NamedTuple
 
 from engine.backends.cpu.micro_kernels import WIDENED, MicroKernels
 from engine.backends.cpu.recording import DIRECT_OUTPUT_CHANNELS, Arguments, Recording, activating, dtype_of, record
-from engine.primitives import Attend, Convolve, Slide, Strides, Value
+from engine.numerics.affine import Affine
+from engine.primitives import Attend, Convolve, Copy, Slide, Strides, Value
+from engine.primitives.views import View
 from schemas import ActivationFunction, ActivationLayerInfo, ConvolutionMethod, DataType
 
 _WINOGRAD_CHANNELS = 16
@@ -15,6 +17,9 @@ _DEPTHWISE_PLANES = 16
 """These many repay turning planes into pixels and back."""
 _MOST_F16_TERMS = 1024
 """A sum in F16 stalls at 2048 equal terms, unless it is taken in passes, as only GEMM and Winograd's method do."""
+_FEW_ROWS, _LONG_ROW = 2, 128
+"""With no more rows, and no shorter ones, widening each weight as it is used costs less than reading it widened."""
+
 _ONE_PIXEL = Strides(start=0, item=0, row=0, column=0, channel=1)
 _NO_ACTIVATION = ActivationLayerInfo(function=ActivationFunction.IDENTITY)
 
@@ -70,7 +75,15 @@ _KERNELS = [
 
 @record.register
 def record_convolve(primitive: Convolve, recording: Recording) -> None:
-    convolve = primitive.flattened()
+    convolve = _with_repeated_channels(primitive, recording).flattened()
+    if stored := _byte_weights(convolve, recording):
+        affine = Affine.of(stored.info)
+        buffers = [convolve.source, stored, convolve.target, *filter(None, [convolve.bias, convolve.addend])]
+        scales: Arguments = {"weight_scales": affine.scales.tolist(), "weight_offsets": affine.offsets.tolist()}
+        arguments = _arguments(replace(convolve, weights=stored)) | scales
+        return recording.call(
+            "convolve_byte_weights", buffers, threads=recording.threads, multiplier="f32", **arguments
+        )
     kernel = next(kernel for kernel in _KERNELS if kernel.suits(convolve))
     how: Arguments = {"tile": kernel.tile, "multiplier": _multiplier(kernel, convolve, recording.micro_kernels)}
     packing = _arguments(_one_window(convolve)) | how | {"packs": 1, "threads": 1}
@@ -81,6 +94,45 @@ def record_convolve(primitive: Convolve, recording: Recording) -> None:
     if cores := recording.micro_kernels.in_order_cores:
         how["in_order_cores"] = cores
     recording.call(kernel.name, buffers, threads=recording.threads, **how, **_arguments(convolve))
+
+
+def _byte_weights(convolve: Convolve, recording: Recording) -> Value | None:
+    """The bytes that its weights were widened from, if it is a product of a few rows with each of their rows."""
+    stored, depth = recording.narrow_forms.get(recording.schedule.storage(convolve.weights)), convolve.channels
+    if not stored or stored.info.itemsize > 1 or convolve.method is not ConvolutionMethod.AUTO:
+        return None
+    rows, columns, weights = convolve.rows, convolve.columns, convolve.weight_strides
+    is_matrix = (convolve.items, convolve.groups, rows, columns) == (1, 1, Slide.still(1), Slide.still(columns.size))
+    has_rows = (weights.start, weights.item, weights.channel, convolve.source_strides.channel) == (0, depth, 1, 1)
+    has_own_scales = stored.info.shape[:1] == (convolve.output_channels,) and not stored.info.quantization_axis
+    is_worth_it = columns.size <= _FEW_ROWS and depth >= _LONG_ROW and dtype_of(convolve.source) == "float32"
+    return stored if is_matrix and has_rows and has_own_scales and is_worth_it else None
+
+
+def _with_repeated_channels(convolve: Convolve, recording: Recording) -> Convolve:
+    """A few filters for each channel are one for each of as many copies, which the depthwise kernel takes."""
+    copies, strides = convolve.output_channels, convolve.source_strides
+    is_multiplied = convolve.channels == 1 and 1 < copies < DIRECT_OUTPUT_CHANNELS <= convolve.groups
+    if not is_multiplied or strides.channel != 1 or convolve.method is not ConvolutionMethod.AUTO:
+        return convolve
+    shape, itemsize = (
+        (convolve.items, convolve.rows.size, convolve.columns.size, convolve.groups),
+        convolve.source.info.itemsize,
+    )
+    source = View(
+        convolve.source,
+        (*shape, copies),
+        tuple(itemsize * count for count in (*strides[1:], 0)),
+        itemsize * strides.start,
+    )
+    repeated = recording.schedule.temporary(
+        DataType.of(convolve.source.info.data_type.dtype), (*shape[:3], shape[3] * copies)
+    )
+    record(Copy(convolve.source, repeated, source.move_to(View.reshaped(repeated, source.shape))), recording)
+    own = (count // itemsize for count in View.of(repeated).strides)
+    return replace(
+        convolve, source=repeated, source_strides=Strides(0, *own), groups=shape[3] * copies, output_channels=1
+    )
 
 
 def _multiplier(kernel: _Kernel, convolve: Convolve, micro_kernels: MicroKernels) -> str:

@@ -18,7 +18,6 @@ _MOST_PARTS = 1024
 
 @record.register
 def record_convert(primitive: Convert, recording: Recording) -> None:
-    _note_widening(primitive, recording)
     source, target = primitive.source.info, primitive.target.info
     recording.spread(
         recording.kernel(
@@ -71,7 +70,6 @@ def parameters(info: TensorInfo, recording: Recording, ranges: Value | None = No
 
 @record.register
 def record_cast(primitive: Cast, recording: Recording) -> None:
-    _note_widening(primitive, recording)
     source, target, size = primitive.source, primitive.target, primitive.target.info.size
     recording.spread(
         recording.kernel("cast", "cast"),
@@ -83,12 +81,3 @@ def record_cast(primitive: Cast, recording: Recording) -> None:
         primitive.wrap,
         size,
     )
-
-
-def _note_widening(primitive: Convert | Cast, recording: Recording) -> None:
-    """A product can read such weights as they were."""
-    schedule, source, target = recording.schedule, primitive.source, primitive.target
-    is_bytes = isinstance(primitive, Convert) and source.info.data_type in QUANTIZED and source.info.itemsize == 1
-    is_narrow = is_bytes or source.info.data_type is DataType.F16
-    if is_narrow and target.info.data_type is DataType.F32 and schedule.is_constant(target):
-        recording.narrow_forms[schedule.storage(target)] = source

@@ -124,7 +124,7 @@ class Elementwise(Operator[ElementwiseDescriptor]):
 def _on_integers(a: Array, b: Array, descriptor: ElementwiseDescriptor) -> Array:
     """Python's own integers hold the results that 64 bits cannot."""
     name, limits = descriptor.operation, np.iinfo(a.dtype)
-    is_narrow = all(-(2**30) < int(x.min(initial=0)) and int(x.max(initial=0)) < 2**30 for x in (a, b))
+    is_narrow = all(int(x.min(initial=0)) > -(2**30) and int(x.max(initial=0)) < 2**30 for x in (a, b))
     first, second = (np.atleast_1d(x).astype(np.int64 if is_narrow else object) for x in (a, b))
     if name in _DIVIDING:
         exact = np.where(second == 0, 0, _DIVIDING[name](first, np.where(second == 0, 1, second)))

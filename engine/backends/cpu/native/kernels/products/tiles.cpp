@@ -44,9 +44,17 @@ OPSERVE_INLINE void add_word(TileAccumulators<M, kRows, kVectors>& accumulators,
   weights += sizeof panel;
 }
 
+// With few rows, a panel's first tile would wait for memory. So its tiles each fetch a share of the panel after it.
+struct Ahead {
+  uintptr_t address;
+  size_t step;
+};
+
+constexpr size_t kWordsPerFetch = 4;
+
 template <class M, size_t kRows, size_t kVectors, bool kInOrder>
 OPSERVE_INLINE void add_run(TileAccumulators<M, kRows, kVectors>& accumulators, const char* const (&elements)[kRows],
-                            Run run, const char*& weights) {
+                            Run run, const char*& weights, [[maybe_unused]] Ahead& ahead) {
   ptrdiff_t at = run.offset;
   const ptrdiff_t end = at + run.bytes;
   if constexpr (M::kPairing == Pairing::kTwoRows) {
@@ -67,6 +75,14 @@ OPSERVE_INLINE void add_run(TileAccumulators<M, kRows, kVectors>& accumulators, 
               accumulators, [&](auto row) OPSERVE_LAMBDA { return words[row]; }, weights);
         });
       }
+    }
+#else
+    for (; at <= end - ptrdiff_t{kWordsPerFetch * M::kWordBytes}; at += kWordsPerFetch * M::kWordBytes) {
+      __builtin_prefetch(reinterpret_cast<const void*>(ahead.address += ahead.step), 0, 2);
+      unrolled<kWordsPerFetch>([&](ptrdiff_t word) OPSERVE_LAMBDA {
+        add_word<M, 0, kRows, kVectors>(
+            accumulators, [&](auto row) OPSERVE_LAMBDA { return M::load_word(elements[row], at + word * M::kWordBytes); }, weights);
+      });
     }
 #endif
     for (; at < end; at += M::kWordBytes) {
@@ -108,7 +124,7 @@ OPSERVE_INLINE void store_tile(const Tiles& tiles, TileAccumulators<M, kRows, kV
 }
 
 template <class M, size_t kRows, size_t kVectors, bool kInOrder>
-OPSERVE_INLINE void multiply_tile(const Tiles& tiles, RowPointers pointers) {
+OPSERVE_INLINE void multiply_tile(const Tiles& tiles, RowPointers pointers, Ahead& ahead) {
   using Accumulators = typename M::Accumulators;
   const bool resumes = !tiles.first_accumulators;
   const char* elements[kRows];
@@ -134,7 +150,7 @@ OPSERVE_INLINE void multiply_tile(const Tiles& tiles, RowPointers pointers) {
   const char* weights = tiles.weights;
   const Run* run = tiles.runs;
   do {
-    add_run<M, kRows, kVectors, kInOrder>(accumulators, elements, *run, weights);
+    add_run<M, kRows, kVectors, kInOrder>(accumulators, elements, *run, weights, ahead);
   } while (++run != tiles.runs_end);
   if constexpr (M::kPairing == Pairing::kTwoRows) swap_corners(accumulators);
 
@@ -150,8 +166,14 @@ OPSERVE_INLINE void multiply_tile(const Tiles& tiles, RowPointers pointers) {
 
 template <class M, size_t kRows, size_t kVectors, bool kInOrder = false>
 __attribute__((noinline)) void multiply_tiles(const Tiles& tiles, RowPointers pointers, ptrdiff_t rows) {
+  Ahead ahead{reinterpret_cast<uintptr_t>(tiles.weights), 0};
+  if (!kMultipliesByLane && rows > ptrdiff_t{kRows}) {
+    constexpr size_t kPanelBytes = kVectors * sizeof(typename M::Weights);  // For one word.
+    for (const Run* run = tiles.runs; run != tiles.runs_end; ++run) ahead.address += run->bytes / M::kWordBytes * kPanelBytes;
+    ahead.step = std::min(kCacheLine, divide_up(kWordsPerFetch * kPanelBytes * kRows, rows));
+  }
   for (; rows > 0; rows -= kRows) {
-    multiply_tile<M, kRows, kVectors, kInOrder>(tiles, pointers);
+    multiply_tile<M, kRows, kVectors, kInOrder>(tiles, pointers, ahead);
     pointers.elements += kRows, pointers.from += kRows, pointers.to += kRows;
     if (sizeof(typename M::Weight) == 1 && pointers.surpluses) pointers.surpluses += kRows;
   }
@@ -160,22 +182,25 @@ __attribute__((noinline)) void multiply_tiles(const Tiles& tiles, RowPointers po
 template <class M, size_t kVectors>
 void multiply_rows(const Tiles& tiles) {
   constexpr ptrdiff_t kRows = kMrOf<M>, kFewest = M::kPairing == Pairing::kTwoRows ? 2 : 1;
-  const ptrdiff_t left = tiles.rows % kRows, whole = tiles.rows - left;
+  // Two tiles of four rows keep x86's multipliers busy, where a last one of one or two would wait for its own sums.
+  const bool evens_out = !kMultipliesByLane && tiles.rows > kRows && (tiles.rows - 1) % kRows < 2;
+  const ptrdiff_t left = tiles.rows % kRows + (evens_out ? kRows : 0), whole = tiles.rows - left;
   const auto most =
       tiles.in_order ? multiply_tiles<M, kRows, kVectors, kHasInOrderLoop<M>> : multiply_tiles<M, kRows, kVectors>;
   most(tiles, {tiles.elements, tiles.from.rows, tiles.to.rows, tiles.surpluses}, whole);
   if (!left) return;
 
   // A tile that reaches past the last row does that row again.
-  const char* elements[kRows];
-  char *from[kRows], *to[kRows];
-  uint32_t surpluses[kRows];
-  for (ptrdiff_t i = 0; i < kRows; ++i) {
+  constexpr ptrdiff_t kMostLeft = kMultipliesByLane ? kRows : 8;
+  const char* elements[kMostLeft];
+  char *from[kMostLeft], *to[kMostLeft];
+  uint32_t surpluses[kMostLeft];
+  for (ptrdiff_t i = 0; i < kMostLeft; ++i) {
     const ptrdiff_t row = whole + std::min(i, left - 1);
     elements[i] = tiles.elements[row], from[i] = tiles.from.rows[row], to[i] = tiles.to.rows[row];
     if (tiles.surpluses) surpluses[i] = tiles.surpluses[row];
   }
-  const auto last = left > 4   ? most
+  const auto last = left > 4 && !evens_out ? most
                     : left > 2 ? multiply_tiles<M, 4, kVectors>
                     : left > 1 ? multiply_tiles<M, 2, kVectors>
                                : multiply_tiles<M, kFewest, kVectors>;
