@@ -43,7 +43,7 @@ def race(path: Path, engine: Engine, threads: int, rounds: int) -> float:
     found = min(rows_found(ours.array, theirs) for ours, theirs in pairs)
     assert found >= 0.99, f"{path.name}: only {found:.1%} of the rows agree"
     calls = {"opserve": lambda: model.run(inputs), "peer": lambda: session.run(None, inputs)}
-    own, peer = interleaved(calls, rounds, 0.05).values()
+    own, peer = interleaved(calls, rounds, 0.05, settle=0.15).values()
     print_row(path.stem, f"{1000 * own:.2f}", f"{1000 * peer:.2f}", f"{peer / own:.2f}×{missed(peer / own, LEAST)}")
     return peer / own
 

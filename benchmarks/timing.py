@@ -6,16 +6,18 @@ import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-# The idle threads of some peers spin for a while, and would slow the next contender down.
-_SETTLE_SECONDS = 0.03
 
+def interleaved(
+    contenders: Mapping[str, Callable[[], object]], rounds: int, seconds: float = 0.02, settle: float = 0.03
+) -> dict[str, float]:
+    """Seconds per call: contenders take turns, and each gets the median over the rounds of its median in a round.
 
-def interleaved(contenders: Mapping[str, Callable[[], object]], rounds: int, seconds: float = 0.02) -> dict[str, float]:
-    """Seconds per call: contenders take turns, and each gets the median over the rounds of its median in a round."""
+    Each first runs untimed for `settle` seconds, since the idle threads of the one before may spin for a while.
+    """
     medians: dict[str, list[float]] = {name: [] for name in contenders}
     for _ in range(rounds):
         for name, call in contenders.items():
-            _sample(call, _SETTLE_SECONDS)
+            _sample(call, settle)
             medians[name].append(statistics.median(_sample(call, seconds)))
     return {name: statistics.median(times) for name, times in medians.items()}
 

@@ -61,6 +61,13 @@ def affine(dtype: np.dtype, scales: Array, offsets: Array, axis: int) -> dict[st
     return {"data_type": _AFFINE[dtype.name], "quantization": QuantizationInfo.parse(fields, "quantization")}
 
 
+def byte_range(b: Builder, x: Value, axes: Sequence[int]) -> tuple[Value, Value]:
+    """The scale and the zero point, both F32, with which U8 just covers 0 and the values along `axes`."""
+    low, high = (b.apply(side, reduced(b, x, side, axes, True), 0) for side in ("MIN", "MAX"))
+    scale = b.select(b.compare("NOT_EQUAL", low, high), b.apply("DIV", b.apply("SUB", high, low), 255), 1)
+    return scale, b.activate(b.activate(b.apply("DIV", low, scale), "ABS"), "ROUND")
+
+
 def dilated(taps: Sequence[int], dilations: Sequence[int]) -> list[int]:
     """The elements that a window spans along each axis."""
     return [(count - 1) * dilation + 1 for count, dilation in zip(taps, dilations, strict=True)]

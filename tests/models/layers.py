@@ -8,13 +8,15 @@ from engine.graph.tracing import Traced
 from schemas import DataType, Tensor
 from tests.opencl.devices import whole_numbers
 
+CLAMP = {"function": "LU_BOUNDED_RELU", "a": 9, "b": -9}
+
 
 class Network:
     """Layers on maps of whole numbers with channels last, which all back ends compute exactly."""
 
-    def __init__(self, engine, seed=0, channels=8):
+    def __init__(self, engine, seed=0, channels=8, shape=(2, 4, 6)):
         self.engine, self.rng, self.b = engine, np.random.default_rng(seed), Builder()
-        self.input = Tensor(whole_numbers(self.rng, 2, 4, 6, channels), layout="NHWC")
+        self.input = Tensor(whole_numbers(self.rng, *shape, channels), layout="NHWC")
         self.x = self.b.program.add_input("x", self.input.info)
 
     def pick(self, choices):
@@ -28,9 +30,8 @@ class Network:
             self.constant(outputs, taps, taps, x.info.shape[3] // groups),
             {"pad_x": taps // 2, "pad_y": taps // 2},
         )
-        clamp = {"function": "LU_BOUNDED_RELU", "a": 9, "b": -9}
         method = "GEMM" if taps > 1 and groups == 1 else "AUTO"  # Winograd's method would round.
-        how = {"groups": groups, "pad_stride_info": same, "activation": clamp, "method": method}
+        how = {"groups": groups, "pad_stride_info": same, "activation": CLAMP, "method": method}
         return self.b("convolution", self.b.in_layout(x, "NHWC"), weights, **how)
 
     def grow(self, x, earlier):

@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 
+from engine.primitives import bands
 from engine.program.target import F32_KERNELS
 from schemas import Tensor
-from tests.models.layers import Network
+from tests.models.layers import CLAMP, Network
 from tests.opencl.devices import whole_numbers
 
 
@@ -71,3 +72,19 @@ def test_a_few_rows_read_byte_weights_as_they_are_stored(cpu, rows, depth, data_
     y = net.b.activate(net.b("fully_connected", x, weights, net.constant(37)), "RELU")
     y = net.b.apply("ADD", y, net.b.slice(x, {1: slice(37)}))
     assert "convolve_byte_weights(f32)" in net.check(y, target=F32_KERNELS)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_layers_that_take_turns_at_bands_keep_their_results(cpu, monkeypatch, seed):
+    monkeypatch.setattr(bands, "_CACHED_BYTES", 0)
+    monkeypatch.setattr(bands, "_BAND_BYTES", 300)
+    net = Network(cpu, seed, shape=(1, 161, 9))
+    y = net.x
+    for _ in range(count := net.rng.integers(2, 4)):
+        taps, groups = net.pick([1, 3, 5]), net.pick([1, 8])
+        top, bottom = net.rng.integers(0, taps, 2).tolist()
+        sliding = {"stride_y": net.pick([1, 1, 2]), "pad_top": top, "pad_bottom": bottom, "pad_left": taps - 1}
+        how = {"pad_stride_info": sliding, "dilation": {"height": net.pick([1, 1, 2]), "width": 1}, "groups": groups}
+        y = net.b("convolution", y, net.constant(8, taps, taps, 8 // groups), activation=CLAMP, **how)
+    y = net.b.apply("ADD", y, net.constant(*y.info.shape))
+    assert len(net.check(y, target=F32_KERNELS)) > count + 1

@@ -1,4 +1,4 @@
-"""Trained files as their makers publish them. TEST_MODELS names a folder of them, which the repository does not hold."""
+"""Trained files as their makers publish them. TEST_MODELS names a folder of them."""
 
 import os
 from pathlib import Path

@@ -290,3 +290,17 @@ def test_ssd_post_processing(engine, regular, least, classes, tmp_path):
         assert ours.shape == theirs.shape
         np.testing.assert_allclose(ours[:, :count], theirs[:, :count], 1e-5, 1e-6)
         assert not ours[:, count:].any()
+
+
+@pytest.mark.parametrize("per_channel", [False, True])
+@pytest.mark.parametrize(("x_shape", "w_shape"), [((5, 190), (200, 190)), ((2, 2, 3, 190), (200, 1, 1, 190))])
+def test_floats_beside_int8_weights_are_rounded_as_litert_rounds_them(engine, x_shape, w_shape, per_channel, tmp_path):
+    m, x = TfLite(), noise(*x_shape)
+    x[1] = 0 if len(x) > 2 else abs(x[1]) * 9
+    scales = np.linspace(0.001, 0.002, 200 if per_channel else 1)
+    terms = m.input(x), m.tensor(w_shape, np.int8, np.int8(30 * noise(*w_shape).clip(-4, 4)), scales), noise(200)
+    if x.ndim == 2:
+        y = m("FULLY_CONNECTED", *terms, options="FullyConnected", results=[m.tensor([5, 200])])
+    else:
+        y = m("CONV_2D", *terms, options="Conv2D", results=[m.tensor([2, 1, 3, 200])], **STRIDES)
+    compare(engine, m.save(tmp_path / "m.tflite", y), m.inputs, plain=False)

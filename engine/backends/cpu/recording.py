@@ -10,6 +10,7 @@ from engine.backends.recording import Launch, Recorder
 from engine.numerics.affine import Affine
 from engine.numerics.reciprocal import split_reciprocals
 from engine.primitives import Convolve, Primitive, Value
+from engine.primitives.bands import in_bands
 from engine.primitives.epilogues import with_epilogues
 from engine.primitives.forwarding import without_copies
 from engine.primitives.schedule import Schedule
@@ -19,6 +20,8 @@ from schemas.data_type import QUANTIZED
 Argument = int | float | str | Sequence[int] | Sequence[float]
 Arguments = dict[str, Argument]
 
+WINOGRAD_CHANNELS = 16
+"""With fewer channels or output channels, the transforms cost more than they save."""
 DIRECT_OUTPUT_CHANNELS = 4
 """With fewer output channels, a tile of GEMM is mostly idle."""
 
@@ -53,7 +56,8 @@ class Recording(Recorder):
         self.library, self.micro_kernels, self.threads = library, micro_kernels, threads
 
     def rewritten(self, primitives: Sequence[Primitive], schedule: Schedule) -> Sequence[Primitive | None]:
-        return without_copies(with_epilogues(primitives, schedule, takes_addend), schedule)
+        joined = without_copies(with_epilogues(primitives, schedule, takes_addend), schedule)
+        return in_bands(joined, schedule, self.threads, waits_for_memory)
 
     def record(self, primitive: Primitive) -> None:
         record(primitive, self)
@@ -74,6 +78,13 @@ def record(primitive: Primitive, recording: Recording) -> None:
 def takes_addend(convolve: Convolve) -> bool:
     """Whether it goes to GEMM or to Winograd's method, wherever its operands lie. The other kernels add none."""
     return convolve.method is not ConvolutionMethod.DIRECT and convolve.output_channels >= DIRECT_OUTPUT_CHANNELS
+
+
+def waits_for_memory(convolve: Convolve) -> bool:
+    """Whether its maps weigh more than its products. Those of Winograd's method do not, and it rounds by its tiles."""
+    takes_winograd = convolve.suits_winograd and min(convolve.channels, convolve.output_channels) >= WINOGRAD_CHANNELS
+    is_plain = convolve.method is ConvolutionMethod.AUTO and (convolve.is_depthwise or convolve.groups == 1)
+    return is_plain and not takes_winograd
 
 
 def dtype_of(value: Value) -> str:

@@ -16,7 +16,7 @@ from schemas.errors import quote
 
 
 class _Term(NamedTuple):
-    """A tensor, and a label for each of its axes. Those that an ellipsis stands for are digits, counted from the last."""
+    """A tensor, and a label for each of its axes. Those of an ellipsis are digits, counted from the last."""
 
     value: Value
     labels: str

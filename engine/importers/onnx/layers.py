@@ -230,7 +230,7 @@ def _windows(
 
 
 def _pooled_by_axes(b: Builder, x: Value, windows: Sequence[Slide], is_max: bool, counts_padding: bool) -> Value:
-    """For the windows that `pooling` lacks: one axis after the other, each window's elements are gathered and reduced."""
+    """For the windows that `pooling` lacks: axis by axis, each window's elements are gathered and reduced."""
     y = x if is_max else b.cast(x, DataType.F32)
     for axis, window in enumerate(windows, 2):
         elements = (

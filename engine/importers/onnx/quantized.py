@@ -106,9 +106,7 @@ def _in_steps(b: Builder, x: Value, scale: Value, offset: Value, *, data_type: D
 def stored_over_own_range(b: Builder, x: Value) -> list[Value]:
     if x.info.data_type is not DataType.F32:
         raise InvalidRequestError(f"expected F32, got {x.info.data_type}", "input")
-    low, high = (b.apply(side, shared.reduced(b, x, side, range(x.info.rank), False), 0) for side in ("MIN", "MAX"))
-    scale = b.select(b.compare("NOT_EQUAL", low, high), b.apply("DIV", b.apply("SUB", high, low), 255), 1)
-    offset = b.activate(b.activate(b.apply("DIV", low, scale), "ABS"), "ROUND")
+    scale, offset = (b.reshape(term, []) for term in shared.byte_range(b, x, range(x.info.rank)))
     return [_in_steps(b, x, scale, offset, data_type=DataType.U8), scale, b.cast(offset, DataType.U8)]
 
 

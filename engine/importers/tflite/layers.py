@@ -1,16 +1,17 @@
 """Products, windows, resizing and normalization."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from functools import partial
 
 import numpy as np
 from tflite import ActivationFunctionType, Padding
 
 from engine.graph.builder import Builder
 from engine.importers import shared
-from engine.importers.tflite import converts
+from engine.importers.tflite import converts, hybrid
 from engine.importers.tflite.arithmetic import FUSED
 from engine.importers.tflite.quantization import Coding
+from engine.importers.tflite.schema import FileTensor
 from engine.primitives import Value
 from schemas import DataType
 from schemas.data_type import FLOATS
@@ -34,9 +35,8 @@ def _row(b: Builder, bias: Value | None) -> Value | None:
     return bias and b.reshape(bias, [-1])
 
 
-def _sliding(x: Value, spans: Sequence[int], strides: Sequence[int], padding: int) -> dict[str, Any]:
-    pads = shared.same_padding(x.info.shape[1:3], spans, strides) if padding == Padding.SAME else [(0, 0)] * 2
-    return shared.sliding(strides, pads)
+def _pads(x: Value, spans: Sequence[int], strides: Sequence[int], padding: int) -> shared.Pads:
+    return shared.same_padding(x.info.shape[1:3], spans, strides) if padding == Padding.SAME else [(0, 0)] * 2
 
 
 @converts("CONV_2D", "DEPTHWISE_CONV_2D", padding=_PADDINGS, **FUSED)
@@ -47,6 +47,7 @@ def convolution(
     bias: Value | None = None,
     *,
     op: str,
+    stated_inputs: Mapping[int, FileTensor],
     padding: int,
     stride_h: int,
     stride_w: int,
@@ -56,9 +57,12 @@ def convolution(
     _require_weights(w, 4)
     x = _maps(b, x)
     w, dilations = w if op == "CONV_2D" else b.permute(w, [3, 1, 2, 0]), (dilation_h_factor, dilation_w_factor)
-    spans = shared.dilated(w.info.shape[1:3], dilations)
-    how = {"pad_stride_info": _sliding(x, spans, (stride_h, stride_w), padding), "dilation": shared.size_2d(dilations)}
-    return b("convolution", x, w, _row(b, bias), groups=x.info.shape[3] // w.info.shape[3], **how)
+    strides, groups = (stride_h, stride_w), x.info.shape[3] // w.info.shape[3]
+    pads = _pads(x, shared.dilated(w.info.shape[1:3], dilations), strides, padding)
+    how = {"pad_stride_info": shared.sliding(strides, pads), "dilation": shared.size_2d(dilations), "groups": groups}
+    if groups == 1 and (stored := hybrid.stored_weights(b, w, stated_inputs)):
+        return hybrid.product(b, partial(b, "convolution", **how), x, stored, _row(b, bias))
+    return b("convolution", x, w, _row(b, bias), **how)
 
 
 @converts("TRANSPOSE_CONV", padding=_PADDINGS, **FUSED)
@@ -92,11 +96,14 @@ def fully_connected(
     w: Value,
     bias: Value | None = None,
     *,
+    stated_inputs: Mapping[int, FileTensor],
     keep_num_dims: bool = False,
     fused_activation_function: int = 0,
 ) -> Value:
     _require_weights(w, 2)
-    y = b("fully_connected", b.reshape(x, [-1, w.info.shape[1]]), w, _row(b, bias))
+    rows, multiply = b.reshape(x, [-1, w.info.shape[1]]), partial(b, "fully_connected")
+    stored = hybrid.stored_weights(b, w, stated_inputs)
+    y = hybrid.product(b, multiply, rows, stored, _row(b, bias)) if stored else multiply(rows, w, _row(b, bias))
     if fused_activation_function == ActivationFunctionType.TANH:  # No other operator heeds this one.
         y = b.activate(y, "TANH")
     return b.reshape(y, [*x.info.shape[:-1], w.info.shape[0]]) if keep_num_dims else y
@@ -113,7 +120,11 @@ def pooling(
 ) -> Value:
     x = _maps(b, x)
     taps, kind = (filter_height, filter_width), op.partition("_")[0].replace("AVERAGE", "AVG")
-    how = {"pool_size": shared.size_2d(taps), "pad_stride_info": _sliding(x, taps, (stride_h, stride_w), padding)}
+    strides = stride_h, stride_w
+    how = {
+        "pool_size": shared.size_2d(taps),
+        "pad_stride_info": shared.sliding(strides, _pads(x, taps, strides, padding)),
+    }
     return b("pooling", x, pool_type=kind, exclude_padding=True, **how)
 
 

@@ -3,14 +3,21 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from engine.backends.cpu.micro_kernels import WIDENED, MicroKernels
-from engine.backends.cpu.recording import DIRECT_OUTPUT_CHANNELS, Arguments, Recording, activating, dtype_of, record
+from engine.backends.cpu.recording import (
+    DIRECT_OUTPUT_CHANNELS,
+    WINOGRAD_CHANNELS,
+    Arguments,
+    Recording,
+    activating,
+    dtype_of,
+    record,
+)
 from engine.numerics.affine import Affine
 from engine.primitives import Attend, Convolve, Copy, Slide, Strides, Value
+from engine.primitives.bands import Banded
 from engine.primitives.views import View
 from schemas import ActivationFunction, ActivationLayerInfo, ConvolutionMethod, DataType
 
-_WINOGRAD_CHANNELS = 16
-"""With fewer channels or output channels, the transforms cost more than they save."""
 _WINOGRAD_TILES = 12
 """With fewer tiles, reading the larger weights costs more than Winograd's method saves."""
 _DEPTHWISE_PLANES = 16
@@ -36,7 +43,7 @@ def _winograd_tile(convolve: Convolve) -> int:
     best = next((side for side in (4, 2) if convolve.tiles(side) >= _WINOGRAD_TILES), 0)
     if convolve.method is ConvolutionMethod.WINOGRAD:
         return convolve.winograd_tile or best or 2
-    repays = convolve.suits_winograd and min(convolve.channels, convolve.output_channels) >= _WINOGRAD_CHANNELS
+    repays = convolve.suits_winograd and min(convolve.channels, convolve.output_channels) >= WINOGRAD_CHANNELS
     return best if convolve.method is ConvolutionMethod.AUTO and repays else 0
 
 
@@ -84,16 +91,51 @@ def record_convolve(primitive: Convolve, recording: Recording) -> None:
         return recording.call(
             "convolve_byte_weights", buffers, threads=recording.threads, multiplier="f32", **arguments
         )
+    _prepared(convolve, recording)(convolve)
+
+
+@record.register
+def record_banded(primitive: Banded, recording: Recording) -> None:
+    layers, last = primitive.layers, len(primitive.layers) - 1
+    calls = [_prepared(layer.flattened(), recording) for layer in layers]
+    maps = [layers[0].source]
+    for index, layer in enumerate(layers[1:], 1):
+        rows = max(len(band[index].elements) for band in primitive.bands)
+        data_type = DataType.of(layer.source.info.data_type.dtype)
+        maps.append(recording.schedule.temporary(data_type, (rows, layer.source_strides.row)))
+    maps.append(layers[last].target)
+
+    for number, band in enumerate(primitive.bands):
+        first_rows = [0, *(turn.elements.start for turn in band[1:]), 0]
+        for index, turn in enumerate(band):
+            source, target = maps[index : index + 2]
+            if number and index < last:
+                held, room = primitive.bands[number - 1][index + 1].elements, View.of(target)
+                for row in range(first_rows[index + 1], held.stop):  # One by one, since the two spans may overlap.
+                    old, new = (
+                        room.sliced(0, range(at, at + 1)) for at in (row - held.start, row - first_rows[index + 1])
+                    )
+                    record(Copy(target, target, old.move_to(new)), recording)
+            part = primitive.part(index, turn, *first_rows[index : index + 2])
+            calls[index](replace(part, source=source, target=target).flattened())
+
+
+def _prepared(convolve: Convolve, recording: Recording) -> Callable[[Convolve], None]:
+    """Packs its weights. Returns what records it, or any part of it."""
     kernel = next(kernel for kernel in _KERNELS if kernel.suits(convolve))
     how: Arguments = {"tile": kernel.tile, "multiplier": _multiplier(kernel, convolve, recording.micro_kernels)}
     packing = _arguments(_one_window(convolve)) | how | {"packs": 1, "threads": 1}
     nbytes = recording.library.result_bytes(kernel.name, packing)
     packed = recording.schedule.temporary(DataType.U32, [-(-nbytes // 4)], convolve.weights)
     recording.call(kernel.name, [convolve.weights, packed], **packing)
-    buffers = [convolve.source, packed, convolve.target, *filter(None, [convolve.bias, convolve.addend])]
     if cores := recording.micro_kernels.in_order_cores:
         how["in_order_cores"] = cores
-    recording.call(kernel.name, buffers, threads=recording.threads, **how, **_arguments(convolve))
+
+    def call(part: Convolve) -> None:
+        buffers = [part.source, packed, part.target, *filter(None, [part.bias, part.addend])]
+        recording.call(kernel.name, buffers, threads=recording.threads, **how, **_arguments(part))
+
+    return call
 
 
 def _byte_weights(convolve: Convolve, recording: Recording) -> Value | None:

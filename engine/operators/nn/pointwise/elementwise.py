@@ -55,8 +55,8 @@ _ON_FLAGS = {
 class Elementwise(Operator[ElementwiseDescriptor]):
     """Arithmetic on two tensors of one type, which broadcast as in NumPy.
 
-    PRELU is a if a > 0, and else a·b. MIN and MAX pass NaN on. FLOOR_DIV is ⌊a / b⌋, and MOD is its remainder, which has
-    the sign of b. FMOD's has that of a. Results on plain integers are exact, and then clamped or wrapped, and a
+    PRELU is a if a > 0, and else a·b. MIN and MAX pass NaN on. FLOOR_DIV is ⌊a / b⌋, and MOD is its remainder, which
+    has the sign of b. FMOD's has that of a. Results on plain integers are exact, and then clamped or wrapped, and a
     division by zero gives 0; DIV and POWER do not take them. On BOOL, ADD and MAX mean or, and MUL and MIN mean and.
     """
 

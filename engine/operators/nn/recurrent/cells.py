@@ -80,7 +80,8 @@ class Lstm(RecurrentLayer[LstmDescriptor]):
 
     It is as `rnn`, but the weights and the bias have 4·U rows: those of the input gate i, the forget gate f, the new
     cell g and the output gate o. Each takes W·x + R·h + b. Then c = f·c + i·g and h = o·activation(c). `cell_state` is
-    like `hidden_state`. `peephole_weights` is [D, 3·U], and adds its product with c to i and f, and with the new c to o.
+    like `hidden_state`. `peephole_weights` is [D, 3·U], and adds its product with c to i and f, and with the new c
+    to o.
     """
 
     name = "lstm"

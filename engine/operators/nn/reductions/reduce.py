@@ -34,8 +34,8 @@ class Reduce(Operator[ReduceDescriptor]):
     """A sum, product, mean or extreme along some axes.
 
     ARG_MIN and ARG_MAX take one axis, and give the first index of a tie, as S32. NaN is both the least and the greatest
-    value. Sums and products of plain integers saturate, and their mean is rounded to nearest even; S64 has no MEAN. BOOL
-    takes the extremes, so MIN means all and MAX any.
+    value. Sums and products of plain integers saturate, and their mean is rounded to nearest even; S64 has no MEAN.
+    BOOL takes the extremes, so MIN means all and MAX any.
     """
 
     name = "reduce"

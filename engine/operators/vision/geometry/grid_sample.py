@@ -24,7 +24,8 @@ class GridSample(Operator[GridSampleDescriptor]):
     """Reads rank-4 maps at the positions of `grid`, as PyTorch's `grid_sample` does.
 
     `grid` is [N, H, W, 2] and holds x and y, with −1 and 1 at the edges of the maps. The result has that height and
-    width. NEAREST_NEIGHBOR rounds ties to even, and BICUBIC has the coefficient −0.75. NaN counts as far before the map.
+    width. NEAREST_NEIGHBOR rounds ties to even, and BICUBIC has the coefficient −0.75. NaN counts as far before the
+    map.
     """
 
     name = "grid_sample"
@@ -78,7 +79,7 @@ class GridSample(Operator[GridSampleDescriptor]):
 
 
 def _taps(normalized: Array, size: int, descriptor: GridSampleDescriptor) -> list[tuple[Array, Array]]:
-    """The pixels that each position reads along one axis, and their weights. Positions are F32, as on every back end."""
+    """The pixels that each position reads along one axis, and their weights. Positions are F32, as in the kernels."""
     at = (normalized + 1) / 2 * (size - 1) if descriptor.align_corners else ((normalized + 1) * size - 1) / 2
     at = np.fmin(np.fmax(at, -_FARTHEST), _FARTHEST)
     before = np.floor(at)

@@ -51,9 +51,10 @@ class Scale(Operator[ScaleDescriptor]):
     """Resizes an image in any format, or the maps of a rank-4 tensor. Integers are within 1 of the rounded blend.
 
     BILINEAR blends the four neighbours of a position, and BICUBIC sixteen, with OpenCV's coefficient of −0.75. With
-    `antialias` that is Pillow's −0.5, and pixels outside count only under a CONSTANT border. NEAREST_NEIGHBOR takes ⌊(i + ½)·r⌋, ⌊i·r⌋
-    or, with aligned corners, the rounded position. AREA is the mean over [i·r, (i + 1)·r), with each pixel weighted by
-    its overlap, whatever the sampling policy. Blending takes floats and types of 8 or 16 bits, as they are stored.
+    `antialias` that is Pillow's −0.5, and pixels outside count only under a CONSTANT border. NEAREST_NEIGHBOR takes
+    ⌊(i + ½)·r⌋, ⌊i·r⌋ or, with aligned corners, the rounded position. AREA is the mean over [i·r, (i + 1)·r), with each
+    pixel weighted by its overlap, whatever the sampling policy. Blending takes floats and types of 8 or 16 bits, as
+    they are stored.
     """
 
     name = "scale"

@@ -39,7 +39,8 @@ __kernel void sample_grid(__global const float* source, __global const float2* g
   ROLLED for (int i = 0; i < taps; ++i) {
     const Neighbour row = on_grid(at.y, maps.y, i, taps, padding, aligns_corners);
     ROLLED for (int j = 0; j < taps; ++j) {
-      sum += term(source, maps, quotient(position, positions), row, on_grid(at.x, maps.z, j, taps, padding, aligns_corners));
+      sum += term(source, maps, quotient(position, positions), row,
+                  on_grid(at.x, maps.z, j, taps, padding, aligns_corners));
     }
   }
   target[item_index()] = sum;

@@ -16,7 +16,8 @@ Integer integer_of(Wide bits, uint type) {
 }
 
 Integer integer_sum(Integer a, Integer b) {
-  if (a.negative == b.negative) return (Integer){plus(a.size, b.size), a.negative, is_below(plus(a.size, b.size), a.size)};
+  if (a.negative == b.negative)
+    return (Integer){plus(a.size, b.size), a.negative, is_below(plus(a.size, b.size), a.size)};
   const bool turns = is_below(a.size, b.size);
   return (Integer){negated_if(turns, minus(a.size, b.size)), turns ? b.negative : a.negative, false};
 }
@@ -26,14 +27,16 @@ Integer integer_division(Integer a, Integer b, uint operation) {
   if (is_zero(b.size)) return b;
   const uint4 parts = wide_division(a.size, b.size);
   const bool steps = a.negative != b.negative && !is_zero(parts.hi) && (operation == FLOOR_DIV || operation == MOD);
-  if (operation < MOD) return (Integer){steps ? plus(parts.lo, from_unsigned(1)) : parts.lo, a.negative != b.negative, false};
+  if (operation < MOD)
+    return (Integer){steps ? plus(parts.lo, from_unsigned(1)) : parts.lo, a.negative != b.negative, false};
   return (Integer){steps ? minus(b.size, parts.hi) : parts.hi, steps ? b.negative : a.negative, false};
 }
 
 // The low 64 bits. A negative exponent gives a fraction, which is dropped.
 Integer integer_power(Integer base, Integer exponent) {
   Wide result = from_unsigned(!exponent.negative || is_zero(base.size ^ from_unsigned(1))), square = base.size;
-  for (Wide bits = exponent.size; !is_zero(bits); bits = shifted_right(bits, 1), square = wide_product(square, square)) {
+  for (Wide bits = exponent.size; !is_zero(bits);
+       bits = shifted_right(bits, 1), square = wide_product(square, square)) {
     if (bits.lo & 1) result = wide_product(result, square);
   }
   return (Integer){result, base.negative && exponent.size.lo & 1, false};
@@ -62,7 +65,9 @@ Wide on_bits(Wide a, Wide b, uint type, uint operation) {
   return operation == LEFT_SHIFT ? shifted_left(a, b.lo) : shifted_right(a ^ filler, b.lo) ^ filler;
 }
 
-#define TWO_OPERANDS __global uchar *target, __global const uchar *first, __global const uchar *second, uint type, __constant Loop *loops, uint rank, uint size, uint operation
+#define TWO_OPERANDS                                                                            \
+  __global uchar *target, __global const uchar *first, __global const uchar *second, uint type, \
+      __constant Loop *loops, uint rank, uint size, uint operation
 
 __kernel void integer_pointwise(TWO_OPERANDS, uint wrap) {
   const uint index = item_index();
@@ -74,7 +79,8 @@ __kernel void integer_pointwise(TWO_OPERANDS, uint wrap) {
     return;
   }
   const Integer y = calculate(integer_of(a, type), integer_of(b, type), operation);
-  store_wide(target, type, index, wrap ? negated_if(y.negative, y.size) : saturate_size(y.negative, y.overflows ? UINT_MAX : y.size, type));
+  store_wide(target, type, index,
+             wrap ? negated_if(y.negative, y.size) : saturate_size(y.negative, y.overflows ? UINT_MAX : y.size, type));
 }
 
 // Floats are compared by their bits, since a device may take tiny ones for 0.
@@ -92,8 +98,12 @@ __kernel void compare(TWO_OPERANDS) {
   const bool equal = are_ordered && is_zero(a ^ b);
   const bool less = are_ordered && (is_signed(type) ? is_less(a, b) : is_below(a, b));
   const uint set = min(a.lo, 1u) + min(b.lo, 1u);
-  target[index] = operation == AND ? set == 2 : operation == OR ? set > 0 : operation == XOR ? set == 1
-                  : operation == EQUAL ? equal : operation == NOT_EQUAL ? !equal : less || (operation == LESS_EQUAL && equal);
+  target[index] = operation == AND         ? set == 2
+                  : operation == OR        ? set > 0
+                  : operation == XOR       ? set == 1
+                  : operation == EQUAL     ? equal
+                  : operation == NOT_EQUAL ? !equal
+                                           : less || (operation == LESS_EQUAL && equal);
 }
 
 __kernel void choose(__global uchar* target, __global const uchar* condition, __global const uchar* x,

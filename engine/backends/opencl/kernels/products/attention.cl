@@ -15,7 +15,9 @@ float4 of_four(__global const float* values, int4 at) {
 }
 
 // For x ≤ 0.
-float4 exp_four(float4 x) { return (float4)(exp_minus(x.x, 0), exp_minus(x.y, 0), exp_minus(x.z, 0), exp_minus(x.w, 0)); }
+float4 exp_four(float4 x) {
+  return (float4)(exp_minus(x.x, 0), exp_minus(x.y, 0), exp_minus(x.z, 0), exp_minus(x.w, 0));
+}
 
 // `sizes` holds the queries, the keys, the depth and the values' depth. With more features than items, each of `parts`
 // groups takes some of them.

@@ -97,7 +97,9 @@ __kernel void reduce_wide(__global const Wide* source, __global uchar* target, u
   for (uint i = lane; i < count; i += lanes) {
     const Wide x = source[first + i * inner.x];
     const uint sign = (int)x.hi >> 31;
-    total = MERGE(total, operation == SUM ? (uint4)(x, sign, 0) : operation == PROD ? (uint4)(absolute(x), sign, 0) : (uint4)(x ^ flipped, ~i, 0));
+    total = MERGE(total, operation == SUM    ? (uint4)(x, sign, 0)
+                         : operation == PROD ? (uint4)(absolute(x), sign, 0)
+                                             : (uint4)(x ^ flipped, ~i, 0));
   }
   REDUCE(shared, total, MERGE, lane, lanes, step);
 #undef MERGE

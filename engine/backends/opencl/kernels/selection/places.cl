@@ -26,7 +26,10 @@ Wide updated(Wide old, Wide x, uint type, uint function) {
   if (type == F32) {
     const float a = as_float(old.lo), b = as_float(x.lo);
     const float extreme = function == MIN ? minimum(a, b) : maximum(a, b);
-    return from_unsigned(as_uint(function == ADD ? a + b : function == SUB ? a - b : function == MUL ? a * b : extreme));
+    return from_unsigned(as_uint(function == ADD   ? a + b
+                                 : function == SUB ? a - b
+                                 : function == MUL ? a * b
+                                                   : extreme));
   }
   if (function >= MIN) return is_less(old, x) == (function == MIN) ? old : x;
   return function == ADD ? plus(old, x) : function == SUB ? minus(old, x) : wide_product(old, x);

@@ -40,8 +40,8 @@ float intersection_over_union(float4 a, float4 b) {
   return divide(shared, own.x * own.y + other.x * other.y - shared);
 }
 
-// A group for each list. `waiting` lists the boxes best first, and a box that is out becomes −1 there. Each round keeps the first
-// that is left, and strikes out what it overlaps.
+// A group for each list. `waiting` lists the boxes best first, and a box that is out becomes −1 there. Each round keeps
+// the first that is left, and strikes out what it overlaps.
 __kernel void suppress(__global const float4* boxes, __global const float* scores, __global const int* classes,
                        uint has_classes, __global int* waiting, uint count, __global int* indices, uint most,
                        float iou_threshold, float score_threshold, Divisor lists) {

@@ -63,7 +63,8 @@ class SampleGrid final : public Launch {
     float* out = static_cast<float*>(buffers[2]) + position * maps_.channels;
     for (size_t at = 0, channels = maps_.channels; at < channels; at += kLanes) {
       F32 sum{};
-      for (size_t i = 0; i < terms; ++i) sum = multiply_add(load_some(pixels[i] + at, channels - at), splat(weights[i]), sum);
+      for (size_t i = 0; i < terms; ++i)
+        sum = multiply_add(load_some(pixels[i] + at, channels - at), splat(weights[i]), sum);
       store_some(out + at, channels - at, sum);
     }
   }
@@ -100,7 +101,8 @@ class SampleGrid final : public Launch {
 };
 
 const Kernel kSampleGrid("sample_grid", [](const Arguments& arguments) {
-  return with_constant<1, 2, 4>(arguments.size("taps"), [&](auto taps) { return make_launch<SampleGrid<taps()>>(arguments); });
+  return with_constant<1, 2, 4>(arguments.size("taps"),
+                                [&](auto taps) { return make_launch<SampleGrid<taps()>>(arguments); });
 });
 
 class AlignRegions final : public Launch {
@@ -119,8 +121,10 @@ class AlignRegions final : public Launch {
     const size_t bins = rows_ * columns_;
     workers.for_ranges(regions_ * bins, kTaskBytes / 16 / (maps_.channels + kLanes), [&](size_t bin, size_t end) {
       for (; bin < end; ++bin) {
-        const auto [item, left, top, right, bottom] = load<std::array<float, 5>>(static_cast<const float*>(buffers[1]) + 5 * (bin / bins));
-        const Side down = side(top, bottom, bin % bins / columns_, rows_), across = side(left, right, bin % columns_, columns_);
+        const auto [item, left, top, right, bottom] =
+            load<std::array<float, 5>>(static_cast<const float*>(buffers[1]) + 5 * (bin / bins));
+        const Side down = side(top, bottom, bin % bins / columns_, rows_),
+                   across = side(left, right, bin % columns_, columns_);
         float* out = static_cast<float*>(buffers[2]) + bin * maps_.channels;
         const bool exists = item >= 0 && item < maps_.items && down.samples && across.samples;
         std::fill_n(out, maps_.channels, exists && takes_greatest_ ? -kInfinity : 0);
@@ -167,11 +171,13 @@ class AlignRegions final : public Launch {
           weights[i] = rows[i / 2].weight * columns[i % 2].weight;
         }
         for (size_t at = 0, channels = maps_.channels; at < channels; at += kLanes) {
-          const auto terms = quad([&](int i) { return weights[i] ? weights[i] * load_some(pixels[i] + at, channels - at) : F32{}; });
+          const auto terms =
+              quad([&](int i) { return weights[i] ? weights[i] * load_some(pixels[i] + at, channels - at) : F32{}; });
           const F32 so_far = load_some(out + at, channels - at);
           store_some(out + at, channels - at,
-                     takes_greatest_ ? maximum(so_far, maximum(maximum(terms[0], terms[1]), maximum(terms[2], terms[3])))
-                                     : so_far + share * ((terms[0] + terms[1]) + (terms[2] + terms[3])));
+                     takes_greatest_
+                         ? maximum(so_far, maximum(maximum(terms[0], terms[1]), maximum(terms[2], terms[3])))
+                         : so_far + share * ((terms[0] + terms[1]) + (terms[2] + terms[3])));
         }
       }
     }

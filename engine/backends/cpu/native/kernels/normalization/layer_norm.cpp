@@ -58,7 +58,8 @@ class LayerNorm final : public Launch {
     Moments moments;
     accumulate<Real>(moments, row, length_);
     if (subtracts_mean_) return moments;
-    if (std::isfinite(moments.mean)) return {moments.count, 0, moments.squares + moments.count * moments.mean * moments.mean};
+    if (std::isfinite(moments.mean))
+      return {moments.count, 0, moments.squares + moments.count * moments.mean * moments.mean};
     // An infinite value has made the variance NaN, and should make it infinite.
     double squares = 0;
     for (size_t i = 0; i < length_; ++i) squares += std::pow(double{load<float>(row + i)}, 2);

@@ -8,7 +8,8 @@ namespace {
 template <size_t kBytes>
 using Wider = std::tuple_element_t<__builtin_ctz(kBytes), std::tuple<int16_t, int32_t, int64_t, __int128_t>>;
 template <size_t kBytes>
-using WiderUnsigned = std::tuple_element_t<__builtin_ctz(kBytes), std::tuple<uint16_t, uint32_t, uint64_t, __uint128_t>>;
+using WiderUnsigned =
+    std::tuple_element_t<__builtin_ctz(kBytes), std::tuple<uint16_t, uint32_t, uint64_t, __uint128_t>>;
 
 template <class T>
 struct Exact {

@@ -19,12 +19,9 @@ void join_flags(const void* a, const void* b, void* out, size_t count, bool) {
 template <class T>
 LaunchPointer make_comparison(const Arguments& arguments) {
   const std::map<std::string, typename BinaryOf<T>::Loop> loops = {
-      {"EQUAL", compare<T, std::equal_to<T>>},
-      {"NOT_EQUAL", compare<T, std::not_equal_to<T>>},
-      {"LESS", compare<T, std::less<T>>},
-      {"LESS_EQUAL", compare<T, std::less_equal<T>>},
-      {"AND", join_flags<std::bit_and<uint8_t>>},
-      {"OR", join_flags<std::bit_or<uint8_t>>},
+      {"EQUAL", compare<T, std::equal_to<T>>},    {"NOT_EQUAL", compare<T, std::not_equal_to<T>>},
+      {"LESS", compare<T, std::less<T>>},         {"LESS_EQUAL", compare<T, std::less_equal<T>>},
+      {"AND", join_flags<std::bit_and<uint8_t>>}, {"OR", join_flags<std::bit_or<uint8_t>>},
       {"XOR", join_flags<std::bit_xor<uint8_t>>},
   };
   return std::make_unique<BinaryOf<T>>(arguments, loops.at(arguments.text("operation")), 1);
@@ -70,7 +67,8 @@ class Select final : public Launch {
 };
 
 const Kernel kSelect("select", [](const Arguments& arguments) {
-  return with_size(arguments.size("itemsize"), [&](auto bits) { return make_launch<Select<decltype(bits)>>(arguments); });
+  return with_size(arguments.size("itemsize"),
+                   [&](auto bits) { return make_launch<Select<decltype(bits)>>(arguments); });
 });
 
 }  // namespace

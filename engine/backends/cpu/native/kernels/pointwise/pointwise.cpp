@@ -27,7 +27,8 @@ struct Division {
 
 OPSERVE_INLINE F32 truncated_remainder(F32 a, F32 b) {
   const Division division(a, b);
-  return mended(division.remainder, division.is_exact, [](float x, float y) { return std::fmod(x, y); }, a, b);
+  return mended(
+      division.remainder, division.is_exact, [](float x, float y) { return std::fmod(x, y); }, a, b);
 }
 
 OPSERVE_INLINE F32 floored_remainder(F32 a, F32 b) {

@@ -20,7 +20,8 @@ class Addend {
     for (ptrdiff_t y = down.first; exists_ && y < down.first + down.count; ++y) {
       const char* from = static_cast<const char*>(buffers[buffer_]) + own_.at(item, y, across.first, channels.first);
       char* to = static_cast<char*>(buffers[2]) + target_.at(item, y, across.first, channels.first);
-      is_half_ ? add_row<Half>(from, to, across.count, channels.count) : add_row<float>(from, to, across.count, channels.count);
+      is_half_ ? add_row<Half>(from, to, across.count, channels.count)
+               : add_row<float>(from, to, across.count, channels.count);
     }
   }
 
@@ -29,7 +30,8 @@ class Addend {
   void add_row(const char* from, char* to, ptrdiff_t columns, ptrdiff_t channels) const {
     constexpr ptrdiff_t kOne = sizeof(T);
     if (own_.channel == kOne && target_.channel == kOne) {
-      if (own_.column == channels * kOne && target_.column == own_.column) return add_run<T>(from, to, columns * channels);
+      if (own_.column == channels * kOne && target_.column == own_.column)
+        return add_run<T>(from, to, columns * channels);
       for (ptrdiff_t x = 0; x < columns; ++x) add_run<T>(from + x * own_.column, to + x * target_.column, channels);
       return;
     }
@@ -46,9 +48,11 @@ class Addend {
     T* results = reinterpret_cast<T*>(to);
     size_t at = 0;
 #pragma GCC unroll 4
-    for (; at + kLanes <= count; at += kLanes) store_f32(results + at, sum(load_f32(results + at), load_f32(added + at)));
+    for (; at + kLanes <= count; at += kLanes)
+      store_f32(results + at, sum(load_f32(results + at), load_f32(added + at)));
     if (const size_t rest = count - at) {
-      store_first(results + at, rest, sum(load_first<float>(results + at, rest, F32{}), load_first<float>(added + at, rest, F32{})));
+      store_first(results + at, rest,
+                  sum(load_first<float>(results + at, rest, F32{}), load_first<float>(added + at, rest, F32{})));
     }
   }
 

@@ -12,7 +12,7 @@ namespace {
 using M = FloatMultiplier;
 
 constexpr ptrdiff_t kOne = sizeof(float), kNr = kNrOf<M>;
-constexpr ptrdiff_t kQueries = 60, kKeys = 256;  // Of one block. Its scores stay in the second cache.
+constexpr ptrdiff_t kQueries = 60, kKeys = 256;                // Of one block. Its scores stay in the second cache.
 constexpr ptrdiff_t kScoresPitch = kKeys + kCacheLine / kOne;  // Or all rows would share a few sets of the cache.
 
 class Attention final : public Launch {
@@ -59,7 +59,8 @@ class Attention final : public Launch {
     const char* keys = static_cast<const char*>(buffers[1]) + key_.at(head / key_heads_, head % key_heads_, 0, 0);
     const char* values = static_cast<const char*>(buffers[2]) + value_.at(head / key_heads_, head % key_heads_, 0, 0);
     pack_panels(keys, {key_.channel, key_.column}, depth_, keys_, packed);
-    map_floats(packed, values_at_, [scale = scale_](F32 x) { return x * scale; }, packed);
+    map_floats(
+        packed, values_at_, [scale = scale_](F32 x) { return x * scale; }, packed);
     pack_panels(values, {value_.column, value_.channel}, keys_, value_depth_, packed + values_at_);
   }
 
@@ -67,7 +68,8 @@ class Attention final : public Launch {
     for (ptrdiff_t first = 0; first < columns; first += kNr, to += kNr * depth) {
       const ptrdiff_t count = std::min(kNr, columns - first), width = round_up(count, kLanes);
       if (width > count) std::fill_n(to, width * depth, 0);
-      copy_matrix<uint32_t>(from + first * strides.column, strides, reinterpret_cast<char*>(to), {width * kOne, kOne}, depth, count);
+      copy_matrix<uint32_t>(from + first * strides.column, strides, reinterpret_cast<char*>(to), {width * kOne, kOne},
+                            depth, count);
     }
   }
 
@@ -86,7 +88,8 @@ class Attention final : public Launch {
     }
     const auto floats = [](char* bytes) { return reinterpret_cast<float*>(bytes); };
     std::fill_n(floats(sums[0]), queries.count * sums_pitch_, 0);
-    const float* packed = static_cast<const float*>(buffers[4]) + (item * key_heads_ + head / (heads_ / key_heads_)) * head_floats_;
+    const float* packed =
+        static_cast<const float*>(buffers[4]) + (item * key_heads_ + head / (heads_ / key_heads_)) * head_floats_;
     const bool in_order = cores_.is_on_in_order_core();
     const float zeros[kNr] = {};
     Running running[kQueries];
@@ -103,12 +106,14 @@ class Attention final : public Launch {
       }
       for (ptrdiff_t i = 0; i < queries.count; ++i) {
         float* own = floats(scores[i]);
-        if (has_mask_) add_mask(static_cast<const char*>(buffers[5]) + mask_.at(item, head, queries.first + i, first), own, count);
+        if (has_mask_)
+          add_mask(static_cast<const char*>(buffers[5]) + mask_.at(item, head, queries.first + i, first), own, count);
         // Keys that it does not see, and the lanes past the last one, get no share.
         const ptrdiff_t visible = std::clamp<ptrdiff_t>(queries.first + i + reach_ - first, 0, count);
         std::fill(own + visible, own + round_up(count, kLanes), -kInfinity);
       }
-      for (ptrdiff_t i = 0; i < queries.count; ++i) raise_greatest(floats(scores[i]), round_up(count, kLanes), running[i], floats(sums[i]));
+      for (ptrdiff_t i = 0; i < queries.count; ++i)
+        raise_greatest(floats(scores[i]), round_up(count, kLanes), running[i], floats(sums[i]));
       for (ptrdiff_t i = 0; i < queries.count; ++i) make_shares(floats(scores[i]), round_up(count, kLanes), running[i]);
       for (ptrdiff_t done = 0; done < value_depth_; done += kNr) {
         const ptrdiff_t width = std::min(kNr, sums_pitch_ - done);
@@ -123,14 +128,16 @@ class Attention final : public Launch {
       if (is_safe_ && !(running[i].total > 0)) {
         std::fill_n(out, value_depth_, 0);
       } else {
-        map_floats(out, value_depth_, [share = 1 / running[i].total](F32 x) { return x * share; }, floats(sums[i]));
+        map_floats(
+            out, value_depth_, [share = 1 / running[i].total](F32 x) { return x * share; }, floats(sums[i]));
       }
     }
   }
 
   void add_mask(const char* mask, float* scores, ptrdiff_t count) const {
     if (mask_.channel == kOne) {
-      return map_floats(scores, count, [](F32 a, F32 b) { return a + b; }, scores, reinterpret_cast<const float*>(mask));
+      return map_floats(
+          scores, count, [](F32 a, F32 b) { return a + b; }, scores, reinterpret_cast<const float*>(mask));
     }
     for (ptrdiff_t i = 0; i < count; ++i) scores[i] += load<float>(mask + i * mask_.channel);
   }
@@ -139,12 +146,14 @@ class Attention final : public Launch {
 
   // A NaN that the maximum passes over still spoils the total.
   OPSERVE_INLINE void raise_greatest(const float* scores, ptrdiff_t count, Running& running, float* sums) const {
-    const float greatest = fold_row(scores, count, -kInfinity, [](F32 x) { return x; }, [](F32 a, F32 b) { return max_number(a, b); });
+    const float greatest = fold_row(
+        scores, count, -kInfinity, [](F32 x) { return x; }, [](F32 a, F32 b) { return max_number(a, b); });
     if (!(greatest > running.greatest)) return;
     if (running.total != 0) {
       const F32 factor = exp(splat(running.greatest - greatest));
       running.total *= factor[0];
-      map_floats(sums, sums_pitch_, [factor](F32 x) { return x * factor; }, sums);
+      map_floats(
+          sums, sums_pitch_, [factor](F32 x) { return x * factor; }, sums);
     }
     running.greatest = greatest;
   }

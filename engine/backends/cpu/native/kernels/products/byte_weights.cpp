@@ -21,7 +21,8 @@ class ByteWeights final : public Launch {
   void run(void* const* buffers, Workers& workers) const override {
     const size_t strips = divide_up(shape_.output_channels, kStrip);
     workers.for_ranges(strips, workers.task_bytes() / (kStrip * shape_.channels), [&](ptrdiff_t strip, ptrdiff_t end) {
-      for (; strip < end; ++strip) run_strip(buffers, {strip * kStrip, std::min(kStrip, shape_.output_channels - strip * kStrip)});
+      for (; strip < end; ++strip)
+        run_strip(buffers, {strip * kStrip, std::min(kStrip, shape_.output_channels - strip * kStrip)});
     });
   }
 
@@ -37,15 +38,19 @@ class ByteWeights final : public Launch {
     for (ptrdiff_t i = 0; i < own.count; ++i) {
       const size_t channel = own.first + i, entry = scales_.size() > 1 ? channel : 0;
       const Weight* weights = static_cast<const Weight*>(buffers[1]) + channel * shape_.channels;
-      const auto products = has_offsets_ ? multiply(elements, weights, offsets_[entry]) : multiply(elements, weights, 0);
+      const auto products =
+          has_offsets_ ? multiply(elements, weights, offsets_[entry]) : multiply(elements, weights, 0);
       for (size_t row = 0; row < kRows; ++row) sums[row][i] += products[row] * float(scales_[entry]);
     }
-    map_floats(sums[0], kRows * kStrip, [&](F32 x) { return clamp(x, splat(results_.low()), splat(results_.high())); }, sums[0]);
+    map_floats(
+        sums[0], kRows * kStrip, [&](F32 x) { return clamp(x, splat(results_.low()), splat(results_.high())); },
+        sums[0]);
     results_.store_strips(sums, kRows, own, static_cast<char*>(buffers[2]) + shape_.target.at(0, 0, 0, own.first));
     addend_.add(buffers, 0, {0, 1}, {0, kRows}, own);
   }
 
-  OPSERVE_INLINE std::array<float, kRows> multiply(const float* const (&elements)[kRows], const Weight* weights, int offset) const {
+  OPSERVE_INLINE std::array<float, kRows> multiply(const float* const (&elements)[kRows], const Weight* weights,
+                                                   int offset) const {
     const size_t depth = shape_.channels;
     Quad<F32> sums[kRows] = {};
     size_t at = 0;
@@ -54,7 +59,8 @@ class ByteWeights final : public Launch {
       const auto steps = load_integers(weights + at, offset);
       unrolled<4 * kRows>([&](size_t i) OPSERVE_LAMBDA {
         const size_t part = i / kRows, row = i % kRows;
-        sums[row][part] = multiply_add(load<F32>(elements[row] + at + part * kLanes), to_f32(steps[part]), sums[row][part]);
+        sums[row][part] =
+            multiply_add(load<F32>(elements[row] + at + part * kLanes), to_f32(steps[part]), sums[row][part]);
       });
     }
     std::array<float, kRows> totals;
@@ -75,7 +81,9 @@ class ByteWeights final : public Launch {
 
 const Kernel kernel("convolve_byte_weights", [](const Arguments& arguments) {
   return with_type<int8_t, uint8_t>(arguments.text("weights_dtype"), [&](auto weight) {
-    return with_constant<1, 2>(Slide::of(arguments, "columns").outputs, [&](auto most) { return make_launch<ByteWeights<decltype(weight), most()>>(arguments); });
+    return with_constant<1, 2>(Slide::of(arguments, "columns").outputs, [&](auto most) {
+      return make_launch<ByteWeights<decltype(weight), most()>>(arguments);
+    });
   });
 });
 

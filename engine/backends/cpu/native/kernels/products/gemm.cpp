@@ -11,7 +11,7 @@ namespace {
 constexpr ptrdiff_t kMostWindows = 240;      // Of one task.
 constexpr ptrdiff_t kBandBytes = 192 << 10;  // With a pass's weights, it stays in the second cache.
 constexpr ptrdiff_t kEnoughTasks = 16;
-constexpr ptrdiff_t kChannelsOfATap = 48;  // These many repay loading and storing the accumulators for each tap.
+constexpr ptrdiff_t kChannelsOfATap = 48;        // These many repay loading and storing the accumulators for each tap.
 constexpr double kTaskProducts = 8000 * kLanes;  // Fewer do not repay a task.
 
 template <class M>
@@ -26,11 +26,12 @@ class Gemm : public Launch {
         cores_(arguments),
         element_bytes_(shape_.channels * reader_.element_bytes),
         by_taps_(goes_by_taps()),
-        blocks_(shape_, by_taps_ ? 0 : element_bytes_, most_windows(), std::max(kBandBytes, 48 * element_bytes_), kMrOf<M>),
+        blocks_(shape_, by_taps_ ? 0 : element_bytes_, most_windows(), most_band_bytes(), kMrOf<M>),
         band_(reader_, shape_.source, shape_.rows, shape_.columns, blocks_.rows.size, blocks_.columns.size,
               shape_.channels),
         in_place_(by_taps_ || reads_in_place()),
-        uses_scratch_(by_taps_ || panels_.has_offsets || panels_.runs * panels_.run_words * M::kWordBytes > kKcBytes<M> ||
+        uses_scratch_(by_taps_ || panels_.has_offsets ||
+                      panels_.runs * panels_.run_words * M::kWordBytes > kKcBytes<M> ||
                       !results_.go_to_target(shape_.output_channels, M::kChannels)) {
     const ptrdiff_t blocks = shape_.items * shape_.groups * blocks_.count();
     output_channels_ =
@@ -104,7 +105,15 @@ class Gemm : public Launch {
   // Every task reads all the weights of its output channels, so it needs many windows to repay that.
   ptrdiff_t most_windows() const {
     const double strips = divide_up(shape_.output_channels, kStrip), share = windows() / wanted_tasks();
-    return std::clamp<double>(std::max(share, std::min(share * strips, 96.)), 48, kMostWindows);
+    return std::clamp<double>(std::max(share, std::min(share * strips, 96.)), fewest_windows(), kMostWindows);
+  }
+
+  // A map of up to 8 × 8 is one block, so that its weights are read only once.
+  ptrdiff_t fewest_windows() const { return shape_.rows.outputs * shape_.columns.outputs <= 64 ? 66 : 48; }
+
+  ptrdiff_t most_band_bytes() const {
+    const auto fresh = [](const Slide& slide) { return std::min(slide.stride, slide.taps); };
+    return std::max(kBandBytes, fewest_windows() * fresh(shape_.rows) * fresh(shape_.columns) * element_bytes_);
   }
 
   bool reads_in_place() const {
@@ -178,7 +187,8 @@ class Gemm : public Launch {
   // Each tap is a pass over the windows that have it inside the source. Passes of no length start and finish the sums.
   void multiply_by_taps(const Block& block, Tiles tiles, size_t vectors) const {
     const Strides& strides = shape_.source;
-    const char* source = static_cast<const char*>(block.buffers[0]) + strides.at(block.item, 0, 0, block.group * shape_.channels);
+    const char* source =
+        static_cast<const char*>(block.buffers[0]) + strides.at(block.item, 0, 0, block.group * shape_.channels);
     const Run nothing{0, 0};
     tiles.elements = block.accumulators, tiles.runs = &nothing, tiles.runs_end = &nothing + 1;
     Tiles pass = tiles;
@@ -194,11 +204,13 @@ class Gemm : public Launch {
     for (ptrdiff_t tap = 0; tap < shape_.taps(); ++tap) {
       const ptrdiff_t top = down.start(block.down.first) + tap / across.taps * down.dilation;
       const ptrdiff_t left = across.start(block.across.first) + tap % across.taps * across.dilation;
-      const Inside rows(top, down.stride, block.down.count, down.size), columns(left, across.stride, block.across.count, across.size);
+      const Inside rows(top, down.stride, block.down.count, down.size),
+          columns(left, across.stride, block.across.count, across.size);
       pass.rows = 0;
       for (ptrdiff_t y = rows.begin; y < rows.end; ++y) {
         for (ptrdiff_t x = columns.begin; x < columns.end; ++x, ++pass.rows) {
-          elements[pass.rows] = source + (top + y * down.stride) * strides.row + (left + x * across.stride) * strides.column;
+          elements[pass.rows] =
+              source + (top + y * down.stride) * strides.row + (left + x * across.stride) * strides.column;
           accumulators[pass.rows] = block.accumulators[y * block.across.count + x];
         }
       }
@@ -265,7 +277,8 @@ class Gemm : public Launch {
     }
     for (ptrdiff_t y = 0; y < block.down.count && in_target; ++y)
       results_.finish_in_target(target + y * strides.row + own.first * strides.channel, block.across.count, in_target);
-    addend_.add(block.buffers, block.item, block.down, block.across, {block.group * shape_.output_channels + own.first, own.count});
+    addend_.add(block.buffers, block.item, block.down, block.across,
+                {block.group * shape_.output_channels + own.first, own.count});
   }
 
   void convolve_strip(const Block& block, Span own, bool goes_to_target) const {

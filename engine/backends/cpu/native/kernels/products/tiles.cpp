@@ -81,7 +81,8 @@ OPSERVE_INLINE void add_run(TileAccumulators<M, kRows, kVectors>& accumulators, 
       __builtin_prefetch(reinterpret_cast<const void*>(ahead.address += ahead.step), 0, 2);
       unrolled<kWordsPerFetch>([&](ptrdiff_t word) OPSERVE_LAMBDA {
         add_word<M, 0, kRows, kVectors>(
-            accumulators, [&](auto row) OPSERVE_LAMBDA { return M::load_word(elements[row], at + word * M::kWordBytes); }, weights);
+            accumulators,
+            [&](auto row) OPSERVE_LAMBDA { return M::load_word(elements[row], at + word * M::kWordBytes); }, weights);
       });
     }
 #endif
@@ -169,7 +170,8 @@ __attribute__((noinline)) void multiply_tiles(const Tiles& tiles, RowPointers po
   Ahead ahead{reinterpret_cast<uintptr_t>(tiles.weights), 0};
   if (!kMultipliesByLane && rows > ptrdiff_t{kRows}) {
     constexpr size_t kPanelBytes = kVectors * sizeof(typename M::Weights);  // For one word.
-    for (const Run* run = tiles.runs; run != tiles.runs_end; ++run) ahead.address += run->bytes / M::kWordBytes * kPanelBytes;
+    for (const Run* run = tiles.runs; run != tiles.runs_end; ++run)
+      ahead.address += run->bytes / M::kWordBytes * kPanelBytes;
     ahead.step = std::min(kCacheLine, divide_up(kWordsPerFetch * kPanelBytes * kRows, rows));
   }
   for (; rows > 0; rows -= kRows) {
@@ -201,9 +203,9 @@ void multiply_rows(const Tiles& tiles) {
     if (tiles.surpluses) surpluses[i] = tiles.surpluses[row];
   }
   const auto last = left > 4 && !evens_out ? most
-                    : left > 2 ? multiply_tiles<M, 4, kVectors>
-                    : left > 1 ? multiply_tiles<M, 2, kVectors>
-                               : multiply_tiles<M, kFewest, kVectors>;
+                    : left > 2             ? multiply_tiles<M, 4, kVectors>
+                    : left > 1             ? multiply_tiles<M, 2, kVectors>
+                                           : multiply_tiles<M, kFewest, kVectors>;
   last(tiles, {elements, from, to, tiles.surpluses ? surpluses : nullptr}, left);
 }
 

@@ -29,23 +29,31 @@ class Recur final : public Launch {
   }
 
   void run(void* const* buffers, Workers& workers) const override {
-    workers.for_each_with_scratch(directions_ * batch_, width_ * sizeof(float), [&](size_t task, char* scratch) {
-      const auto floats = [&](size_t buffer) { return static_cast<float*>(buffers[buffer]); };
-      const size_t way = task / batch_, item = task % batch_;
-      const int64_t length = load<int32_t>(static_cast<const int32_t*>(buffers[3]) + item);
-      const Sequence sequence{floats(1) + way * units_ * width_, floats(2) + way * 3 * units_,
-                              floats(5) + task * units_, floats(6) + task * units_, reinterpret_cast<float*>(scratch)};
-      for (size_t done = 0; done < steps_; ++done) {
-        const size_t at = way || is_reversed_ ? steps_ - 1 - done : done;
-        const size_t row = (item * item_stride_ + at * step_stride_) * directions_ + way;
-        if (int64_t(at) < length) {
-          (this->*step_)(floats(0) + row * width_, sequence);
-          std::copy_n(sequence.hidden, units_, floats(4) + row * units_);
-        } else {
-          std::fill_n(floats(4) + row * units_, units_, 0);
-        }
-      }
-    });
+    workers.for_each_with_scratch(
+        directions_ * batch_, (width_ + 2 * units_) * sizeof(float), [&](size_t task, char* scratch) {
+          const auto floats = [&](size_t buffer) { return static_cast<float*>(buffers[buffer]); };
+          const size_t way = task / batch_, item = task % batch_;
+          const int64_t length = load<int32_t>(static_cast<const int32_t*>(buffers[3]) + item);
+          // The states work in scratch, since a loop over them would fetch ahead into those of another core.
+          float *const hidden = reinterpret_cast<float*>(scratch), *const cell = hidden + units_;
+          const Sequence sequence{floats(1) + way * units_ * width_, floats(2) + way * 3 * units_, hidden, cell,
+                                  cell + units_};
+          std::copy_n(floats(5) + task * units_, units_, hidden);
+          std::copy_n(floats(6) + task * units_, units_, cell);
+          for (size_t done = 0; done < steps_; ++done) {
+            const size_t at = way || is_reversed_ ? steps_ - 1 - done : done;
+            const size_t row = (item * item_stride_ + at * step_stride_) * directions_ + way;
+            if (int64_t(at) < length) {
+              (this->*step_)(floats(0) + row * width_, sequence);
+              std::copy_n(sequence.hidden, units_, floats(4) + row * units_);
+            } else {
+              std::fill_n(floats(4) + row * units_, units_, 0);
+            }
+          }
+          // Only an LSTM has a cell. The others give their hidden state for both buffers, so that goes last.
+          std::copy_n(cell, units_, floats(6) + task * units_);
+          std::copy_n(hidden, units_, floats(5) + task * units_);
+        });
   }
 
  private:
@@ -62,10 +70,19 @@ class Recur final : public Launch {
       const auto add = [&](F32 sum, F32 a, F32 b, F32 c, F32 d) OPSERVE_LAMBDA {
         return multiply_add(d, by[3], multiply_add(c, by[2], multiply_add(b, by[1], multiply_add(a, by[0], sum))));
       };
-      map_floats(sums, count, add, sums, weights, weights + width_, weights + 2 * width_, weights + 3 * width_);
+      // These weights are in the cache, so the loop is quicker without the prefetches of `map_floats`.
+      size_t at = 0;
+#pragma GCC unroll 2
+      for (; at + kLanes <= count; at += kLanes) {
+        const auto rows = quad([&](int i) { return load<F32>(weights + i * width_ + at); });
+        store(sums + at, add(load<F32>(sums + at), rows[0], rows[1], rows[2], rows[3]));
+      }
+      const float* rest = weights + at;
+      map_floats(sums + at, count - at, add, sums + at, rest, rest + width_, rest + 2 * width_, rest + 3 * width_);
     }
     for (; unit < units_; ++unit, weights += width_) {
-      map_floats(sums, count, [by = splat(state[unit])](F32 sum, F32 a) { return multiply_add(a, by, sum); }, sums, weights);
+      map_floats(
+          sums, count, [by = splat(state[unit])](F32 sum, F32 a) { return multiply_add(a, by, sum); }, sums, weights);
     }
   }
 
@@ -73,7 +90,8 @@ class Recur final : public Launch {
   template <class Sum, class... In>
   void activate(const Activation& function, float* out, const Sum& sum, const In*... in) const {
     const F32 most = splat(greatest_sum_);
-    map_floats(out, units_, [&](auto... x) OPSERVE_LAMBDA { return clamp(sum(x...), -most, most); }, in...);
+    map_floats(
+        out, units_, [&](auto... x) OPSERVE_LAMBDA { return clamp(sum(x...), -most, most); }, in...);
     function(out, out, units_);
   }
 
@@ -101,7 +119,8 @@ class Recur final : public Launch {
     } else {
       activate(activation_, fresh, kPlusProduct, sums + 2 * units_, reset, fresh);
     }
-    map_floats(own.hidden, units_, [](F32 z, F32 n, F32 h) { return (1.0f - z) * n + z * h; }, update, fresh, own.hidden);
+    map_floats(
+        own.hidden, units_, [](F32 z, F32 n, F32 h) { return (1.0f - z) * n + z * h; }, update, fresh, own.hidden);
   }
 
   void lstm(const float* sums, const Sequence& own) const {
@@ -111,14 +130,17 @@ class Recur final : public Launch {
     activate(gate_, admit, kPlusProduct, admit, own.terms, own.cell);
     activate(gate_, keep, kPlusProduct, keep, own.terms + units_, own.cell);
     activate(activation_, fresh, kSame, fresh);
-    const auto next = [most = splat(greatest_cell_)](F32 f, F32 c, F32 i, F32 g) { return clamp(f * c + i * g, -most, most); };
+    const auto next = [most = splat(greatest_cell_)](F32 f, F32 c, F32 i, F32 g) {
+      return clamp(f * c + i * g, -most, most);
+    };
     map_floats(own.cell, units_, next, keep, own.cell, admit, fresh);
     activate(gate_, show, kPlusProduct, show, own.terms + 2 * units_, own.cell);
     activation_(own.cell, fresh, units_);
     map_floats(own.hidden, units_, kTimes, show, fresh);
     if (hidden_scale_) {
       const auto rounded = [&](F32 h) {
-        return clamp(nearest_whole(h / hidden_scale_), splat(-128 - hidden_zero_), splat(127 - hidden_zero_)) * hidden_scale_;
+        return clamp(nearest_whole(h / hidden_scale_), splat(-128 - hidden_zero_), splat(127 - hidden_zero_)) *
+               hidden_scale_;
       };
       map_floats(own.hidden, units_, rounded, own.hidden);
     }

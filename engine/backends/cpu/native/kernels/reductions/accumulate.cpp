@@ -45,7 +45,8 @@ class Accumulate final : public Launch {
 };
 
 const Kernel kAccumulate("accumulate", [](const Arguments& arguments) {
-  return (arguments.text("dtype") == "float32" ? make_launch<Accumulate<float>> : make_launch<Accumulate<uint64_t>>)(arguments);
+  return (arguments.text("dtype") == "float32" ? make_launch<Accumulate<float>>
+                                               : make_launch<Accumulate<uint64_t>>)(arguments);
 });
 
 }  // namespace

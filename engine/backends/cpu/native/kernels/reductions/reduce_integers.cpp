@@ -24,9 +24,11 @@ class ReduceIntegers final : public Launch {
     using Limits = std::numeric_limits<T>;
     const auto same = [](auto x) { return x; };
     if (operation_ == "MIN")
-      return fold(buffers, workers, Limits::max(), [](T a, T x, size_t) { return std::min(a, x); }, same);
+      return fold(
+          buffers, workers, Limits::max(), [](T a, T x, size_t) { return std::min(a, x); }, same);
     if (operation_ == "MAX")
-      return fold(buffers, workers, Limits::min(), [](T a, T x, size_t) { return std::max(a, x); }, same);
+      return fold(
+          buffers, workers, Limits::min(), [](T a, T x, size_t) { return std::max(a, x); }, same);
     if constexpr (sizeof(T) == 8) {
       reduce_wide(buffers, workers);
     } else {
@@ -38,7 +40,9 @@ class ReduceIntegers final : public Launch {
   void reduce_wide(void* const* buffers, Workers& workers) const {
     using Total = __int128_t;
     const auto clamped = [](Total total) { return T(std::clamp<Total>(total, INT64_MIN, INT64_MAX)); };
-    if (operation_ == "SUM") return fold(buffers, workers, Total{0}, [](Total sum, T x, size_t) { return sum + x; }, clamped);
+    if (operation_ == "SUM")
+      return fold(
+          buffers, workers, Total{0}, [](Total sum, T x, size_t) { return sum + x; }, clamped);
     if (operation_ == "PROD") {
       // A product that has saturated keeps its sign, and only a zero brings it back.
       const auto multiply = [](Total product, T x, size_t) {

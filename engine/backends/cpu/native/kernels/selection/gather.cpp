@@ -42,7 +42,8 @@ class Gather final : public Launch {
 
 const Kernel kGather("gather", [](const Arguments& arguments) {
   const size_t run = arguments.size("run");
-  return with_constant<0, 1, 2, 4, 8>(8 % run ? 0 : run, [&](auto bytes) { return make_launch<Gather<bytes()>>(arguments); });
+  return with_constant<0, 1, 2, 4, 8>(8 % run ? 0 : run,
+                                      [&](auto bytes) { return make_launch<Gather<bytes()>>(arguments); });
 });
 
 }  // namespace

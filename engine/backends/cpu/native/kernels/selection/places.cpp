@@ -18,7 +18,8 @@ class Locate final : public Launch {
     workers.for_ranges(size_, kTaskBytes / 8, [&](size_t begin, size_t end) {
       for_each_run(begin, end - begin, counts_.back(), [&](size_t row, size_t first, size_t count) {
         uint32_t start = (first - row * counts_.back()) * steps_.back();
-        for (size_t axis = counts_.size() - 1; axis--; row /= counts_[axis]) start += row % counts_[axis] * steps_[axis];
+        for (size_t axis = counts_.size() - 1; axis--; row /= counts_[axis])
+          start += row % counts_[axis] * steps_[axis];
         locate(static_cast<const int32_t*>(buffers[0]) + first * sizes_.size(), start,
                static_cast<uint32_t*>(buffers[1]) + first, count);
       });
@@ -64,7 +65,11 @@ struct Updates {
   }
 
   static auto loop(const std::string& function) {
-    const std::map<std::string, decltype(&apply<add>)> loops = {{"ADD", apply<add>}, {"SUB", apply<subtract>}, {"MUL", apply<multiply>}, {"MIN", apply<least>}, {"MAX", apply<greatest>}};
+    const std::map<std::string, decltype(&apply<add>)> loops = {{"ADD", apply<add>},
+                                                                {"SUB", apply<subtract>},
+                                                                {"MUL", apply<multiply>},
+                                                                {"MIN", apply<least>},
+                                                                {"MAX", apply<greatest>}};
     return loops.at(function);
   }
 };
@@ -103,7 +108,8 @@ const Kernel kScatter("scatter", make_launch<Scatter>);
 // Buffers: flags, coordinates.
 class ListNonZero final : public Launch {
  public:
-  explicit ListNonZero(const Arguments& arguments) : shape_(arguments.integers("shape")), size_(arguments.size("size")) {}
+  explicit ListNonZero(const Arguments& arguments)
+      : shape_(arguments.integers("shape")), size_(arguments.size("size")) {}
 
   void run(void* const* buffers, Workers&) const override {
     const size_t rank = shape_.size(), width = shape_.back();

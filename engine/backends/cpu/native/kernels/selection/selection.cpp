@@ -89,9 +89,11 @@ class Suppress final : public Launch {
 
   void run(void* const* buffers, Workers& workers) const override {
     const size_t scratch_bytes = divide_up(most_, kLanes) * sizeof(Boxes) + count_ * sizeof(int64_t);
-    workers.for_ranges_with_scratch(items_ * lists_, divide_up(kTaskBytes / 8, count_), scratch_bytes, [&](size_t list, size_t end, char* scratch) {
-      for (; list < end; ++list) suppress(buffers, list, reinterpret_cast<Boxes*>(scratch));
-    });
+    workers.for_ranges_with_scratch(items_ * lists_, divide_up(kTaskBytes / 8, count_), scratch_bytes,
+                                    [&](size_t list, size_t end, char* scratch) {
+                                      for (; list < end; ++list)
+                                        suppress(buffers, list, reinterpret_cast<Boxes*>(scratch));
+                                    });
   }
 
  private:
