@@ -101,6 +101,8 @@ from schemas.descriptors.reductions import (
     SoftmaxDescriptor,
 )
 from schemas.descriptors.selection import (
+    BoxFormat,
+    DecodeBoxesDescriptor,
     GatherDescriptor,
     GatherNdDescriptor,
     NonMaxSuppressionDescriptor,
@@ -175,6 +177,7 @@ __all__ = [
     "BitwiseOperation",
     "BorderMode",
     "BorderSize",
+    "BoxFormat",
     "BroadcastToDescriptor",
     "CannyEdgeDescriptor",
     "CastDescriptor",
@@ -195,6 +198,7 @@ __all__ = [
     "DataLayout",
     "DataLayoutDimension",
     "DataType",
+    "DecodeBoxesDescriptor",
     "DeconvolutionDescriptor",
     "DepthToSpaceDescriptor",
     "DequantizeDescriptor",

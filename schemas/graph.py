@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Field, StrictStr, model_validator
 from schemas.base import Count, Schema, as_list
 from schemas.data_type import DataType
 from schemas.errors import InvalidRequestError, OpserveError, one_of, quote
+from schemas.frame import FrameInfo
 from schemas.image import Format, image_shape
 from schemas.layout import DataLayout
 from schemas.quantization import QuantizationInfo
@@ -96,6 +97,8 @@ class InputSpec(Schema):
 
     def admit(self, x: TensorInfo) -> TensorInfo:
         """`x`, with what it leaves unsaid filled in. Plain integers stand for the stored values of a quantized type."""
+        if isinstance(x, FrameInfo) and x.full_size:  # It was admitted at its full size, before it was reduced.
+            return x
         shape = x.shape if self.shape is None else self.shape
         if len(shape) != x.rank or any(size not in (None, given) for size, given in zip(shape, x.shape, strict=True)):
             expected = ", ".join("any" if size is None else str(size) for size in shape)

@@ -1,7 +1,9 @@
 """Puts the service together."""
 
 import json
+import threading
 from collections.abc import AsyncIterator, Callable
+from concurrent.futures import Future
 from contextlib import asynccontextmanager
 from functools import cache, partial
 from importlib.metadata import version
@@ -22,10 +24,12 @@ from service.core.jobs import Jobs
 from service.core.metrics import Levels, Metrics
 from service.core.models import Models
 from service.core.settings import Settings
+from service.core.vision import Vision
 from service.http.access import Access
 from service.http.gate import EXCHANGE, Gate, Handler
 from service.http.serving import Serving, job_cache, route
-from service.protocols.deepstack.routes import DetectionRoutes
+from service.protocols.deepstack.routes import VisionRoutes
+from service.protocols.frigate.detector import ZmqDetector
 from service.protocols.open_inference.routes import InferenceRoutes
 from service.protocols.v1.calls import Calls
 from service.protocols.v1.model_routes import ModelRoutes, model_listing
@@ -55,16 +59,27 @@ def create_app(
         settings, [jobs.graphs, jobs.engine.planner.cache, remembered, inline.metadata_cache, jobs.kept.cache]
     )
     admission = Admission(settings, jobs.engine.threads, budget)
-    has_ended = False
-    health = Health(models, access.keys, lambda: has_ended or stopping())
+    ended = threading.Event()
+    vision = Vision(models)
+    health = Health(vision, access.keys, lambda: ended.is_set() or stopping())
     metrics = Metrics(Levels(admission, caches, models, health, connections))
+
+    models.forgetting.append(remembered.clear)
+    frigate = ZmqDetector(settings.zmq, vision, metrics) if settings.zmq else None
+
+    def keep_up(warming: Future[None]) -> None:
+        warming.result()
+        if settings.models:
+            models.follow_folder(ended)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        nonlocal has_ended
-        admission.executor.submit(health.warm_up, calls.run_examples)
+        warming = admission.executor.submit(health.warm_up, calls.run_examples)
+        threading.Thread(target=keep_up, args=[warming], name="folder", daemon=True).start()
+        if frigate:
+            threading.Thread(target=frigate.serve, args=[warming, ended], name="zmq", daemon=True).start()
         yield
-        has_ended = True
+        ended.set()
         admission.executor.shutdown(wait=False)
 
     app = FastAPI(
@@ -83,7 +98,7 @@ def create_app(
     for protocol in (
         OperatorRoutes(calls, serving),
         ModelRoutes(calls, models, serving),
-        DetectionRoutes(models, serving),
+        VisionRoutes(vision, serving),
         InferenceRoutes(models, inline, serving, health.not_ready),
     ):
         shortcuts |= protocol.shortcuts

@@ -3,12 +3,23 @@
 import graphlib
 from collections.abc import Callable, Container, Mapping
 from functools import partial
+from typing import Any
 
 from engine.graph.network import Network, NetworkNode, Port
 from engine.graph.tracing import add_operator
 from engine.operators.registry import find_operator
 from engine.primitives import Constant
-from schemas import Graph, GraphNode, InputSpec, InvalidRequestError, OpserveError, TensorInfo, UnknownModelError
+from engine.program.operator import Operator
+from schemas import (
+    Graph,
+    GraphNode,
+    InputSpec,
+    InvalidRequestError,
+    OpserveError,
+    PreprocessDescriptor,
+    TensorInfo,
+    UnknownModelError,
+)
 from schemas.errors import one_of, quote, shorten
 from schemas.graph import check_name
 
@@ -46,16 +57,36 @@ def network_of(
     for node in _in_order(graph, tensors):
         try:
             sources = {name: require(source, f"inputs.{shorten(name)}") for name, source in node.inputs.items()}
-            if node.model is None:
-                network.checked_nodes.append(_operator(node, sources))
-                nodes[node.name] = partial(Port, network.checked_nodes[-1])
-            else:
+            if node.model is not None:
                 nodes[node.name] = _model(node, sources, find_model)
+            elif _find_operator(node).each_row_of in sources:
+                nodes[node.name] = _for_each_row(node, sources)
+            else:
+                network.checked_nodes.append(_operator(node, sources, f"nodes.{node.name}"))
+                nodes[node.name] = partial(Port, network.checked_nodes[-1])
         except OpserveError as error:
             raise error.within(f"nodes.{node.name}") from None
     network.outputs = {name: require(source, f"outputs.{shorten(name)}") for name, source in graph.outputs.items()}
-    network.find = find
+    network.find, network.frame_readers = find, _frame_readers(graph, list(inputs), find_model)
     return network
+
+
+def _frame_readers(
+    graph: Graph, inputs: list[str], find_model: Callable[[str], Network]
+) -> dict[str, tuple[PreprocessDescriptor, ...]]:
+    readers = dict.fromkeys(set(inputs) - set(graph.outputs.values()), tuple[PreprocessDescriptor, ...]())
+    for node in graph.nodes:
+        for port, source in node.inputs.items():
+            if source not in readers:
+                continue
+            if node.model is not None and (inner := find_model(node.model).frame_readers.get(port)):
+                readers[source] += inner
+            elif (node.operator, port) == ("preprocess", "input"):
+                region = {"region": {"width": 1, "height": 1}} if "boxes" in node.inputs else {}
+                readers[source] += (PreprocessDescriptor.parse((node.descriptor or {}) | region),)
+            else:
+                del readers[source]
+    return readers
 
 
 def _check_names(**groups: list[str]) -> None:
@@ -85,18 +116,31 @@ def _in_order(graph: Graph, tensors: Container[str]) -> list[GraphNode]:
         raise InvalidRequestError(f"it is part of a cycle: {shorten(' → '.join(cycle))}", f"nodes.{cycle[0]}") from None
 
 
-def _operator(node: GraphNode, sources: Mapping[str, Port]) -> NetworkNode:
+def _find_operator(node: GraphNode) -> Operator[Any]:
     try:
-        operator = find_operator(node.operator or "")
+        return find_operator(node.operator or "")
     except OpserveError as error:
         raise InvalidRequestError(error.detail, "operator") from None
+
+
+def _for_each_row(node: GraphNode, sources: Mapping[str, Port]) -> Finder:
+    """The node becomes a model, so that it is a partition by itself."""
+    alone = Network()
+    only = _operator(node, {name: alone.add_input(name, InputSpec()) for name in sources}, "")
+    alone.outputs, alone.find = {"output": Port(only, "output")}, partial(Port, only)
+    row_input = _find_operator(node).each_row_of
+    return partial(Port, NetworkNode(node.name, sources, place=f"nodes.{node.name}", model=alone, row_input=row_input))
+
+
+def _operator(node: GraphNode, sources: Mapping[str, Port], place: str) -> NetworkNode:
+    operator = _find_operator(node)
     operator.check_names(sources)
     descriptor = operator.read_descriptor(node.descriptor)
     return NetworkNode(
         node.name,
         sources,
         partial(add_operator, operator, descriptor),
-        f"nodes.{node.name}",
+        place,
         checked_inputs=tuple(name for name in operator.records if name in sources),
         hosted=operator.hosted,
         key=(node.name, operator.name, descriptor.key),

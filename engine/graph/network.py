@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 from engine.graph.builder import Builder
 from engine.primitives import Constant, Value
 from engine.program.operator import Values
-from schemas import InputSpec, OpserveError, TensorInfo, UnsupportedError
+from schemas import InputSpec, OpserveError, PreprocessDescriptor, TensorInfo, UnsupportedError
 
 T = TypeVar("T")
 
@@ -43,6 +43,8 @@ class NetworkNode:
     """The inputs whose values the host must see before the node runs."""
     hosted: tuple[str, ...] = ()
     """The outputs that are finished on the host."""
+    row_input: str = ""
+    """An input whose rows its `model` takes one by one."""
     reads_values: bool = True
     """False if only its inputs' metadata matter."""
     key: object = field(default_factory=_numbers.__next__)
@@ -68,6 +70,18 @@ class NetworkNode:
             raise error.within(self.place) from None
 
 
+@dataclass
+class FileNotes:
+    """What a model's file says beside its layers."""
+
+    metadata: dict[str, str] = field(default_factory=dict)
+    attachments: dict[str, bytes] = field(default_factory=dict)
+    """The small files that are appended to it, and TFLite's own metadata."""
+    detections: tuple[str, ...] = ()
+    """The boxes, classes and scores that TFLite's detection operator gives."""
+    is_tflite: bool = False
+
+
 @dataclass(eq=False)
 class Network:
     inputs: dict[str, Port] = field(default_factory=dict)
@@ -76,6 +90,10 @@ class Network:
     find: Callable[[str], Port | None] = lambda name: None
     """Any tensor, by its name."""
     labels: tuple[str, ...] = ()
+    frame_readers: dict[str, tuple[PreprocessDescriptor, ...]] = field(default_factory=dict)
+    """For each input that only `preprocess` reads, how it does so. One that takes boxes is given a region."""
+    notes: FileNotes | None = None
+    """Only an ONNX or TFLite file has them."""
     input_aliases: dict[str, str] = field(default_factory=dict)
     """Other names by which inputs may be given."""
     signatures: dict[str, Callable[[], "Network"]] = field(default_factory=dict)
@@ -86,6 +104,8 @@ class Network:
     """What the file says of its outputs."""
     is_from_file: bool = False
     """Whether it is a model that was loaded to stay, and not a graph that came with a request."""
+    is_task: bool = False
+    """Whether it was built around a model, to take frames at that model's own size."""
     cuts: dict[tuple[str, ...], Any] = field(default_factory=dict)
     """Its partitions, for each of the last few choices of outputs."""
 

@@ -20,6 +20,10 @@ class Leg(NamedTuple):
     """The nodes that lead to its model, outermost first."""
     waits_for_data: bool
     """Whether only the data tell its sizes."""
+    batched: tuple[int, ...] = ()
+    """The places of those `inputs` that have an item for each of some boxes."""
+    keeps_items_apart: bool = False
+    """Whether that is sure, as it is of a model file. A graph's own operators may work across a batch."""
 
     @property
     def place(self) -> str:
@@ -38,10 +42,16 @@ class Route:
         self.inputs = {name: slot for slot, name in enumerate(network.inputs)}
         self._slots = len(self.inputs)
         self._sized_by_data: set[int] = set()
+        self._batches: set[int] = set()
         self.outputs = self._add(network, outputs, self.inputs, ())
 
     def _add(
-        self, network: Network, outputs: tuple[str, ...], inputs: Mapping[str, int], within: tuple[str, ...]
+        self,
+        network: Network,
+        outputs: tuple[str, ...],
+        inputs: Mapping[str, int],
+        within: tuple[str, ...],
+        row_input: str = "",
     ) -> dict[str, int]:
         """Adds the legs of one network. Returns the slots of its outputs."""
         slots = {port: inputs[name] for name, port in network.inputs.items()}
@@ -51,8 +61,10 @@ class Route:
             check_size(self._nodes // 2)  # A constant is traced in each partition that needs it.
             if isinstance(part, ModelRun):
                 slots |= self._add_model(part, slots, within)
-            else:
-                slots |= self._add_partition(part, slots, within)
+                continue
+            slots |= self._add_partition(part, slots, within)
+            is_plain_model = network.notes and len(parts) == 1 and not any(node.hosted for node in part.nodes)
+            self._note_batches({inputs[row_input]} if row_input else self._batches, bool(row_input or is_plain_model))
         return {name: slots[port] for name, port in ports.items()}
 
     def _add_partition(self, part: Partition, slots: Mapping[Port, int], within: tuple[str, ...]) -> dict[Port, int]:
@@ -65,6 +77,13 @@ class Route:
         self.legs.append(Leg(part, inputs, known, list(outputs.values()), within, waits_for_data))
         return outputs
 
+    def _note_batches(self, batches: set[int], keeps_items_apart: bool) -> None:
+        """Of the last leg."""
+        leg = self.legs[-1]
+        if batched := tuple(place for place, slot in enumerate(leg.inputs) if slot in batches):
+            self.legs[-1] = leg._replace(batched=batched, keeps_items_apart=keeps_items_apart)
+            self._batches.update(leg.outputs)
+
     def _add_model(self, run: ModelRun, slots: Mapping[Port, int], within: tuple[str, ...]) -> dict[Port, int]:
         inputs = {}
         for name, port in run.node.inputs.items():
@@ -74,7 +93,7 @@ class Route:
             else:
                 inputs[name] = slots[port]
         try:
-            outputs = self._add(run.model, run.outputs, inputs, (*within, run.node.name))
+            outputs = self._add(run.model, run.outputs, inputs, (*within, run.node.name), run.node.row_input)
         except OpserveError as error:
             raise error.within(run.node.place) from None
         return {Port(run.node, name): slot for name, slot in outputs.items()}

@@ -5,6 +5,7 @@ import stat
 import threading
 import weakref
 import zlib
+from collections.abc import Hashable
 from pathlib import Path
 from typing import BinaryIO
 
@@ -19,11 +20,25 @@ LEAST_BYTES_LEFT = 16 << 10
 """Smaller tensors stay in memory, since each plan reads the biases and scales among them."""
 
 
+Stamps = dict[Path, Hashable]
+"""For each file that was looked for, what changes when it does."""
+
+
+def stamp_of(path: Path) -> Hashable:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
 class ModelFile:
     """It stays open, so the model outlives its file being removed, or replaced by renaming."""
 
-    def __init__(self, path: Path) -> None:
-        self.path, self.name = path, path.name
+    def __init__(self, path: Path, stamps: Stamps | None = None) -> None:
+        """`stamps` gets this file's, and those of the files that it names."""
+        self.path, self.name, self.stamps = path, path.name, {} if stamps is None else stamps
+        self.stamps[path] = stamp_of(path)
         try:
             self._descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # A pipe would wait for its writer.
         except OSError as error:
@@ -43,10 +58,11 @@ class ModelFile:
         """
         folder = Path(os.path.realpath(self.path.parent))
         named = Path(os.path.normpath(folder / name.replace("\0", "?")))
-        real = Path(os.path.realpath(named))
+        real, stated = Path(os.path.realpath(named)), self.path.parent / name.replace("\0", "?")
         is_in_store = real.parent == Path(os.path.realpath(self.path)).parent
         if not named.is_relative_to(folder) or not (real.is_relative_to(folder) or is_in_store):
             raise InvalidRequestError(f"{quote(name)} lies outside the model's folder")
+        self.stamps[stated] = stamp_of(stated)  # Links may come to lead elsewhere.
         file = ModelFile(real)
         file.name = named.name
         return file

@@ -1,7 +1,6 @@
 """A graph as a JSON file."""
 
 import io
-import json
 from collections.abc import Callable
 from tokenize import TokenError
 from typing import Annotated, Any
@@ -12,11 +11,11 @@ from pydantic import Field, StrictStr
 
 from engine.graph.graphs import network_of
 from engine.graph.network import Network
+from engine.importers.documents import read_labels
 from engine.importers.files import ModelFile
 from engine.primitives import Constant
-from schemas import Graph, InputSpec, InvalidRequestError, OpserveError, Tensor, TensorInfo, UnsupportedError
+from schemas import Graph, InputSpec, InvalidRequestError, OpserveError, Tensor, TensorInfo
 from schemas.errors import quote, shorten
-from schemas.graph import GRAPH_VERSION
 from schemas.tensor_info import MAX_RANK
 
 _SOURCES = ("data", "base64", "file")
@@ -30,21 +29,18 @@ class GraphFile(Graph):
     labels: tuple[StrictStr, ...] = ()
 
 
-def read_graph(contents: bytes, file: ModelFile, find_model: Callable[[str], Network]) -> Network:
-    try:
-        stated = json.loads(contents, object_pairs_hook=_without_repeats)
-    except OpserveError:
-        raise
-    except (ValueError, RecursionError) as error:
-        raise InvalidRequestError(f"the JSON is malformed: {error}") from None
-    version = stated.get("version") if isinstance(stated, dict) else None
-    if type(version) is int and version > GRAPH_VERSION:
-        raise UnsupportedError(
-            f"this opserve reads graph files up to version {GRAPH_VERSION}, got {version}", "version"
-        )
-    if type(version) is not int or version < 1:
-        raise InvalidRequestError(f'a graph file needs "version": {GRAPH_VERSION}, got {quote(version)}', "version")
-    graph, constants = GraphFile.parse(stated), {}
+def with_labels(stated: dict[str, Any], file: ModelFile) -> dict[str, Any]:
+    """A graph or task file, with its labels listed even where it names a text file of them."""
+    if isinstance(name := stated.get("labels"), str):
+        try:
+            return stated | {"labels": read_labels(file.beside(name).read(), name)}
+        except OpserveError as error:
+            raise InvalidRequestError(error.detail, "labels") from None
+    return stated
+
+
+def read_graph(stated: dict[str, Any], file: ModelFile, find_model: Callable[[str], Network]) -> Network:
+    graph, constants = GraphFile.parse(with_labels(stated, file)), {}
     inputs = {name: InputSpec.parse(spec, f"inputs.{shorten(name)}") for name, spec in graph.inputs.items()}
     for name, fields in graph.constants.items():
         try:
@@ -55,15 +51,6 @@ def read_graph(contents: bytes, file: ModelFile, find_model: Callable[[str], Net
     network = network_of(graph, inputs, constants, find_model)
     network.labels = graph.labels
     return network
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    fields: dict[str, Any] = {}
-    for name, value in pairs:
-        if name in fields:
-            raise InvalidRequestError("expected this field once", shorten(name))
-        fields[name] = value
-    return fields
 
 
 def _constant(fields: Any, file: ModelFile) -> Tensor:

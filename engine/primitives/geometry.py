@@ -8,7 +8,7 @@ from functools import cached_property
 from engine.numerics.images import Plane
 from engine.numerics.taps import Method, Taps
 from engine.primitives.base import Primitive, Value, scratch_for_threads
-from schemas import DataType, GridSampleDescriptor, RoiAlignDescriptor, TensorInfo
+from schemas import DataLayout, DataType, GridSampleDescriptor, PreprocessDescriptor, RoiAlignDescriptor, TensorInfo
 from schemas.options import Precision
 from schemas.values import Array
 
@@ -80,29 +80,56 @@ class Resize(Primitive):
 
 
 @dataclass(frozen=True, eq=False)
-class Preprocess(Primitive):
-    """Each channel of the target is (clamp(matrix · resized channels, 0, 255) − mean) · factor, in F32.
+class Standardizing:
+    """Each channel of a target is (clamp(matrix · resized channels, 0, 255) − mean) · factor, in F32.
 
-    The picture starts at `corner`, as (y, x), and the pixel `pad` lies around it. Plain 8-bit types round to even.
+    The pixel `pad` lies around the picture. Plain 8-bit types round to even.
     """
 
-    source: Value
-    target: Value
-    samplings: tuple[Sampling, ...]
+    target: TensorInfo
     matrix: Array
     means: Array
     factors: Array
     pad: int
-    corner: tuple[int, int]
     size: tuple[int, int]
-    channels_last: bool
+
+    @property
+    def channels_last(self) -> bool:
+        return self.target.layout is DataLayout.NHWC
 
     @property
     def stored_as(self) -> TensorInfo:
         """The target, with plain bytes as the affine type that stores the same."""
-        info = self.target.info
-        affine = {DataType.U8: DataType.QASYMM8, DataType.S8: DataType.QASYMM8_SIGNED}.get(info.data_type)
-        return info.replace(data_type=affine, quantization={"scale": 1}) if affine else info
+        affine = {DataType.U8: DataType.QASYMM8, DataType.S8: DataType.QASYMM8_SIGNED}.get(self.target.data_type)
+        return self.target.replace(data_type=affine, quantization={"scale": 1}) if affine else self.target
+
+
+@dataclass(frozen=True, eq=False)
+class CropBoxes(Primitive):
+    """What `preprocess` gives for F32 boxes. The kernels work out each box's taps as `Taps.of` does."""
+
+    source: Value
+    boxes: Value
+    target: Value
+    transforms: Value
+    planes: tuple[Plane, ...]
+    how: PreprocessDescriptor
+    stored: Standardizing
+
+    @property
+    def scratch_bytes(self) -> int:
+        return scratch_for_threads(128 * (self.source.info.image_size[1] + self.how.width))
+
+
+@dataclass(frozen=True, eq=False)
+class Preprocess(Primitive):
+    """The picture starts at `corner` of the target, as (y, x)."""
+
+    source: Value
+    target: Value
+    samplings: tuple[Sampling, ...]
+    corner: tuple[int, int]
+    stored: Standardizing
 
     @property
     def scratch_bytes(self) -> int:

@@ -55,6 +55,8 @@ class Operator(ABC, Generic[D]):
     """The inputs that are worth preparing once, if they are known not to change."""
     records: ClassVar[Mapping[str, type[Record]]] = {}
     """The inputs that may come as lists of records."""
+    each_row_of: ClassVar[str] = ""
+    """An input whose rows each give an item of a batch. A graph takes them one by one, on one plan."""
     asides: ClassVar[tuple[str, ...]] = ()
     """Later outputs that follow from the metadata alone. A reply that is one file leaves them out."""
     hosted: ClassVar[tuple[str, ...]] = ()

@@ -79,7 +79,7 @@ def _own_bound(node: Node, want: Array, with_reference: bool) -> float:
     name, traits, y = node.operator.name, node.operator.traits, node.output.info
     if name == "optical_flow":
         return _TRACKING_ERROR
-    if name == "preprocess" and with_reference:
+    if name == "preprocess" and (with_reference or "boxes" in node.inputs):
         return _in_stored_values(_BLENDING_ERROR / min(node.descriptor.stddev), y)
     if Trait.FIXED_POINT in traits and with_reference and want.dtype.kind != "f":
         return 0 if getattr(node.descriptor, "interpolation_policy", None) == "NEAREST_NEIGHBOR" else 1

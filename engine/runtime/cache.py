@@ -42,6 +42,11 @@ class Cache(Generic[V]):
         with self._lock:
             return self._discard(key)
 
+    def clear(self) -> None:
+        with self._lock:
+            for key in list(self._entries):
+                self._discard(key)
+
     def drop_oldest(self) -> int:
         """Drops the least recently used entry. Returns the bytes that it counted for, or 0 if there was none."""
         with self._lock:

@@ -27,8 +27,9 @@ from engine.runtime.planner import Planner
 from engine.runtime.prepared import Prepared
 from engine.runtime.repository import Repository
 from engine.runtime.weights import WeightStore
-from schemas import Graph, InputSpec, Tensor, TensorInfo
+from schemas import Graph, InputSpec, Tensor, TensorInfo, UnsupportedError
 from schemas.base import Schema
+from schemas.errors import quote
 from schemas.options import BackendName, Precision
 from schemas.values import Array
 
@@ -162,10 +163,18 @@ class Engine:
         return self._checked(operator, inputs, descriptor, self.planner.target(backend, precision)).estimate
 
     def load(self, path: Path | str) -> Model:
-        """An .onnx or .tflite file, or a graph as .json, whose models and constants lie beside it."""
+        """An .onnx or .tflite file, a Hugging Face folder, or a graph or task file, whose models lie beside it."""
         model = Repository(Path(path).parent, self.planner).read(Path(path))
         give_back()
         return model
+
+    def load_task(self, path: Path | str) -> Model:
+        """Likewise, but a model that tells its task comes with the steps before and after it."""
+        version = Repository(Path(path).parent, self.planner).read_with_task(Path(path))
+        if version.task_reason:
+            raise UnsupportedError(f"{quote(Path(path).name)} has no task: {version.task_reason}")
+        assert version.model
+        return version.task.model if version.task else version.model
 
     def model(self, name: str) -> Model:
         """One of the model folder."""

@@ -1,15 +1,20 @@
 """A network that an engine runs, with a plan for each set of input metadata."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
+from engine.graph.items import keeps_items_apart
 from engine.graph.network import Network
+from engine.graph.partitions import Partition
 from engine.graph.route import Leg, Route
 from engine.graph.tracing import trace
 from engine.primitives import UNREAD, Constant
 from engine.program.estimate import Estimate, Guard
 from engine.program.target import F32_KERNELS, TARGETS, Target
+from engine.runtime import batches
 from engine.runtime.layers import Layer, LayerRecorder
 from engine.runtime.plan import Outputs, TensorLike, as_tensor
 from engine.runtime.planner import Planner
@@ -48,6 +53,12 @@ class Model:
         self._planner = planner
         self._usual_route = Route(network, self.outputs)
         self._other_routes = lru_cache(16)(partial(Route, network))
+
+    @property
+    def partition_keys(self) -> set[bytes]:
+        """Those under which the plans of its own partitions are cached."""
+        cuts = list(self.network.cuts.values())
+        return {part.key for cut in cuts for part in cut.parts if isinstance(part, Partition)}
 
     @property
     def partition_count(self) -> int:
@@ -120,6 +131,7 @@ class Model:
         route, name = self._route(outputs), self._planner.backend_name(backend)
         legs, expected = self._expect(route, inputs, self._planner.target(backend, precision))
         total = sum([self._planner.estimate(prepared, name) for _, prepared in legs], Estimate())
+        total.nbytes += sum(expected[slot].info.nbytes for leg, _ in legs if leg.batched for slot in leg.outputs)
         if unreached := _tracing_bytes(route, legs):
             total.planning += (lambda: unreached,)
         results = {output: expected[slot] for output, slot in route.outputs.items() if slot in expected}
@@ -194,15 +206,52 @@ class Model:
         for leg in route.legs:
             tensors = [_tensor("", values[slot]) for slot in leg.inputs]
             known = [_tensor("", values[slot]) for slot in leg.known_inputs]
-            prepared = self._prepared(leg, [x.info for x in tensors], known, target)
-            if guard and leg.waits_for_data:
-                guard(prepared.estimate)
+            values.update(zip(leg.outputs, self._run_leg(leg, tensors, known, target, execute, guard), strict=True))
+        return {name: values[slot] for name, slot in route.outputs.items()}
+
+    def _run_leg(
+        self,
+        leg: Leg,
+        tensors: list[Tensor],
+        known: list[Tensor],
+        target: Target | None,
+        execute: _Execute,
+        guard: Guard | None,
+    ) -> Iterable[Any]:
+        infos, count = self._for_one_item(leg, [x.info for x in tensors], known, target)
+        prepared = self._prepared(leg, infos, known, target)
+
+        def run(given: list[Tensor]) -> Mapping[str, Any]:
             try:
-                computed = execute(leg, prepared, dict(zip(prepared.traced.program.inputs, tensors, strict=True)))
+                return execute(leg, prepared, dict(zip(prepared.traced.program.inputs, given, strict=True)))
             except InvalidRequestError as error:
                 raise error.within(leg.place) from None
-            values.update(zip(leg.outputs, computed.values(), strict=True))
-        return {name: values[slot] for name, slot in route.outputs.items()}
+
+        if count is None:
+            if guard and leg.waits_for_data:
+                guard(prepared.estimate)
+            return run(tensors).values()
+        results, one = prepared.result_infos.values(), prepared.estimate
+        if guard:
+            guard(replace(one, work=count * one.work, nbytes=one.nbytes + count * sum(y.nbytes for y in results)))
+        return batches.item_by_item(run, tensors, leg.batched, results)
+
+    def _for_one_item(
+        self, leg: Leg, infos: list[TensorInfo], known: list[Tensor], target: Target | None
+    ) -> tuple[list[TensorInfo], int | None]:
+        """The metadata of one item's inputs, and the number of items. With None, the leg takes its inputs whole."""
+        if not leg.batched or (count := batches.count_items(infos, leg.batched)) is None:
+            return infos, None
+        singles = batches.with_items(infos, leg.batched, 1)
+        if leg.keeps_items_apart:
+            return singles, count
+        with suppress(OpserveError):
+            pair = batches.with_items(infos, leg.batched, 2)
+            if not _is_large(leg) and keeps_items_apart(self._prepared(leg, pair, known, target).traced, leg.batched):
+                results = self._prepared(leg, singles, known, target).result_infos.values()
+                if all(y.shape[:1] == (1,) for y in results):
+                    return singles, count
+        return infos, None
 
     def _expect(
         self,
@@ -221,7 +270,7 @@ class Model:
             if not (expected.keys() >= set(leg.inputs) and readable.keys() >= set(leg.known_inputs)):
                 continue
             known = [constant.read(info) for info, constant in map(readable.__getitem__, leg.known_inputs)]
-            given = [expected[slot].info for slot in leg.inputs]
+            given, count = self._for_one_item(leg, [expected[slot].info for slot in leg.inputs], known, target)
             if only_small and _is_large(leg):
                 prepared = self._planner.cached(_key(leg, given, known), target)
             else:
@@ -232,7 +281,10 @@ class Model:
             is_certain = all(_is_certain(expected[slot].described) for slot in leg.inputs)
             for slot, (name, info) in zip(leg.outputs, prepared.result_infos.items(), strict=True):
                 fields = prepared.estimate.described[name]
-                if fields and not is_certain:
+                if count is not None:
+                    info = batches.joined(info, count)
+                    fields = fields | {"shape": [count if is_certain else None, *info.shape[1:]]}
+                elif fields and not is_certain:
                     fields = fields | {"shape": [None] * info.rank}
                 expected[slot] = _Expected(info, fields)
         return legs, expected

@@ -7,8 +7,8 @@ packed, so a plan for another size finds them.
 
 import threading
 from collections import Counter, OrderedDict
-from collections.abc import Hashable, Iterable
-from typing import NamedTuple
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary, WeakSet, WeakValueDictionary
 
 from engine.graph.partitions import Partition
@@ -70,6 +70,13 @@ class PlanCache:
         """For work whose plans have taken or dropped weights since it was put."""
         if prepared := self.get(key):
             self.put(prepared)
+
+    def forget(self, is_gone: Callable[[Any], bool]) -> None:
+        """Drops the entries with such keys, and counts anew what the remaining models hold."""
+        with self._lock:
+            for key in list(filter(is_gone, self._entries)):
+                self._discard(key)
+            self._count_residents()
 
     def drop_oldest(self) -> int:
         """Drops the least recently used entry. Returns the bytes that this frees, or 0 if there was none."""

@@ -1,7 +1,7 @@
 """Prepares and plans each piece of work once, however many threads ask for it."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Literal
@@ -80,6 +80,10 @@ class Planner:
         if backend is BackendName.AUTO:
             return self._dispatcher.plan(traced, on_change)
         return Plan(traced, self.backends[backend], self.store)
+
+    def forget(self, partition_keys: Collection[bytes]) -> None:
+        """Drops the plans of partitions that no model has any more."""
+        self.cache.forget(lambda key: isinstance(key[0], tuple) and key[0][0] in partition_keys)
 
     def estimate(self, prepared: Prepared, backend: BackendName) -> Estimate:
         """With what it takes to make the plan, whenever the cache lacks it."""

@@ -50,6 +50,7 @@ class Fit(Choice):
     STRETCH = auto()
     LETTERBOX = auto()
     CROP = auto()
+    BOUNDED = auto()
 
 
 class PreprocessDescriptor(ColorDescriptor):
@@ -58,8 +59,18 @@ class PreprocessDescriptor(ColorDescriptor):
     region: Rectangle | None = Field(None, description="The pixels to take; all by default.")
     fit: Fit = Field(
         Fit.STRETCH,
-        description="LETTERBOX keeps the proportions and pads, and CROP keeps them and cuts. Both centre the picture.",
+        description="LETTERBOX keeps the proportions and pads, and CROP keeps them and cuts. Both centre the "
+        "picture. BOUNDED keeps them and gives the largest picture that fits `width` × `height`, upright or turned.",
     )
+    crop_fraction: Annotated[Real, Field(ge=0.1, le=1)] | None = Field(
+        None,
+        description="With CROP or STRETCH, resize to the output's size over this, and keep the middle. Sizes and "
+        "offsets are then rounded as torchvision rounds them.",
+    )
+    padding_multiple: Side | None = Field(
+        None, description="With LETTERBOX, leave out as many multiples of this as the padding holds."
+    )
+    gives_size: StrictBool = Field(False, description="Also give `size`, the frame's width and height in F32.")
     pad_value: Byte = Field(0, description="The pixels around a letterbox, before `mean` and `stddev` apply.")
     interpolation_policy: InterpolationPolicy = InterpolationPolicy.BILINEAR
     antialias: _Antialias = False
@@ -81,6 +92,10 @@ class PreprocessDescriptor(ColorDescriptor):
         require_one_of((Format.RGB888, Format.BGR888, Format.U8), self.format, "format")
         require_one_of((*FLOATS, DataType.U8, DataType.S8, *AFFINE), self.data_type, "data_type")
         check_parameters(self.data_type, self.quantization, None)
+        if self.crop_fraction and self.fit not in (Fit.CROP, Fit.STRETCH):
+            raise InvalidRequestError(f"it goes with the fit CROP or STRETCH, got {self.fit}", "crop_fraction")
+        if self.padding_multiple and self.fit is not Fit.LETTERBOX:
+            raise InvalidRequestError(f"it goes with the fit LETTERBOX, got {self.fit}", "padding_multiple")
         for name, values in ("mean", self.mean), ("stddev", self.stddev):
             if len(values) not in (1, self.channels):
                 raise InvalidRequestError(

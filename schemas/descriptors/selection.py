@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import Field, StrictBool
 
-from schemas.base import Choice, Count, NonNegativeReal, PositiveCount, Real, Schema
+from schemas.base import Choice, Count, NonNegativeReal, PositiveCount, PositiveReal, Real, Schema
 from schemas.layout import Axis
 
 
@@ -20,6 +20,33 @@ class NonMaxSuppressionDescriptor(Schema):
     )
     score_threshold: Real = Field(description="The least score to consider.")
     max_output_size: Count = Field(description="With a row of scores for each class, it holds for each row.")
+
+
+class BoxFormat(Choice):
+    CORNERS = auto()
+    CORNERS_YX = auto()
+    CENTER_SIZE = auto()
+    CENTER_LOG_SIZE = auto()
+
+
+class DecodeBoxesDescriptor(Schema):
+    box_format: BoxFormat = Field(
+        BoxFormat.CENTER_SIZE,
+        description="They are x1, y1, x2, y2; y1, x1, y2, x2; x, y, width, height; and the same with the logarithms of "
+        "the sizes, all in units of the anchor's size.",
+    )
+    scale: Annotated[tuple[PositiveReal, ...], Field(min_length=2, max_length=2)] = Field(
+        (1.0, 1.0), description="What x and y are multiplied by. For shares of the network's input, its size."
+    )
+    in_shares: StrictBool = Field(False, description="The boxes are shares of the whole frame, whose `size` is given.")
+    score_threshold: Real = Field(0.25, description="The least score to consider.")
+    iou_threshold: Annotated[NonNegativeReal, Field(le=1)] = Field(
+        0.45, description="As for `non_max_suppression`, so 1 keeps every box."
+    )
+    max_output_size: PositiveCount = 300
+    only_classes: Annotated[tuple[Count, ...], Field(max_length=4096)] = Field(
+        (), description="If any are listed, boxes of other classes are dropped."
+    )
 
 
 class GatherDescriptor(Schema):

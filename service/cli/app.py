@@ -62,7 +62,7 @@ def _plain_errors() -> Iterator[None]:
 
 
 _ENGINE_SETTINGS = ("backend", "precision", "threads", "isa", "opencl_device", "cache_dir")
-_ModelFile = Annotated[Path, typer.Argument(help="An .onnx, .tflite or graph file.")]
+_ModelFile = Annotated[Path, typer.Argument(help="An .onnx, .tflite, graph or task file, or a Hugging Face folder.")]
 _Shapes = Annotated[
     list[str] | None, typer.Argument(help="NAME=1x3x224x224, for an input whose sizes the file leaves free.")
 ]
@@ -116,19 +116,34 @@ def inspect(model: _ModelFile, shapes: _Shapes = None, **flags: Any) -> None:
 @_with_settings(*_ENGINE_SETTINGS[1:], "api_key")
 def compare(
     model: Annotated[Path, typer.Argument(help="Its file. A server must have one of the same name.")],
-    file: Annotated[typer.FileBinaryRead, typer.Argument(help="A PNG, JPEG, .npy or JSON request.")],
-    first: Annotated[str, typer.Argument(help="A back end, or a server's URL, which may end in #BACKEND.")] = "cpu",
-    second: Annotated[str, typer.Argument(help="The other back end or server.")] = "reference",
+    file: Annotated[Path, typer.Argument(help="A PNG, JPEG, .npy or JSON request, or a folder of photos.")],
+    first: Annotated[
+        str | None,
+        typer.Argument(
+            help="A back end, or a server's URL, which may end in #BACKEND. With photos, it is a back end, "
+            "a precision or another model."
+        ),
+    ] = None,
+    second: Annotated[
+        str | None, typer.Argument(help="The other. By default they are cpu and reference, or with photos F32 and F16.")
+    ] = None,
     tolerance: Annotated[
         float, typer.Option(min=0, help="How far floats may differ, as a share of a layer's greatest value.")
     ] = 1e-4,
     **flags: Any,
 ) -> None:
-    """Run a model in two places, layer by layer. The status is 3 if they differ."""
+    """Run a model in two places, layer by layer, or compare its answers on photos. The status is 3 if they differ."""
+    from service.cli.agreement import print_agreement
     from service.cli.compare import print_comparison
 
     with _plain_errors():
-        if not print_comparison(Settings.load(**flags), model, file.read(), (first, second), tolerance):
+        settings, sides = Settings.load(**flags), [side for side in (first, second) if side]
+        if file.is_dir():
+            agree = print_agreement(settings, model, file, sides)
+        else:
+            given = sys.stdin.buffer.read() if str(file) == "-" else file.read_bytes()
+            agree = print_comparison(settings, model, given, (first or "cpu", second or "reference"), tolerance)
+        if not agree:
             raise typer.Exit(3)
 
 

@@ -7,14 +7,14 @@ from collections.abc import Callable
 from schemas import OpserveError
 from service.core.keys import Keys
 from service.core.logs import log
-from service.core.models import Models
+from service.core.vision import Vision
 
 
 class Health:
     """`stopping` tells whether the server has been told to stop."""
 
-    def __init__(self, models: Models, keys: Keys, stopping: Callable[[], bool]) -> None:
-        self._models, self._keys, self._stopping = models, keys, stopping
+    def __init__(self, vision: Vision, keys: Keys, stopping: Callable[[], bool]) -> None:
+        self._models, self._vision, self._keys, self._stopping = vision.models, vision, keys, stopping
         self._start_trouble: str | None = "the server is warming up"
 
     def warm_up(self, prove_backend: Callable[[], None]) -> None:
@@ -23,6 +23,7 @@ class Health:
         try:
             prove_backend()
             self._models.load_all()
+            self._vision.report_detector()
         except OpserveError as error:
             self._start_trouble = f"the server cannot run on {jobs.settings.backend}: {error.detail}"
             log(logging.ERROR, self._start_trouble)
@@ -50,4 +51,4 @@ class Health:
 
     def faults(self) -> dict[str, bool]:
         """Whether each part that the settings name is out of order."""
-        return {"key_file": self._keys.file_is_unusable, "detector": self._models.detector_is_broken}
+        return {"key_file": self._keys.file_is_unusable, "detector": self._vision.detector_is_broken}

@@ -52,6 +52,14 @@ class Placement(NamedTuple):
         )
 
 
+class Use(NamedTuple):
+    """All of a model's request that decides its plans."""
+
+    infos: Mapping[str, TensorInfo]
+    outputs: Sequence[str] | None = None
+    placement: Placement = Placement()
+
+
 class Target(Protocol):
     """An operator, a model or a graph."""
 

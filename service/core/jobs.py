@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from time import perf_counter
 from typing import Any, Generic, TypeVar
+from weakref import WeakKeyDictionary
 
 from engine import Model
 from engine.backends.reference import ReferenceBackend
@@ -17,10 +18,10 @@ from engine.runtime.cache import Cache
 from engine.runtime.shared_work import CPU_ONLY_WORK
 from schemas import OpserveError, Records, Tensor
 from schemas.options import BackendName
-from service.core.invocation import RECORD_BYTES, Encoder, Input, Invocation
+from service.core.invocation import RECORD_BYTES, Encoder, Input, Invocation, Target, Use
 from service.core.kept import KeptTensors
 from service.core.settings import Settings
-from service.core.targets import OperatorTarget
+from service.core.targets import ModelTarget, OperatorTarget
 
 R = TypeVar("R")
 
@@ -28,6 +29,8 @@ PHASES = ("receive", "decode", "wait", "run", "encode")
 QUICK_BYTES = 256 << 10
 """Under this, a job takes less time than handing it to a thread would."""
 _TEXT_COPIES = 5  # Its elements as Python strings, its lines, and the whole.
+_MOST_USES = 8
+"""Of each model, so many are planned again for the version that replaces it."""
 _WORK_PER_BYTE = 10
 """Decoding, planning and encoding take about as long as so many operations, for each byte that they allocate."""
 
@@ -37,6 +40,8 @@ class Account:
     """What became of a request, for its headers, its log line and the metrics."""
 
     operator: str = ""
+    model: str = ""
+    """The one behind a vision route."""
     backend: str = ""
     device: str = ""
     precision: str = ""
@@ -94,6 +99,7 @@ class Jobs:
         self.engine = settings.engine()
         self.kept = KeptTensors(settings)
         self.graphs: Cache[Model] = Cache(settings.max_model_bytes // 2)
+        self._uses: WeakKeyDictionary[Model, tuple[Use, ...]] = WeakKeyDictionary()
 
     def draft(self, invocation: Invocation, encoder: Encoder[R], is_repeatable: bool = True) -> Draft[R]:
         return self._draft(invocation, partial(self._job, invocation, encoder, is_repeatable))
@@ -120,7 +126,9 @@ class Jobs:
             estimate = replace(estimate, work=estimate.work + ReferenceBackend.work_per_turn * estimate.turns)
         encoded = estimate.text_bytes + encoder.size(estimate)
         self.settings.enforce("max_output_bytes", encoded, f"as {encoder.name}, the outputs take up to {{}} bytes")
-        self.check_work(estimate)
+        self.check_work(estimate, invocation.target)
+        if isinstance(invocation.target, ModelTarget):
+            self.note_use(invocation.target.model, Use(invocation.infos, invocation.outputs, invocation.placement))
         coding = encoder.copies * encoded + _TEXT_COPIES * estimate.text_bytes + self._input_memory(invocation)
         # Few images come near the most records, so the limit applies to those that are found.
         memory = estimate.nbytes + coding + min(RECORD_BYTES * estimate.records, self.settings.max_output_bytes)
@@ -140,7 +148,22 @@ class Jobs:
             lambda body, _: write(self.kept.keep(given.load(body))), memory, memory <= QUICK_BYTES, work_for(memory)
         )
 
-    def check_work(self, estimate: Estimate) -> None:
+    def note_use(self, model: Model, use: Use) -> None:
+        uses = self._uses.get(model, ())
+        if use not in uses:
+            self._uses[model] = (*uses, use)[-_MOST_USES:]
+
+    def latest_uses(self, model: Model) -> tuple[Use, ...]:
+        return self._uses.get(model, ())
+
+    def check_work(self, estimate: Estimate, target: Target | None = None) -> None:
+        """The folder decides a task's size, and no request can make it greater. So the default limit is not for it."""
+        if (
+            isinstance(target, ModelTarget)
+            and target.model.network.is_task
+            and "max_work" not in self.settings.model_fields_set
+        ):
+            return
         self.settings.enforce("max_work", estimate.work, "the request takes about {} operations")
 
     def check_partition(self, estimate: Estimate) -> None:

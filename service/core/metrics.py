@@ -52,6 +52,16 @@ class Metrics:
             registry=registry,
         )
         self._errors = counter("errors", "Requests that failed, by the code of the error.", *by, "code")
+        self._answers = counter(
+            "vision_requests", "Requests that a model answered on a vision route.", "operator", "model", "status"
+        )
+        self._answering = Histogram(
+            "opserve_vision_duration_seconds",
+            "The same requests' durations.",
+            ("operator", "model"),
+            buckets=_BUCKETS,
+            registry=registry,
+        )
         self._fallbacks = counter("fallbacks", "Requests that the CPU answered because the GPU failed.")
         refusals = counter("refusals", "Requests stopped by a limit, by overload or at the door.", "reason")
         self._refusals = {code: refusals.labels(code) for code in _REFUSALS}
@@ -77,6 +87,9 @@ class Metrics:
         received.inc(traffic[0])
         sent.inc(traffic[1])
         duration.observe(seconds)
+        if account.model:
+            self._answers.labels(account.operator, account.model, status).inc()
+            self._answering.labels(account.operator, account.model).observe(seconds)
         if account.fallback:
             self._fallbacks.inc()
         if error:
@@ -133,7 +146,12 @@ class Levels(Collector):
         faults = GaugeMetricFamily("opserve_fault", "Whether a part of the server is out of order.", labels=["part"])
         for part, is_broken in self.health.faults().items():
             faults.add_metric([part], is_broken)
-        yield from (ready, faults)
+        stale = GaugeMetricFamily(
+            "opserve_model_stale", "Whether a model serves on, since its new file is broken.", labels=["model"]
+        )
+        for name, version in self.models.repository.versions().items():
+            stale.add_metric([name], version.stale_reason is not None)
+        yield from (ready, stale, faults)
         yield CounterMetricFamily(
             "opserve_gpu_mismatches",
             "Trials in which the GPU's results differed from the CPU's.",

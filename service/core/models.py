@@ -1,21 +1,36 @@
-"""What the server makes of the repository's models: it warms them up, reports their faults, and picks the detector."""
+"""What the server makes of the repository's models: it loads them, reports their faults, and follows their folder."""
 
+import gc
 import logging
+import threading
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from traceback import format_exc
 
 from engine import Model
 from engine.backends.memory import give_back
-from schemas import DataType, ModelUnavailableError, OpserveError, TensorInfo, UnknownModelError, UnsupportedError
-from schemas.errors import one_of, quote
+from engine.runtime.repository import Repository, Version
+from schemas import ModelUnavailableError, OpserveError
+from schemas.errors import quote
 from service.core.errors import InternalError
 from service.core.jobs import Jobs
 from service.core.logs import log
+from service.core.warming import warm_up
+
+_POLL_SECONDS = 0.5
+"""A change counts once it has rested from one look to the next."""
+_SWEEPS = (1, 4, 20, 80)
+"""So many looks after a swap, what the old versions held is freed again, since requests may have held them."""
 
 
 class Models:
     def __init__(self, jobs: Jobs) -> None:
         self.jobs, self.repository = jobs, jobs.engine.repository
-        self.detector_is_broken = False
+        self.rehearsals: list[Callable[[str, Version], None]] = []
+        """Each takes a new version once through a protocol, so that no client's frame is the first."""
+        self.forgetting: list[Callable[[], None]] = [jobs.graphs.clear]
+        """Each empties a cache that may hold old versions."""
+        self._retired_keys: set[bytes] = set()
 
     @property
     def names(self) -> list[str]:
@@ -24,51 +39,49 @@ class Models:
     def load_all(self) -> None:
         """Whatever goes wrong with one model, the others are served."""
         for name in self.names:
-            try:
-                self._warm_up(self.get(name))
-            except InternalError:
-                continue  # It has been logged with its cause.
-            except OpserveError as error:
-                self.repository.reject(name, ModelUnavailableError(str(error)))
-                log(logging.ERROR, "a model cannot be served", model=name, detail=str(error))
-            except Exception as error:
-                self._note_crash(name, error)
-            else:
-                log(logging.INFO, "a model is loaded", model=name)
-            give_back()
-        try:
-            if self.jobs.settings.detector:
-                self.detector()
-        except OpserveError as error:
-            self.detector_is_broken = True
-            log(logging.ERROR, "the detector cannot be served", detail=str(error))
+            self._load(self.repository, name, None)
 
-    def get(self, name: str) -> Model:
+    def follow_folder(self, stop: threading.Event) -> None:
+        """Swaps in each change, until `stop` is set."""
+        looks, last_trouble = 0, ""
+        while not stop.wait(_POLL_SECONDS):
+            try:
+                looks = 0 if self.take_changes() else looks + 1
+                if looks in _SWEEPS and self.repository.generation:
+                    self._sweep()
+                if looks == _SWEEPS[-1]:
+                    self._retired_keys.clear()
+                last_trouble = ""
+            except Exception as error:
+                if str(error) != last_trouble:
+                    log(logging.ERROR, "the model folder cannot be followed", detail=str(error))
+                last_trouble = str(error)
+
+    def version(self, name: str) -> Version:
+        """One that can be served."""
         try:
-            return self.repository.model(name)
+            version = self.repository.version(name)
         except OpserveError:
             raise
         except Exception as error:
-            self._note_crash(name, error)
-            return self.repository.model(name)
+            _note_crash(self.repository, name, error)
+            version = self.repository.version(name)
+        if version.error:
+            raise version.error.within("")
+        return version
 
-    def detector(self, name: str | None = None) -> Model:
-        """The one of this name, or else the one that the settings name, or else the only one."""
-        if name is not None:
-            return _as_detector(name, self.get(name))
-        if name := self.jobs.settings.detector:
-            try:
-                return _as_detector(name, self.get(name))
-            except (UnknownModelError, UnsupportedError) as error:
-                raise ModelUnavailableError(f"OPSERVE_DETECTOR is wrong: {error}") from None
-        broken = [name for name in self.names if self.trouble(name)]
-        found = [name for name in self.names if name not in broken and _is_detector(self.get(name))]
-        if len(found) == 1:
-            return self.get(found[0])
-        if broken and not found:
-            raise ModelUnavailableError(f"the folder has no detector that can be served: {self.trouble(broken[0])}")
-        there = f"{one_of(found)} could be it; set OPSERVE_DETECTOR" if found else "the model folder has none"
-        raise UnknownModelError(f"expected one detector, a graph that gives boxes and scores, and {there}")
+    def get(self, name: str) -> Model:
+        model = self.version(name).model
+        assert model
+        return model
+
+    def served(self) -> dict[str, Version]:
+        """It may have to load them."""
+        found = {}
+        for name in self.names:
+            with suppress(OpserveError):
+                found[name] = self.version(name)
+        return found
 
     def label(self, name: str) -> str:
         """The model's label in metrics, which only the folder's own names may reach."""
@@ -77,7 +90,7 @@ class Models:
     def trouble(self, name: str) -> str | None:
         """Why a model of the folder cannot be served. It may have to load the model."""
         try:
-            self.get(name)
+            self.version(name)
         except OpserveError as error:
             return error.detail
         return None
@@ -86,35 +99,65 @@ class Models:
         """Whether each model can be served, of those that have been read. It never waits."""
         return {name: version.error is None for name, version in self.repository.versions().items()}
 
-    def _warm_up(self, model: Model) -> None:
-        """A model whose sizes are all stated is planned, so that no request waits for that."""
-        if (infos := _only_infos(model)) is not None:
-            estimate = model.estimate(infos)
-            nbytes = sum(info.nbytes for info in estimate.tensors.values())
-            self.jobs.settings.enforce("max_output_bytes", nbytes, "the outputs take {} bytes")
-            self.jobs.check_work(estimate)
-            model.configure(infos)
+    def take_changes(self) -> bool:
+        """Whether there were any."""
+        if not (staged := self.repository.staged()):
+            return False
+        self._swap(staged)
+        self._sweep()
+        return True
 
-    def _note_crash(self, name: str, error: Exception) -> None:
-        self.repository.reject(name, InternalError(f"the server failed to load {quote(name)}; its log has the cause"))
-        log(logging.ERROR, "a model cannot be served", model=name, detail=repr(error), traceback=format_exc())
+    def _swap(self, staged: Repository) -> None:
+        old, unchanged = self.repository.versions(), staged.versions()
+        for name in staged.in_order():
+            if name not in unchanged:
+                self._load(staged, name, old.get(name))
+        self.repository.adopt(staged)
+        for name in old.keys() - set(staged.names):
+            log(logging.INFO, "a model is removed", model=name)
+        self._retired_keys |= _partition_keys(old.values())
+
+    def _load(self, repository: Repository, name: str, earlier: Version | None) -> None:
+        try:
+            version = repository.version(name)
+            if not version.error and not version.stale_reason:
+                warm_up(self.jobs, version, earlier)
+                for rehearse in self.rehearsals:
+                    with suppress(OpserveError):  # It may take other frames than the rehearsal's.
+                        rehearse(name, version)
+        except OpserveError as error:
+            repository.reject(name, ModelUnavailableError(str(error)))
+        except Exception as error:
+            return _note_crash(repository, name, error)
+        finally:
+            give_back()
+        version = repository.version(name)
+        if version.stale_reason:
+            log(
+                logging.ERROR,
+                "a model's new file cannot be served, so the old one stays",
+                model=name,
+                detail=version.stale_reason,
+            )
+        elif not version.error:
+            log(logging.INFO, "a model is loaded", model=name)
+        elif not isinstance(version.error, InternalError):  # That has been logged with its cause.
+            log(logging.ERROR, "a model cannot be served", model=name, detail=str(version.error))
+
+    def _sweep(self) -> None:
+        for forget in self.forgetting:
+            forget()
+        gc.collect()  # A network refers to itself.
+        self.jobs.engine.planner.forget(self._retired_keys - _partition_keys(self.repository.versions().values()))
+        gc.collect()
+        give_back()
 
 
-def _is_detector(model: Model) -> bool:
-    return len(model.inputs) == 1 and {"boxes", "scores"} <= set(model.outputs)
+def _partition_keys(versions: Iterable[Version]) -> set[bytes]:
+    models = [model for version in versions for model in (version.model, version.task and version.task.model) if model]
+    return set[bytes]().union(*(model.partition_keys for model in models))
 
 
-def _as_detector(name: str, model: Model) -> Model:
-    if not _is_detector(model):
-        raise UnsupportedError(f"a detector takes one input and gives boxes and scores, and {quote(name)} does not")
-    return model
-
-
-def _only_infos(model: Model) -> dict[str, TensorInfo] | None:
-    """The metadata of its inputs as clients usually send them, if it takes only one shape."""
-    infos = {}
-    for name, spec in model.inputs.items():
-        if not spec.data_type or spec.shape is None or None in spec.shape:
-            return None
-        infos[name] = TensorInfo.parse({"data_type": DataType.of(spec.data_type.dtype), "shape": spec.shape})
-    return infos
+def _note_crash(repository: Repository, name: str, error: Exception) -> None:
+    repository.reject(name, InternalError(f"the server failed to load {quote(name)}; its log has the cause"))
+    log(logging.ERROR, "a model cannot be served", model=name, detail=repr(error), traceback=format_exc())

@@ -1,5 +1,6 @@
 """Every setting. Each is a flag of `opserve serve` and an `OPSERVE_*` variable, and is listed in docs/serving.md."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -8,9 +9,12 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from engine import Engine
 from schemas import InvalidRequestError
+from schemas.errors import quote
 from schemas.options import BackendName, Precision
 from schemas.tensor_info import MAX_RANK
 from service.core.errors import TooLargeError
+
+_LOCAL_ENDPOINT = re.compile(r"ipc://.+|tcp://(127(\.[0-9]{1,3}){3}|localhost|\[::1\]):([0-9]+|\*)")
 
 Size = Annotated[ByteSize, Field(gt=0)]
 Seconds = Annotated[float, Field(gt=0, le=86400)]
@@ -45,11 +49,15 @@ class Settings(BaseSettings):
         None, description="Where OpenCL's compiled programs and tuning are kept; by default ~/.cache/opserve."
     )
     models: DirectoryPath | None = Field(
-        None, description="A folder of .onnx, .tflite and .json graph files to serve, each under its file's stem."
+        None, description="A folder of models, graph files and task files to serve, each under its file's stem."
     )
     detector: str | None = Field(
         None,
-        description="The model behind /v1/vision/detection; by default the only one that gives `boxes` and `scores`.",
+        description="The model behind /v1/vision/detection; by default the folder's only detector.",
+    )
+    zmq: str | None = Field(
+        None,
+        description="An endpoint for Frigate's ZeroMQ detector, such as tcp://127.0.0.1:5555 or ipc:///run/detector.",
     )
     shared_memory: bool = Field(
         False,
@@ -155,4 +163,10 @@ class Settings(BaseSettings):
     def _check(self) -> Self:
         if self.tls_key and not self.tls_cert:
             raise InvalidRequestError("a private key needs its certificate", "tls_cert")
+        if self.zmq and not self.zmq.startswith(("tcp://", "ipc://")):
+            raise InvalidRequestError(f"expected tcp://ADDRESS:PORT or ipc://PATH, got {quote(self.zmq)}", "zmq")
+        if self.zmq and (self.api_key or self.api_key_file) and not _LOCAL_ENDPOINT.fullmatch(self.zmq):
+            raise InvalidRequestError(
+                "this protocol has no key, so a server with one takes only ipc:// or a loopback address", "zmq"
+            )
         return self

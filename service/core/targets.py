@@ -60,6 +60,7 @@ class LayersTarget:
 
     engine: Engine
     model: Model
+    with_values: bool
     layers: list[Layer] = field(default_factory=list)
     """Filled by the run."""
 
@@ -70,12 +71,14 @@ class LayersTarget:
         estimate = self.model.estimate(invocation.infos, None, *invocation.placement)
         every_value = TensorInfo.parse({"data_type": "F32", "shape": [estimate.elements]})
         nbytes = estimate.nbytes + every_value.nbytes
-        return replace(estimate, tensors={"": every_value}, work=3 * estimate.work, nbytes=nbytes)
+        return replace(
+            estimate, tensors={"": every_value} if self.with_values else {}, work=3 * estimate.work, nbytes=nbytes
+        )
 
     def run(self, invocation: Invocation, tensors: Mapping[str, Tensor], guard: Guard) -> Outputs:
         backend, precision = invocation.placement
         self.layers[:] = self.model.layers(tensors, backend=backend, precision=precision, guard=guard)
-        outputs = Outputs({str(index): layer.output for index, layer in enumerate(self.layers)})
+        outputs = Outputs({str(index): layer.output for index, layer in enumerate(self.layers) if self.with_values})
         outputs.backend, outputs.device = self.engine.likely_backend(backend)
         outputs.precision = precision_of(self.layers)
         return outputs
@@ -115,7 +118,7 @@ class GraphTarget:
         self, inputs: list[str], constants: Mapping[str, Tensor | TensorInfo], names: Mapping[str, Hashable]
     ) -> Model:
         """`names` tells each constant from all others."""
-        key = (self._graph.key, *inputs, *names.items())
+        key = (self._engine.repository.generation, self._graph.key, *inputs, *names.items())
         if (model := self._cache.get(key)) is None:
             model = self._engine.graph(self._graph, inputs, constants, refs=names)
             nbytes = _NODE_BYTES * (1 + len(self._graph.nodes) + model.partition_count) + 32 * len(self._graph.key)

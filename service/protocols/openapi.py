@@ -1,6 +1,7 @@
 """The OpenAPI entries of the routes that carry tensors, made from the registry. These models only describe."""
 
 import inspect
+from collections.abc import Sequence
 from types import GenericAlias
 from typing import Annotated, Any, Literal
 
@@ -16,7 +17,7 @@ from schemas.base import Schema
 from schemas.options import BackendName, Encoding, Precision
 from schemas.tensor_info import Shape
 from service.core.errors import PROBLEM_JSON, Problem
-from service.protocols.deepstack.detection import DetectionOptions
+from service.protocols.deepstack.answers import ClassificationOptions, DetectionOptions
 from service.wire.replies import JSON, FileType
 
 Element = float | bool | Literal["NaN", "Infinity", "-Infinity"]
@@ -69,15 +70,30 @@ class GraphRequest(Options, Graph):
 class Prediction(BaseModel):
     label: str
     confidence: float
+
+
+class BoxPrediction(Prediction):
     x_min: int
     y_min: int
     x_max: int
     y_max: int
 
 
-class Detection(BaseModel):
+class Classification(BaseModel):
     success: bool
-    predictions: list[Prediction]
+    predictions: Sequence[Prediction]
+    count: int
+    inference_ms: int = Field(alias="inferenceMs")
+    process_ms: int = Field(alias="processMs")
+
+
+class Detection(Classification):
+    predictions: Sequence[BoxPrediction]
+
+
+class Detectors(BaseModel):
+    success: bool
+    models: list[str]
 
 
 class Foretold(TensorInfo):
@@ -201,6 +217,12 @@ def _tensor_paths() -> dict[str, Any]:
     }
 
 
+def _picture(options: type[BaseModel]) -> dict[str, Any]:
+    fields = {"image": _BYTES["schema"], "api_key": {"type": "string"}} | options.model_json_schema()["properties"]
+    form = {"multipart/form-data": {"schema": {"type": "object", "properties": fields, "required": ["image"]}}}
+    return {"requestBody": {"required": True, "content": form}}
+
+
 def _model_paths() -> dict[str, Any]:
     inputs = {"inputs": {"x": {"data_type": "F32", "data": [-1, 0, 2]}}}
     nodes = [
@@ -214,24 +236,28 @@ def _model_paths() -> dict[str, Any]:
     name = {"name": "name", "in": "path", "required": True, "schema": {"type": "string"}}
     outputs = _query(outputs="For a file as the body: the tensors to give, separated by commas.")
     model = {"requestBody": _body(ModelRequest, inputs), "parameters": [name, *_FILE_OPTIONS, *outputs]}
-    fields = {"image": _BYTES["schema"], "api_key": {"type": "string"}}
-    fields |= DetectionOptions.model_json_schema()["properties"]
-    named = {"parameters": [name]}
-    form = {"multipart/form-data": {"schema": {"type": "object", "properties": fields, "required": ["image"]}}}
-    picture = {"requestBody": {"required": True, "content": form}}
-    result, validation, detection = (
-        {JSON: _schema(Result)} | _FILE_REPLIES,
-        {JSON: _schema(Validation)},
-        {JSON: _schema(Detection)},
-    )
+    values = _query(values="With false, only the layers' names and times are given.")
+    layers = model | {"parameters": [*model["parameters"], *values]}
+    named, to_detect, to_classify = {"parameters": [name]}, _picture(DetectionOptions), _picture(ClassificationOptions)
+    result, validation = {JSON: _schema(Result)} | _FILE_REPLIES, {JSON: _schema(Validation)}
+    detection, classes = {JSON: _schema(Detection)}, {JSON: _schema(Classification)}
     routes: list[tuple[str, str, str, dict[str, Any], dict[str, Any]]] = [
         ("/v1/graph", "run_graph", "Run several operators and models", result, graph),
         ("/v1/graph/validate", "validate_graph", "Check a graph, and describe its outputs", validation, graph),
         ("/v1/models/{name}", "run_model", "Run a model", result, model),
         ("/v1/models/{name}/validate", "validate_model", "Check the metadata for a model", validation, model),
-        ("/v1/models/{name}/layers", "run_layers", "Give each layer's output and time", result, model),
-        ("/v1/vision/detection", "detect", "Find objects, as DeepStack does", detection, picture),
-        ("/v1/vision/custom/{name}", "detect_with", "The same, with a named detector", detection, named | picture),
+        ("/v1/models/{name}/layers", "run_layers", "Give each layer's output and time", result, layers),
+        ("/v1/vision/detection", "detect", "Find objects, as DeepStack does", detection, to_detect),
+        ("/v1/vision/custom/list", "list_detectors", "List the detectors", {JSON: _schema(Detectors)}, {}),
+        ("/v1/vision/custom/{name}", "detect_with", "Find objects with a named detector", detection, named | to_detect),
+        ("/v1/vision/classification", "classify", "Name what a picture shows", classes, to_classify),
+        (
+            "/v1/vision/classification/{name}",
+            "classify_with",
+            "The same, with a named classifier",
+            classes,
+            named | to_classify,
+        ),
     ]
     return {
         path: {"post": _operation(name, "models", summary, replies, **more)}

@@ -2,7 +2,7 @@
 
 import io
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +13,7 @@ from PIL import BmpImagePlugin, ExifTags, Image, ImageFile, JpegImagePlugin, Png
 from engine.backends.memory import allocate
 from schemas import DataLayout, Format, InvalidRequestError, OpserveError, Tensor, TensorInfo, UnsupportedError
 from schemas.errors import one_of, quote
+from schemas.frame import FrameInfo
 from schemas.image import INTERLEAVED, stored_type
 from schemas.values import Array
 from service.core.errors import TooLargeError, UnreadableBodyError, UnsupportedMediaError
@@ -57,12 +58,28 @@ class _Source:
     opened: ImageFile.ImageFile | None = None
     """Its header has been read, and it has yet to be decoded."""
 
+    reduction: int = 1
+
     def open(self, ending: bytes = b"") -> ImageFile.ImageFile:
-        return self.decoder(file_of([*self.pieces, ending]))
+        return self.reduce(self.decoder(file_of([*self.pieces, ending])))
+
+    def reduce(self, image: ImageFile.ImageFile) -> ImageFile.ImageFile:
+        if self.reduction > 1:
+            image.draft(None, (image.width // self.reduction, image.height // self.reduction))
+        return image
 
 
-def read_picture(body: memoryview, kind: str, decode: str | None, settings: Settings) -> Input:
-    """Reads the header alone. `kind` is the file's, and `decode` the format that was asked for."""
+def read_picture(
+    body: memoryview,
+    kind: str,
+    decode: str | None,
+    settings: Settings,
+    least_size: Callable[[TensorInfo], Sequence[int]] | None = None,
+) -> Input:
+    """Reads the header alone. `kind` is the file's, and `decode` the format that was asked for.
+
+    `least_size` gives the height and the width that `preprocess` needs of such a picture. A JPEG is reduced to that.
+    """
     if decode is not None and decode.upper() not in _MODES:
         raise InvalidRequestError(f"expected {one_of(_MODES)}, got {quote(decode)}", "decode")
     with _blaming_the_file(kind):
@@ -80,11 +97,28 @@ def read_picture(body: memoryview, kind: str, decode: str | None, settings: Sett
         info = TensorInfo(data_type=stored_type(format), shape=(*shape, INTERLEAVED[format]), format=format)
     else:
         info = TensorInfo(data_type=stored_type(format), shape=shape)
+    if kind == "JPEG" and least_size and format is Format.RGB888:
+        info = _reduced(source, image, info, least_size(info))
     memory = source.copies * len(body) + source.bytes_per_pixel * width * height
     memory += _BYTES_PER_ROW * height + _BYTES_PER_COLUMN * width + info.nbytes * (2 if source.lacks_end else 1)
     if not source.copies:  # Others would hold their copies while they wait for memory, so they are opened again.
         source.opened = image
     return Input(info, lambda _: _load(source, kind, info, orientation), memory)
+
+
+def _reduced(source: _Source, image: ImageFile.ImageFile, full: TensorInfo, least: Sequence[int]) -> FrameInfo:
+    """libjpeg can leave out the higher frequencies, and so give each block as 4 × 4, 2 × 2 or 1 pixel.
+
+    Pillow holds a colour in four bytes, so in that format it can decode into our own memory.
+    """
+    height, width = full.image_size
+    source.reduction = next((n for n in (8, 4, 2) if height >= n * least[0] and width >= n * least[1]), 1)
+    source.reduce(image)
+    format = Format.RGBA8888 if image.mode == "RGB" and _orientation(image) in (None, 1) else Format.RGB888
+    shape = (-(-height // source.reduction), -(-width // source.reduction), INTERLEAVED[format])
+    return FrameInfo(
+        data_type=full.data_type, shape=shape, format=format, reduction=source.reduction, full_size=(height, width)
+    )
 
 
 def picture_shape(info: TensorInfo) -> tuple[int, ...]:
@@ -178,6 +212,11 @@ def _same_rows(a: Array, b: Array) -> bool:
 def _decode(image: Image.Image, info: TensorInfo, orientation: tuple[bool, int, int]) -> Array:
     """Goes in strips, so that conversion and rotation make no further copies of the whole picture."""
     upright = allocate(info.shape, info.data_type.dtype)
+    if isinstance(info, FrameInfo) and info.format is Format.RGBA8888:
+        with closing(image):
+            image.im = Image.frombuffer("RGBX", image.size, upright, "raw", "RGBX", 0, 1).im
+            image.load()
+        return upright
     swapped, y_step, x_step = orientation
     stored = (upright.swapaxes(0, 1) if swapped else upright)[::y_step, ::x_step]
     rows = max(1, _STRIP_PIXELS // image.width)

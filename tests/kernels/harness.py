@@ -81,7 +81,7 @@ def check(operator, inputs, descriptor=None, *, offset=0, targets=TARGETS):
             if has_zeros_of_either_sign(operator, descriptor):
                 got, want = got + 0, want + 0  # Adding 0 turns −0 into 0.
             assert_agrees(got, want, errors[name], f"{name} on {target}")
-            if operator in SAME_EVERYWHERE:
+            if operator in SAME_EVERYWHERE and "boxes" not in inputs:  # Those are blended in floats.
                 assert_agrees(y.array, held[0][name].array, None, f"{name} on {target} and on {targets[0]}")
         assert [x.storage.tobytes() for x in inputs.values()] == before, f"{target} changed an input"
     for outputs in held:

@@ -198,9 +198,15 @@ def resample(inputs, descriptor, name, want):
 
 def preprocess(inputs, descriptor, name, want):
     """A twentieth of a pixel value, which is what blending in 16 bits may lose through the colour matrix."""
-    if name == "transform":
-        return None
+    if name != "output":  # For boxes, a kernel works out the transform, of terms as large as the frame.
+        return 3e-7 * max(inputs["input"].info.image_size) if "boxes" in inputs else None
     return 0.05 / np.min(descriptor.get("stddev", 1)) + (descriptor.get("data_type") in ("U8", "S8"))
+
+
+def decode_boxes(inputs, descriptor, name, want):
+    """A few roundings of the largest coordinate, if it comes of an exponential."""
+    is_rounded = name == "boxes" and descriptor.get("box_format") == "CENTER_LOG_SIZE"
+    return 1e-6 * (100 + abs(np.nan_to_num(want)).max(initial=0)) if is_rounded else 0 if name == "boxes" else None
 
 
 def warp(inputs, descriptor, name, want):
@@ -222,6 +228,7 @@ ROUNDING_ERROR = {
     "scale": scale,
     "resample": resample,
     "preprocess": preprocess,
+    "decode_boxes": decode_boxes,
     **dict.fromkeys(("warp_affine", "warp_perspective", "remap"), warp),
     "magnitude": lambda inputs, descriptor, name, want: None if descriptor.get("type") == "L1NORM" else 1,
     "phase": lambda inputs, descriptor, name, want: 1,

@@ -1,12 +1,15 @@
 """Trained files as their makers publish them. TEST_MODELS names a folder of them."""
 
 import os
+import re
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 
+from engine.runtime.tasks.answers import Answers
 from tests.models.making import noise, run_onnx, run_tflite
 from tests.models.test_real_models import assert_agrees
 from tests.photos import photo
@@ -93,3 +96,28 @@ def test_speech_as_a_stream(engine, rate):
         outputs = model.run(inputs := inputs | {"input": piece})
         assert_agrees(outputs, run_onnx(path, inputs), 1e-4)
         inputs["state"] = outputs["stateN"].array
+
+
+def test_the_example_finds_an_animal_and_names_its_kind(engine, tmp_path):
+    shutil.copytree(Path(__file__).parents[2] / "examples/crops", tmp_path, dirs_exist_ok=True)
+    for name in "ssd_mobilenet_v1.tflite", "mobilenet_v2_quant.tflite", "imagenet_labels.txt":
+        shutil.copy(Path(FOLDER, name), tmp_path)
+    model = engine.load(tmp_path / "species.json")
+    cat, nothing = (
+        Answers.of(model.run({"frame": pixels(name, 300, 451)[0]}), model.labels)
+        for name in ("chelsea.png", "rocket.jpg")
+    )
+    assert [bool(re.search("cat|tabby", cat.label(index))) for index in range(len(cat.scores))] == [True]
+    assert nothing.boxes.shape == (0, 4)
+
+
+@pytest.mark.parametrize("name", ["chelsea.png", "astronaut.png", "coffee.png"])
+def test_the_detector_s_task_gives_litert_s_boxes(engine, name):
+    frame, model = pixels(name, 300, 300), engine.load_task(Path(FOLDER, "ssd_mobilenet_v1.tflite"))
+    got, (boxes, classes, scores, _) = (
+        Answers.of(model.run({"frame": frame[0]}), model.labels),
+        both(engine, "ssd_mobilenet_v1", frame)[1],
+    )
+    assert got.label(0) == {"chelsea.png": "cat", "astronaut.png": "person", "coffee.png": "cup"}[name]
+    assert (got.classes[0], got.scores[0]) == (classes[0, 0], pytest.approx(scores[0, 0], abs=0.01))
+    np.testing.assert_allclose(got.boxes[0], 300 * boxes[0, 0, [1, 0, 3, 2]].clip(0, 1), 0, 3)

@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 
 from engine.graph.builder import Builder
-from engine.graph.network import Network, NetworkNode, Port
+from engine.graph.network import FileNotes, Network, NetworkNode, Port
 from engine.importers.converters import Converter, refuse_unsupported
 from engine.importers.files import ModelFile
 from engine.importers.onnx import (  # noqa: F401
@@ -51,7 +51,11 @@ def read_onnx(file: ModelFile) -> Network:
     unsupported: defaultdict[str, set[str]] = defaultdict(set)
     _check_nodes(model.graph, unsupported)
     refuse_unsupported(unsupported, "ONNX")
-    return _Reader(_Weights(file), opset).network(model.graph)
+    network = _Reader(_Weights(file), opset).network(model.graph)
+    network.notes = FileNotes(
+        {entry.key: entry.value for entry in model.metadata_props if isinstance(entry.value, str)}
+    )
+    return network
 
 
 def _check_nodes(graph: onnx.GraphProto, unsupported: defaultdict[str, set[str]], is_branch: bool = False) -> None:

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from engine.graph.builder import Builder
-from engine.graph.network import Network, NetworkNode, Port
+from engine.graph.network import FileNotes, Network, NetworkNode, Port
 from engine.importers.converters import Converter, refuse_unsupported
 from engine.importers.files import ModelFile
 from engine.importers.tflite import arithmetic, converts, detection, layers, logic, sequences, tensors  # noqa: F401
+from engine.importers.tflite.attachments import attachments_of
 from engine.importers.tflite.flatbuffer import DamageError
 from engine.importers.tflite.quantization import Coding, codings
 from engine.importers.tflite.schema import FileOperator, FileTensor, Signature, graph_of, signatures_of, type_name
@@ -95,13 +96,15 @@ class _Reader:
                 unsupported[operator.name].update(objections)
         refuse_unsupported(unsupported, "TFLite")
 
-        network = Network()
+        network = Network(notes=FileNotes(attachments=attachments_of(self._contents), is_tflite=True))
         for name, index in self._inputs.items():
             tensor = self._tensors[index]
             entering = partial(_entering, Coding.stated(tensor))
             self._ports[index] = network.add_input(name, _spec(tensor, tensor.signature), entering)
         for operator, options in operators:
             self._add(operator, options)
+            if operator.name == "TFLite_Detection_PostProcess" and network.notes:
+                network.notes.detections = tuple(self._names[index] for index in operator.outputs[:3])
         for name, index in self._outputs.items():
             tensor = self._tensors[index]
             network.outputs[name] = self._port(index)

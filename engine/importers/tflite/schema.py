@@ -126,6 +126,12 @@ def signatures_of(contents: bytes) -> dict[str, Signature]:
     }
 
 
+def named_buffers(contents: bytes) -> dict[str, Buffer]:
+    model = Table.root(contents)
+    buffers, numbers = model.tables(4), {table.text(0): table.integer(1, "I") for table in model.tables(6)}
+    return {name: _buffer(buffers[number]) for name, number in numbers.items() if number < len(buffers)}
+
+
 def graph_of(contents: bytes, number: int) -> FileGraph:
     """The first is the main one."""
     model = Table.root(contents)

@@ -1,1 +1,1 @@
-"""DeepStack's object detection, as Frigate calls it."""
+"""The vision routes of DeepStack and CodeProject.AI, as Frigate and Blue Iris call them."""

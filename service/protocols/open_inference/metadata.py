@@ -4,6 +4,7 @@ from contextlib import suppress
 from typing import Any
 
 from engine import Model
+from engine.runtime.tasks.ultralytics import metadata_of
 from schemas import DataType, InputSpec, OpserveError
 
 DATATYPES = {
@@ -41,6 +42,21 @@ def describe(name: str, model: Model) -> dict[str, Any]:
         "inputs": entries("in", model.inputs),
         "outputs": entries("out", outputs),
     }
+
+
+def configuration(name: str, model: Model) -> dict[str, Any]:
+    """Triton's own form. With no batching, `dims` is the whole shape."""
+    described, notes = describe(name, model), model.network.notes
+    config: dict[str, Any] = {"name": name, "platform": described["platform"], "max_batch_size": 0, "parameters": {}}
+    for side in "input", "output":
+        config[side] = [
+            {"name": x["name"], "data_type": f"TYPE_{x['datatype'].replace('BYTES', 'STRING')}", "dims": x["shape"]}
+            for x in described[f"{side}s"]
+        ]
+    with suppress(OpserveError):
+        if metadata := notes and metadata_of(notes):  # Ultralytics' client reads it as a Python literal.
+            config["parameters"]["metadata"] = {"string_value": repr(metadata)}
+    return config
 
 
 def _entry(name: str, spec: InputSpec, seen: list[Any]) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from service.http.exchange import Exchange
 from service.http.gate import Handler
 from service.http.serving import Serving, route
 from service.protocols.open_inference.infer import infer
-from service.protocols.open_inference.metadata import describe
+from service.protocols.open_inference.metadata import configuration, describe
 from service.protocols.open_inference.regions import Regions, Registration
 from service.wire.body import Body
 from service.wire.inline import InlineReader
@@ -45,6 +45,9 @@ class InferenceRoutes:
         for model in "/v2/models/{name}", "/v2/models/{name}/versions/{version}":
             self.routes += [
                 self._answering("GET", model, lambda path, body: describe(_name(path), models.get(path["name"]))),
+                self._answering(
+                    "GET", f"{model}/config", lambda path, body: configuration(_name(path), models.get(path["name"]))
+                ),
                 self._answering("GET", f"{model}/ready", lambda path, body: self._model_ready(_name(path))),
                 route(f"{model}/infer", lambda exchange: self._infer(_name(exchange.scope["path_params"]), exchange)),
             ]
@@ -67,7 +70,9 @@ class InferenceRoutes:
     async def _infer(self, name: str, exchange: Exchange) -> None:
         exchange.account.operator = self._models.label(name)
         await self._serving.serve(
-            exchange, partial(infer, self._models, self._inline, self._regions, name), ("v2", name)
+            exchange,
+            partial(infer, self._models, self._inline, self._regions, name),
+            ("v2", name, self._models.repository.generation),
         )
 
     async def _ready(self, exchange: Exchange) -> None:

@@ -8,12 +8,14 @@ import orjson
 from engine import Model, Outputs
 from engine.operators.registry import OPERATORS
 from engine.program.operator import Operator
-from schemas import UnsupportedError
+from schemas import InvalidRequestError, UnsupportedError
+from schemas.errors import quote
 from schemas.options import BackendName
 from service.core.invocation import Invocation
 from service.core.jobs import Account, Draft, Job, Jobs, work_for
 from service.core.targets import GraphTarget, LayersTarget, ModelTarget, OperatorTarget
 from service.protocols.v1.reader import Request, RequestReader
+from service.wire import query
 from service.wire.body import Body
 from service.wire.inline import InlineReader
 from service.wire.replies import (
@@ -64,9 +66,13 @@ class Calls:
         return self.jobs.validation(self._of_model(model, body)[0], Reply.json)
 
     def run_layers(self, model: Model, body: Body) -> Draft[Reply]:
-        """Every node's output by its number, and `layers` to say what each is."""
+        """Every node's output by its number, unless `values` is false, and `layers` to say what each is."""
+        with_values = query.nested(pair for pair in body.parameters if pair[0] == "values").get("values", True)
+        if not isinstance(with_values, bool):
+            raise InvalidRequestError(f"expected true or false, got {quote(with_values)}", "values")
+        body.parameters = [pair for pair in body.parameters if pair[0] != "values"]
         request, _ = self.reader.model_request(body, model)
-        target = LayersTarget(self._engine, model)
+        target = LayersTarget(self._engine, model, with_values)
 
         def write(outputs: Outputs, about: dict[str, Any]) -> Reply:
             layers = [{"name": x.name, "operator": x.operator, "ms": 1000 * x.seconds} for x in target.layers]

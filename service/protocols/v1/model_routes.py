@@ -7,9 +7,11 @@ from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
 from engine import Model
-from schemas import InputSpec
+from schemas import InputSpec, OpserveError
+from schemas.task import TaskKind
 from service.core.jobs import Draft
 from service.core.models import Models
+from service.core.vision import Answerer
 from service.http.exchange import Exchange
 from service.http.gate import Handler
 from service.http.serving import Serving, file_type, route
@@ -33,12 +35,14 @@ class ModelRoutes:
 
     async def _graph(self, exchange: Exchange) -> None:
         exchange.account.operator, wanted = "graph", file_type(exchange)
-        await self._serving.serve(exchange, partial(self._calls.run_graph, wanted), ("graph", wanted))
+        kind = "graph", self._models.repository.generation, wanted
+        await self._serving.serve(exchange, partial(self._calls.run_graph, wanted), kind)
 
     async def _run(self, name: str, exchange: Exchange) -> None:
         exchange.account.operator, wanted = self._models.label(name), file_type(exchange)
+        kind = "model", name, self._models.repository.generation, wanted
         await self._serving.serve(
-            exchange, lambda body: self._calls.run_model(self._models.get(name), wanted, body), ("model", name, wanted)
+            exchange, lambda body: self._calls.run_model(self._models.get(name), wanted, body), kind
         )
 
     async def _on_model(self, decode: Callable[[Model, Body], Draft[Reply]], exchange: Exchange) -> None:
@@ -53,6 +57,9 @@ class ModelEntry(BaseModel):
     inputs: dict[str, InputSpec] | None = None
     outputs: list[str] | None = None
     labels: list[str] | None = None
+    task: TaskKind | None = Field(None, description="The vision route that it can answer.")
+    task_reason: str | None = Field(None, description="Why a model that takes a picture has no task.")
+    stale_reason: str | None = Field(None, description="Why its file's latest change is not served.")
     signatures: list[str] | None = Field(None, description="Each is served as `name:signature`.")
 
 
@@ -64,15 +71,21 @@ def model_listing(models: Models) -> APIRouter:
     router = APIRouter(tags=["models"])
 
     def entry(name: str) -> ModelEntry:
-        if reason := models.trouble(name):
-            return ModelEntry(name=name, ready=False, reason=reason)
-        model = models.get(name)
+        try:
+            version = models.version(name)
+        except OpserveError as error:
+            return ModelEntry(name=name, ready=False, reason=error.detail)
+        model, answerer = version.model, Answerer.of(name, version)
+        assert model
         return ModelEntry(
             name=name,
             ready=True,
             inputs=model.inputs,
             outputs=list(model.outputs),
-            labels=list(model.labels) or None,
+            labels=list((answerer.model if answerer else model).labels) or None,
+            task=answerer.kind if answerer else None,
+            task_reason=version.task_reason,
+            stale_reason=version.stale_reason,
             signatures=list(model.signatures) or None,
         )
 

@@ -1,7 +1,7 @@
 import numpy as np
 from hypothesis import strategies as st
 
-from schemas import BorderMode, DataType, GridPadding
+from schemas import BorderMode, DataType, GridPadding, Tensor
 from schemas.descriptors.color import CONVERTIBLE
 from schemas.image import CHANNEL_NAMES
 from tests.kernels.strategies.fields import map_sizes
@@ -73,7 +73,7 @@ def preprocess(draw):
     storages += [{"data_type": "QSYMM16", "quantization": {"scale": 0.02}}]
     optional = {
         "region": st.just(region),
-        "fit": st.sampled_from(["LETTERBOX", "CROP"]),
+        "fit": st.sampled_from(["LETTERBOX", "CROP", "BOUNDED"]),
         "pad_value": byte_values,
         "interpolation_policy": policies,
         "antialias": st.just(True),
@@ -82,7 +82,16 @@ def preprocess(draw):
         "layout": layouts,
     }
     descriptor = draw(st.fixed_dictionaries({"width": lengths, "height": heights}, optional=optional))
-    return {"input": x}, descriptor | {"format": format} | draw(colors) | draw(st.sampled_from(storages))
+    inputs, fit = {"input": x}, descriptor.get("fit", "STRETCH")
+    if "region" not in descriptor and fit != "BOUNDED" and draw(st.booleans()):
+        boxes = draw(generators).uniform(-0.2, 1.2, (draw(st.integers(0, 3)), 4)) * [width, height, width, height]
+        boxes[1:] = np.sort(boxes[1:].reshape(-1, 2, 2), 1).reshape(-1, 4)
+        boxes.flat[: draw(st.integers(0, 1))] = np.nan
+        inputs["boxes"] = Tensor(boxes.astype(np.float32))
+    elif draw(st.booleans()):
+        extras = {"LETTERBOX": {"padding_multiple": 4}, "BOUNDED": {}}.get(fit, {"crop_fraction": 0.875})
+        descriptor |= extras | {"gives_size": True}
+    return inputs, descriptor | {"format": format} | draw(colors) | draw(st.sampled_from(storages))
 
 
 @st.composite

@@ -2,6 +2,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 from schemas import (
+    BoxFormat,
     DataType,
     ScatterFunction,
     Tensor,
@@ -26,6 +27,42 @@ def top_k(draw):
     axis = draw(axes_of(shape))
     k = draw(st.integers(1, min(shape[axis], draw(st.sampled_from([3, 1000])))))
     return {"input": draw(tensors(REAL + INTEGERS, shape, []))}, {"k": k, "axis": axis}
+
+
+@st.composite
+def decode_boxes(draw):
+    count, rng, batch = draw(lengths), draw(generators), draw(st.sampled_from([(), (1,)]))
+    form, dtype = draw(st.sampled_from(BoxFormat)), draw(st.sampled_from([np.float32, np.float16]))
+    boxes = rng.integers(0, 30, (*batch, count, draw(st.sampled_from([4, 7])))).astype(dtype)
+    columns = draw(st.sampled_from([(), (1,), (3,), (20,)]))
+    inputs = {"boxes": boxes, "scores": (rng.integers(0, 9, (*batch, count, *columns)) / 8).astype(dtype)}
+    if np.prod(columns) == 1 and draw(st.booleans()):
+        inputs["classes"] = rng.integers(0, 3, (*batch, count)).astype(
+            draw(st.sampled_from([dtype, np.int32, np.int64]))
+        )
+    if form is BoxFormat.CENTER_LOG_SIZE:
+        boxes[..., 2:] = rng.uniform(-1, 1, boxes[..., 2:].shape)
+    if form is BoxFormat.CENTER_LOG_SIZE or (form is BoxFormat.CENTER_SIZE and draw(st.booleans())):
+        inputs["anchors"] = np.float32(rng.integers(0, 9, (count, 2))[:, [0, 1, 0, 1]] + [0, 0, 2, 3])
+    inputs |= draw(
+        st.fixed_dictionaries(
+            {},
+            optional={
+                "transform": st.just(np.float32([[1.7, 0, -3], [0, 0.6, 2]])),
+                "size": st.just(np.float32([40, 25])),
+            },
+        )
+    )
+    in_shares = "size" in inputs and "transform" not in inputs
+    optional = {
+        "scale": st.just([0.3, 2]),
+        "iou_threshold": st.sampled_from([0, 0.317, 1]),
+        "max_output_size": st.sampled_from([1, 5]),
+        "only_classes": st.sampled_from([[1], [0, 2]]),
+    }
+    return {name: Tensor(x) for name, x in inputs.items()}, {"box_format": form, "in_shares": in_shares} | draw(
+        st.fixed_dictionaries({}, optional=optional)
+    )
 
 
 @st.composite
@@ -113,6 +150,7 @@ def non_zero(draw):
 
 REQUESTS = {
     "top_k": top_k(),
+    "decode_boxes": decode_boxes(),
     "non_max_suppression": non_max_suppression(),
     "gather": gather(),
     "gather_nd": gather_nd(),

@@ -2,6 +2,7 @@ from engine.backends.cpu.recording import Arguments, Recording, dtype_of, record
 from engine.numerics.images import Plane
 from engine.numerics.taps import OUTSIDE
 from engine.primitives import AlignRegions, Preprocess, Resize, SampleGrid, Sampling, Value, Warp
+from engine.primitives.geometry import CropBoxes, Standardizing
 from schemas.options import Precision
 
 _F16_LANES = 8
@@ -26,27 +27,47 @@ def _blends_in_f16(resize: Resize) -> bool:
 
 @record.register
 def record_preprocess(primitive: Preprocess, recording: Recording) -> None:
-    arguments = writing(primitive.stored_as)
+    arguments = _standardizing(primitive.stored)
     for index, sampling in enumerate(primitive.samplings):
         arguments |= _resizing(f"source{index}", primitive.source, sampling)
     recording.call(
         "preprocess",
         primitive.values,
         sources=len(primitive.samplings),
-        matrix=primitive.matrix.ravel().tolist(),
-        means=primitive.means.tolist(),
-        factors=primitive.factors.tolist(),
-        pad=float(primitive.pad),
-        height=primitive.size[0],
-        width=primitive.size[1],
         top=primitive.corner[0],
         left=primitive.corner[1],
         rows=len(primitive.samplings[0].rows),
         columns=len(primitive.samplings[0].columns),
-        channels_last=primitive.channels_last,
-        output_itemsize=primitive.target.info.itemsize,
         **arguments,
     )
+
+
+@record.register
+def record_crop_boxes(primitive: CropBoxes, recording: Recording) -> None:
+    recording.call(
+        "crop_boxes",
+        primitive.values,
+        count=primitive.boxes.info.shape[0],
+        frame=primitive.source.info.image_size,
+        planes=[number for plane in primitive.planes for number in plane],
+        fit=primitive.how.fit.value,
+        policy=primitive.how.interpolation_policy.value,
+        antialias=primitive.how.antialias,
+        **_standardizing(primitive.stored),
+    )
+
+
+def _standardizing(stored: Standardizing) -> Arguments:
+    return writing(stored.stored_as) | {
+        "matrix": stored.matrix.ravel().tolist(),
+        "means": stored.means.tolist(),
+        "factors": stored.factors.tolist(),
+        "pad": float(stored.pad),
+        "height": stored.size[0],
+        "width": stored.size[1],
+        "channels_last": stored.channels_last,
+        "output_itemsize": stored.target.itemsize,
+    }
 
 
 @record.register

@@ -4,12 +4,13 @@ import numpy as np
 
 from engine.backends.opencl.arguments import halves_among, type_code
 from engine.backends.opencl.programs import Kernel
-from engine.backends.opencl.recording import USUAL_WORK, Recording, divisor, record
+from engine.backends.opencl.recording import USUAL_WORK, Argument, Recording, divisor, record
 from engine.numerics.affine import Affine
 from engine.numerics.images import Plane, outside_code
 from engine.numerics.taps import Method
 from engine.primitives import AlignRegions, Area, Preprocess, Resize, SampleGrid, Sampling, Value, Warp
-from schemas import DataType, GridPadding, PoolingType
+from engine.primitives.geometry import CropBoxes, Standardizing
+from schemas import DataType, Fit, GridPadding, PoolingType
 
 
 @record.register
@@ -30,24 +31,50 @@ def record_resize(primitive: Resize, recording: Recording) -> None:
 
 @record.register
 def record_preprocess(primitive: Preprocess, recording: Recording) -> None:
-    (height, width), (top, left), first = primitive.size, primitive.corner, primitive.samplings[0]
+    (height, width), (top, left), first = primitive.stored.size, primitive.corner, primitive.samplings[0]
     table, hows = _tabulate(primitive.source, primitive.samplings, recording)
-    channels, affine = len(primitive.matrix), Affine.of(primitive.stored_as)
     recording.spread(
         _resizing_kernel("preprocess", primitive.target, recording),
         height * width,
-        *(primitive.source, primitive.target, type_code(primitive.target), table),
+        *(primitive.source, primitive.target, table),
         *(3 * hows)[:3],
         len(hows),
-        *(
-            recording.constant(np.column_stack([primitive.matrix, primitive.means, primitive.factors])),
-            channels,
-            float(primitive.pad),
-        ),
         *(Area(top, top + len(first.rows), left, left + len(first.columns)), divisor(width), height),
-        (channels, 1) if primitive.channels_last else (1, height * width),
-        np.array([affine.scales.item(), affine.offsets.item()], np.float32),
+        *_standardizing(primitive.target, primitive.stored, recording),
         work=sum(map(_work_of, primitive.samplings)),
+    )
+
+
+@record.register
+def record_crop_boxes(primitive: CropBoxes, recording: Recording) -> None:
+    how, frame, count = primitive.how, primitive.source.info.image_size, primitive.boxes.info.shape[0]
+    policy = ("NEAREST_NEIGHBOR", "BILINEAR", "BICUBIC", "AREA").index(how.interpolation_policy)
+    # A wide filter reads each pixel of its box a few times.
+    taps = 16 * (1 + frame[0] // how.height) * (1 + frame[1] // how.width) if how.antialias or policy == 3 else 16
+    recording.spread(
+        recording.kernel("crop_boxes", "crop_boxes", HALVES=halves_among([primitive.target])),
+        count * how.height * how.width,
+        *primitive.values,
+        *(recording.constant(primitive.planes, DataType.S32), len(primitive.planes)),
+        frame,
+        *(list(Fit).index(how.fit), policy, int(how.antialias)),
+        *(divisor(how.width), divisor(how.height)),
+        count,
+        *_standardizing(primitive.target, primitive.stored, recording),
+        work=16 * taps,
+    )
+
+
+def _standardizing(target: Value, stored: Standardizing, recording: Recording) -> tuple[Argument, ...]:
+    """The arguments that STANDARDIZING declares."""
+    channels, affine = len(stored.matrix), Affine.of(stored.stored_as)
+    return (
+        type_code(target),
+        recording.constant(np.column_stack([stored.matrix, stored.means, stored.factors])),
+        channels,
+        float(stored.pad),
+        (channels, 1) if stored.channels_last else (1, stored.size[0] * stored.size[1]),
+        np.array([affine.scales.item(), affine.offsets.item()], np.float32),
     )
 
 

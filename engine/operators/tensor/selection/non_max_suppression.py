@@ -12,7 +12,14 @@ from engine.primitives import Suppress
 from engine.primitives.schedule import Schedule
 from engine.primitives.views import View
 from engine.program.operator import Infos, Operator, ReferenceCost, Values
-from schemas import DataType, InvalidRequestError, NonMaxSuppressionDescriptor, Tensor, TensorInfo
+from schemas import (
+    DataType,
+    DecodeBoxesDescriptor,
+    InvalidRequestError,
+    NonMaxSuppressionDescriptor,
+    Tensor,
+    TensorInfo,
+)
 from schemas.data_type import REAL
 from schemas.values import Array
 
@@ -75,7 +82,7 @@ class NonMaxSuppression(Operator[NonMaxSuppressionDescriptor]):
         rows = np.empty((*scores.shape[:-1], min(scores.shape[-1], descriptor.max_output_size), scores.ndim), np.int32)
         for own in np.ndindex(scores.shape[:-1]) if rows.size else ():
             rows[own][:, :-1] = own
-            rows[own][:, -1] = _kept(boxes[own[: boxes.ndim - 2]], scores[own], classes, descriptor)
+            rows[own][:, -1] = kept_boxes(boxes[own[: boxes.ndim - 2]], scores[own], classes, descriptor)
         return {"indices": rows}
 
     def lower(
@@ -107,7 +114,9 @@ class NonMaxSuppression(Operator[NonMaxSuppressionDescriptor]):
         return {"indices": of_any_length(outputs["indices"])}
 
 
-def _kept(boxes: Array, scores: Array, classes: Array, descriptor: NonMaxSuppressionDescriptor) -> Array:
+def kept_boxes(
+    boxes: Array, scores: Array, classes: Array, descriptor: NonMaxSuppressionDescriptor | DecodeBoxesDescriptor
+) -> Array:
     """For one list of scores. It ends in −1 where fewer are kept than may be."""
     areas = (boxes[:, 2:] - boxes[:, :2]).prod(1)
     waiting = best_first(scores, 0)

@@ -1,7 +1,7 @@
+import math
 from collections.abc import Mapping
-from fractions import Fraction
-from functools import lru_cache, partial
-from typing import Any, ClassVar, NamedTuple
+from functools import partial
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,7 +10,7 @@ from engine import primitives
 from engine.numerics.colors import color_matrix
 from engine.numerics.images import Plane, channel_planes
 from engine.numerics.taps import Taps, resized
-from engine.operators.common.checks import require_inside
+from engine.operators.common.checks import require_inside, require_operand
 from engine.operators.common.pictures import (
     NV12_FRAME,
     RGB_FRAME,
@@ -20,26 +20,29 @@ from engine.operators.common.pictures import (
     require_frame,
 )
 from engine.operators.common.quantization import quantized
+from engine.operators.common.results import exact_values
 from engine.operators.common.sliding import from_nhwc
 from engine.operators.vision.color.color import mixed
+from engine.operators.vision.geometry.fitting import Placement, full_size, placements, region_of, transform_of
 from engine.operators.vision.geometry.scale import is_wide
 from engine.primitives import Sampling
+from engine.primitives.geometry import CropBoxes, Standardizing
 from engine.primitives.schedule import Schedule
 from engine.primitives.views import View
-from engine.program.operator import Infos, Operator, Values
+from engine.program.operator import Infos, Operator, ReferenceCost, Values
 from schemas import (
-    DataLayout,
     DataType,
     Fit,
+    InvalidRequestError,
     PreprocessDescriptor,
-    Rectangle,
     RoundingPolicy,
     Tensor,
     TensorInfo,
     UnsupportedError,
 )
 from schemas.data_type import FLOATS
-from schemas.descriptors.color import CONVERTIBLE
+from schemas.descriptors.color import CONVERTIBLE, ColorDescriptor
+from schemas.frame import FrameInfo
 from schemas.values import Array
 
 
@@ -51,12 +54,17 @@ class Preprocess(Operator[PreprocessDescriptor]):
     chain, unless colours clamp. For a region w×h and an output W×H, LETTERBOX resizes by the smaller of W / w and
     H / h, and CROP by the greater. `transform` (F32 [2, 3]) maps a position (x, y, 1) of the output to the whole frame.
     Both are measured as boxes are, from the top left corner of the first pixel.
+
+    With `boxes` ([K, 4], as x1, y1, x2, y2), it gives a batch of K, and a transform for each. A box stands for a
+    region: it is rounded to whole pixels within the frame, and has at least one.
     """
 
     name = "preprocess"
     descriptor = PreprocessDescriptor
     data_types = (DataType.U8,)
-    asides = ("transform",)
+    optional_inputs = ("boxes",)
+    each_row_of = "boxes"
+    asides = ("transform", "size")
     example: ClassVar[dict[str, Any]] = example_of(
         [[0, 60, 120, 180], [60, 120, 180, 240], [128, 128, 128, 128]],
         {"width": 2, "height": 2, "fit": "LETTERBOX", "stddev": 255},
@@ -77,97 +85,83 @@ class Preprocess(Operator[PreprocessDescriptor]):
             raise UnsupportedError(
                 "expected one scale and offset; mean and stddev may vary instead", "descriptor.quantization"
             )
+        items = (_count_boxes(inputs["boxes"], descriptor),) if "boxes" in inputs else ()
+        down, across = placements(x, descriptor)
         y = TensorInfo(
             data_type=descriptor.data_type,
-            shape=from_nhwc((1, descriptor.height, descriptor.width, descriptor.channels), descriptor.layout),
+            shape=from_nhwc((math.prod(items), down.extent, across.extent, descriptor.channels), descriptor.layout),
             layout=descriptor.layout,
             quantization=descriptor.quantization and descriptor.quantization.model_copy(update={"axis": None}),
         )
-        return {"output": y, "transform": TensorInfo(data_type=DataType.F32, shape=(2, 3))}
+        outputs = {"output": y, "transform": TensorInfo(data_type=DataType.F32, shape=(*items, 2, 3))}
+        return outputs | ({"size": TensorInfo(data_type=DataType.F32, shape=(2,))} if descriptor.gives_size else {})
 
     def reference(
         self, inputs: Mapping[str, Tensor], descriptor: PreprocessDescriptor, outputs: Infos
     ) -> dict[str, ArrayLike]:
         x, y = inputs["input"], outputs["output"]
-        down, across = _placements(x.info, descriptor)
-        channels = [
-            resized(plane_of(x.storage, s.plane), s.rows, s.columns)[..., 0] for s in _samplings(x.info, descriptor)
-        ]
-        pixels = np.full((1, descriptor.height, descriptor.width, descriptor.channels), float(descriptor.pad_value))
-        pixels[0, down.target, across.target] = np.dstack(mixed(channels, _matrix(x.info, descriptor))).clip(0, 255)
+        regions = [region_of(box, x.info) for box in exact_values(inputs["boxes"])] if "boxes" in inputs else [None]
+        extents = (axis.extent for axis in placements(x.info, descriptor))
+        pixels, transforms = np.full((len(regions), *extents, descriptor.channels), float(descriptor.pad_value)), []
+        for item, region in zip(pixels, regions, strict=True):
+            down, across = placements(x.info, descriptor, region)
+            samplings = _samplings(x.info, descriptor, down, across)
+            channels = [resized(plane_of(x.storage, s.plane), s.rows, s.columns)[..., 0] for s in samplings]
+            item[down.target, across.target] = np.dstack(mixed(channels, _matrix(x.info, descriptor))).clip(0, 255)
+            transforms.append(transform_of(x.info, down, across))
         real = ((pixels - descriptor.mean) / descriptor.stddev).transpose(from_nhwc(range(4), y.layout))
         if y.data_type not in FLOATS:
             real = quantized(real.astype(np.float32), y, RoundingPolicy.TO_NEAREST_EVEN)
-        return {"output": real, "transform": _transform(down, across)}
+        results = {"output": real, "transform": np.array(transforms), "size": np.array(full_size(x.info)[::-1])}
+        return {name: results[name] for name in outputs}
 
     def lower(self, schedule: Schedule, inputs: Values, descriptor: PreprocessDescriptor, outputs: Values) -> None:
-        x = inputs["input"]
-        down, across = _placements(x.info, descriptor)
-        matrix = _matrix(x.info, descriptor)
-        schedule.add(
-            primitives.Preprocess(
-                x,
-                outputs["output"],
-                _samplings(x.info, descriptor)[: 1 + np.flatnonzero(matrix[:, :3].any(0)).max()],
-                matrix,
-                means=np.resize(descriptor.mean, len(matrix)),
-                factors=1 / np.resize(descriptor.stddev, len(matrix)),
-                pad=descriptor.pad_value,
-                corner=(down.target.start, across.target.start),
-                size=(descriptor.height, descriptor.width),
-                channels_last=descriptor.layout is DataLayout.NHWC,
-            )
+        x, y, matrix = inputs["input"], outputs["output"], _matrix(inputs["input"].info, descriptor)
+        down, across = placements(x.info, descriptor)
+        sources = 1 + np.flatnonzero(matrix[:, :3].any(0)).max()
+        stored = Standardizing(
+            y.info,
+            matrix,
+            means=np.resize(descriptor.mean, len(matrix)),
+            factors=1 / np.resize(descriptor.stddev, len(matrix)),
+            pad=descriptor.pad_value,
+            size=(down.extent, across.extent),
         )
-        schedule.copy(View.of(schedule.constant(_transform(down, across), DataType.F32)), outputs["transform"])
+        if "boxes" not in inputs:
+            samplings, corner = _samplings(x.info, descriptor, down, across), (down.target.start, across.target.start)
+            schedule.add(primitives.Preprocess(x, y, samplings[:sources], corner, stored))
+            transform = schedule.constant(transform_of(x.info, down, across), DataType.F32)
+            schedule.copy(View.of(transform), outputs["transform"])
+        elif y.info.size:
+            boxes, planes = schedule.as_f32(inputs["boxes"]), tuple(channel_planes(x.info)[:sources])
+            schedule.add(CropBoxes(x, boxes, y, outputs["transform"], planes, descriptor, stored))
+        if descriptor.gives_size:
+            schedule.copy(View.of(schedule.constant(full_size(x.info)[::-1], DataType.F32)), outputs["size"])
 
     def work(self, inputs: Infos, descriptor: PreprocessDescriptor, outputs: Infos) -> int:
-        x = inputs["input"]
-        work = 4 * outputs["output"].size + x.size + 6 * descriptor.height * x.image_size[1]
+        x, y = inputs["input"], outputs["output"]
+        work = 4 * y.size + y.shape[0] * (x.size + 6 * placements(x, descriptor)[0].extent * x.image_size[1])
         return work * (4 if is_wide(descriptor) else 1)
 
-
-# A crop that moves has the same taps in each frame, but for their start.
-_recent_taps = lru_cache(16)(Taps.of)
-_LONGEST_REMEMBERED = 4096
+    def reference_cost(self, inputs: Infos, descriptor: PreprocessDescriptor, outputs: Infos) -> ReferenceCost:
+        return ReferenceCost(turns=16 * inputs["boxes"].shape[0] if "boxes" in inputs else 0)
 
 
-class _Placement(NamedTuple):
-    """Along one axis, `size` pixels from `start` are resized to `resized`, and put `shift` into `extent`."""
-
-    start: int
-    size: int
-    resized: int
-    extent: int
-
-    @property
-    def shift(self) -> int:
-        return (self.extent - self.resized) // 2
-
-    @property
-    def target(self) -> slice:
-        return slice(max(self.shift, 0), min(self.shift + self.resized, self.extent))
-
-    def taps(self, descriptor: PreprocessDescriptor) -> Taps:
-        kept = range(self.target.start - self.shift, self.target.stop - self.shift)
-        make = _recent_taps if max(self.size, len(kept)) <= _LONGEST_REMEMBERED else Taps.of
-        return make(self.size, self.resized, descriptor.interpolation_policy, antialias=descriptor.antialias, kept=kept)
+def _count_boxes(boxes: TensorInfo, descriptor: PreprocessDescriptor) -> int:
+    require_operand("boxes", boxes, (*FLOATS, DataType.S32), (*(boxes.shape[:1] or [1]), 4), "four coordinates per box")
+    for field in "region", "crop_fraction", "padding_multiple", "gives_size":
+        if getattr(descriptor, field):
+            raise InvalidRequestError("it does not go with boxes", f"descriptor.{field}")
+    if descriptor.fit is Fit.BOUNDED:
+        raise InvalidRequestError("the items of a batch have one size, which BOUNDED does not give", "descriptor.fit")
+    return boxes.shape[0]
 
 
-def _placements(x: TensorInfo, descriptor: PreprocessDescriptor) -> list[_Placement]:
-    region = descriptor.region or Rectangle(width=x.image_size[1], height=x.image_size[0])
-    axes = (region.y, region.height, descriptor.height), (region.x, region.width, descriptor.width)
-    factors = [Fraction(extent, size) for _, size, extent in axes]
-    if descriptor.fit is not Fit.STRETCH:
-        factors = 2 * [min(factors) if descriptor.fit is Fit.LETTERBOX else max(factors)]
-    return [
-        _Placement(start, size, max(1, (2 * size * factor + 1) // 2), extent)
-        for (start, size, extent), factor in zip(axes, factors, strict=True)
-    ]
-
-
-def _samplings(x: TensorInfo, descriptor: PreprocessDescriptor) -> tuple[Sampling, ...]:
+def _samplings(
+    x: TensorInfo, descriptor: PreprocessDescriptor, down: Placement, across: Placement
+) -> tuple[Sampling, ...]:
     """Chroma is read as if it had been enlarged first."""
-    (height, width), (down, across) = x.image_size, _placements(x, descriptor)
+    height, width = x.image_size
     size = down.target.stop - down.target.start, across.target.stop - across.target.start
 
     def taps(plane: Plane) -> tuple[Taps, Taps]:
@@ -178,11 +172,8 @@ def _samplings(x: TensorInfo, descriptor: PreprocessDescriptor) -> tuple[Samplin
 
 
 def _matrix(x: TensorInfo, descriptor: PreprocessDescriptor) -> Array:
-    return color_matrix(x.format, descriptor.format, descriptor)
-
-
-def _transform(down: _Placement, across: _Placement) -> Array:
-    (y_scale, y_start), (x_scale, x_start) = (
-        (axis.size / axis.resized, axis.start - axis.shift * axis.size / axis.resized) for axis in (down, across)
-    )
-    return np.array([[x_scale, 0, x_start], [0, y_scale, y_start]], np.float32)
+    colors: ColorDescriptor = descriptor
+    if isinstance(x, FrameInfo):
+        space, color_range = x.color_space or descriptor.color_space, x.color_range or descriptor.color_range
+        colors = ColorDescriptor(color_space=space, color_range=color_range)
+    return color_matrix(x.format, descriptor.format, colors)

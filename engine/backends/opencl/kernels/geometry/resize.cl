@@ -1,7 +1,7 @@
 // Resizing by the tables of engine/numerics/taps.py, alone or on the way to a network's input. Each rounds as the CPU
 // does.
 #include "pixels.cl"
-#include "stored.cl"
+#include "standardize.cl"
 
 enum { PICK, LINEAR, WEIGHTED };
 
@@ -20,17 +20,6 @@ typedef struct {
 float load_real(__global const uchar* at, uint type) {
   if (type == F32) return *(__global const float*)at;
   return HALVES && type == F16 ? vload_half(0, (__global const half*)at) : load_bits(at, type, 0);
-}
-
-// `value` is whole if the type is.
-void store_real(__global uchar* target, uint type, uint index, float value) {
-  if (type == F32) {
-    ((__global float*)target)[index] = value;
-  } else if (HALVES && type == F16) {
-    vstore_half_rte(value, index, (__global half*)target);
-  } else {
-    store_bits(target, type, index, saturate(convert_int_sat(value), type));
-  }
 }
 
 int share_of(__global const Tap* taps, int each) { return each == 1 ? 0 : fmin(32767, taps[1].weight * 32768 + 0.5f); }
@@ -78,16 +67,10 @@ __kernel void resize(__global const uchar* restrict source, __global uchar* rest
   }
 }
 
-// One channel of a network's input.
-typedef struct {
-  float weights[3], start, mean, factor;
-} Mix;
-
-// An item for each pixel. `steps` count elements to the next pixel and channel, and `affine` is a scale and an offset.
-__kernel void preprocess(__global const uchar* restrict source, __global uchar* restrict target, uint type,
+// An item for each pixel.
+__kernel void preprocess(__global const uchar* restrict source, __global uchar* restrict target,
                          __global const Tap* restrict taps, Sampling first, Sampling second, Sampling third,
-                         int sources, __global const Mix* restrict mixes, int channels, float pad, Area picture,
-                         Divisor width, int height, int2 steps, float2 affine) {
+                         int sources, Area picture, Divisor width, int height, STANDARDIZING) {
   const int2 item = item_place(width);
   if (item.y >= height) return;
   const bool pictured = holds(picture, item.y, item.x);
@@ -95,11 +78,5 @@ __kernel void preprocess(__global const uchar* restrict source, __global uchar* 
   const float a = pictured ? resized(source, U8, taps, first, y, x, 0) : 0,
               b = pictured && sources > 1 ? resized(source, U8, taps, second, y, x, 0) : 0,
               c = pictured && sources > 2 ? resized(source, U8, taps, third, y, x, 0) : 0;
-  for (int channel = 0; channel < channels; ++channel) {
-    const Mix how = mixes[channel];
-    const float color = how.start + a * how.weights[0] + b * how.weights[1] + c * how.weights[2];
-    const float real = ((pictured ? clamp(color, 0.0f, 255.0f) : pad) - how.mean) * how.factor;
-    const float value = type < F16 ? rint(divide(real, affine.x)) + affine.y : real;
-    store_real(target, type, item_index() * steps.x + channel * steps.y, value);
-  }
+  standardize(target, 0, item_index(), pictured, a, b, c, type, mixes, channels, pad, steps, affine);
 }
