@@ -4,7 +4,6 @@ By default that is in estimated cycles, on one thread of an emulated Cortex-A76 
 """
 
 import statistics
-import subprocess
 import tempfile
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -67,15 +66,7 @@ def print_result(titles: list[str], costs: Mapping[str, float], unit: float) -> 
 
 def race_emulated(rows: list[Row]) -> list[float]:
     emulator.build()
-    where = [
-        "--target",
-        str(emulator.BUILD / "peers"),
-        "--python",
-        "3.11",
-        "--python-platform",
-        "aarch64-manylinux_2_36",
-    ]
-    subprocess.run(["uv", "pip", "install", "--quiet", "--no-deps", "--compile-bytecode", *where, *_PEERS], check=True)
+    emulator.install_peers(_PEERS)
     print("Millions of estimated cycles\n")
     print_header("core", "arithmetic", "network", *engines_for("F32"), "ratio")
     with ThreadPoolExecutor(usable_cores()) as pool:

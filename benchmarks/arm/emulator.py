@@ -43,6 +43,13 @@ def build() -> None:
     subprocess.run(["cc", "-O2", "-shared", "-fPIC", "-o", BUILD / "blocks.so", source], check=True)
 
 
+def install_peers(packages: Sequence[str]) -> None:
+    where = "--target", BUILD / "peers", "--python", "3.11", "--python-platform", "aarch64-manylinux_2_36"
+    subprocess.run(
+        ["uv", "pip", "install", "--quiet", "--no-deps", "--compile-bytecode", *where, *packages], check=True
+    )
+
+
 def trace(core: str, command: Sequence[str | Path], variables: Mapping[str, str] | None = None) -> list[Blocks]:
     """The blocks of each stretch that the program marks."""
     packages = [BUILD / "site/opserve", BUILD / "site/dependencies", BUILD / "peers", ROOT]

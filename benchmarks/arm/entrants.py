@@ -35,13 +35,18 @@ def entrant(engine: str, stem: Path, arithmetic: str, threads: int) -> Callable[
     return partial(load(stem.with_suffix(f"{form}.tflite"), threads), np.ascontiguousarray(x.transpose(0, 2, 3, 1)))
 
 
-def main(engine: str, stem: str, arithmetic: str, result: str) -> None:
-    run, close = entrant(engine, Path(stem), arithmetic, threads=1), ctypes.CDLL(None).close
-    run()  # The first run packs the weights.
+def counted(run: Callable[[], Any]) -> Any:
+    """Has the emulator count a second run, since the first packs the weights."""
+    close = ctypes.CDLL(None).close
+    run()
     close(_START)
     y = run()
     close(_STOP)
-    np.save(result, y)
+    return y
+
+
+def main(engine: str, stem: str, arithmetic: str, result: str) -> None:
+    np.save(result, counted(entrant(engine, Path(stem), arithmetic, threads=1)))
 
 
 if __name__ == "__main__":

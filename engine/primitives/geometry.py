@@ -91,6 +91,8 @@ class Standardizing:
     means: Array
     factors: Array
     pad: int
+    rounds: bool
+    """Whether the clamped value becomes whole, with ties going up."""
     size: tuple[int, int]
 
     @property

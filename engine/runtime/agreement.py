@@ -80,7 +80,9 @@ def _own_bound(node: Node, want: Array, with_reference: bool) -> float:
     if name == "optical_flow":
         return _TRACKING_ERROR
     if name == "preprocess" and (with_reference or "boxes" in node.inputs):
-        return _in_stored_values(_BLENDING_ERROR / min(node.descriptor.stddev), y)
+        return _in_stored_values(
+            max(_BLENDING_ERROR, 1.001 * node.descriptor.round_pixels) / min(node.descriptor.stddev), y
+        )
     if Trait.FIXED_POINT in traits and with_reference and want.dtype.kind != "f":
         return 0 if getattr(node.descriptor, "interpolation_policy", None) == "NEAREST_NEIGHBOR" else 1
     is_inexact = Trait.COMPUTES_IN_FLOATS in traits or (Trait.PRODUCT in traits and not _is_exact_product(node))

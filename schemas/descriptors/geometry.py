@@ -64,9 +64,10 @@ class PreprocessDescriptor(ColorDescriptor):
     )
     crop_fraction: Annotated[Real, Field(ge=0.1, le=1)] | None = Field(
         None,
-        description="With CROP or STRETCH, resize to the output's size over this, and keep the middle. Sizes and "
-        "offsets are then rounded as torchvision rounds them.",
+        description="With CROP or STRETCH, resize to the output's size over this, and keep the middle. The longer "
+        "side then drops its fraction, and the offset of the crop is rounded to even, as in torchvision.",
     )
+    truncates_offset: StrictBool = Field(False, description="That offset drops its fraction, as in Transformers.")
     padding_multiple: Side | None = Field(
         None, description="With LETTERBOX, leave out as many multiples of this as the padding holds."
     )
@@ -74,6 +75,9 @@ class PreprocessDescriptor(ColorDescriptor):
     pad_value: Byte = Field(0, description="The pixels around a letterbox, before `mean` and `stddev` apply.")
     interpolation_policy: InterpolationPolicy = InterpolationPolicy.BILINEAR
     antialias: _Antialias = False
+    round_pixels: StrictBool = Field(
+        False, description="Round the resized picture to whole pixel values, as the libraries do that resize bytes."
+    )
     format: Format = Field(Format.RGB888, description="The output's channels: RGB888, BGR888, or U8 for grey.")
     mean: Annotated[tuple[Real, ...], as_list(Real)] = Field(
         (0.0,), description="In pixel values, 0 to 255. One number, or one per output channel."

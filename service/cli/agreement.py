@@ -112,7 +112,7 @@ def _score_gaps(ours: Answers, theirs: Answers) -> list[float | None]:
         return [abs(ours.scores[own] - theirs.scores[other]) if _is_same(ours, own, theirs, other) else None]
     gaps: list[float | None] = []
     for own in ours.best_first(_LEAST_SCORE):
-        near = np.flatnonzero(_overlaps(ours.boxes[own], theirs.boxes) >= _LEAST_OVERLAP).tolist()
+        near = np.flatnonzero(overlaps(ours.boxes[own], theirs.boxes) >= _LEAST_OVERLAP).tolist()
         found = (abs(ours.scores[own] - theirs.scores[other]) for other in near if _is_same(ours, own, theirs, other))
         gaps.append(min(found, default=None))
     return gaps
@@ -124,7 +124,7 @@ def _is_same(ours: Answers, own: int, theirs: Answers, other: int) -> bool:
     return bool(ours.classes[own] == theirs.classes[other])
 
 
-def _overlaps(box: Array, others: Array) -> Array:
+def overlaps(box: Array, others: Array) -> Array:
     """Boxes of no area overlap if they are equal."""
     shared = (np.minimum(box[2:], others[:, 2:]) - np.maximum(box[:2], others[:, :2])).clip(0).prod(1)
     union = (box[2:] - box[:2]).prod() + (others[:, 2:] - others[:, :2]).prod(1) - shared

@@ -106,6 +106,7 @@ def test_an_operator_declares_the_outputs_that_the_host_makes(operator):
 IN_BETWEEN = {"canny_edge": 1.2, "integral_image": 0.05, "optical_flow": 0.7, "hog_descriptor": 0.6, "hog_detect": 2.9}
 # The same for each byte of the first input: packed keys and values, two sets of planes, places, and sums for each gate.
 IN_PROPORTION = {"attention": 2.1, "fft": 4, "gather_elements": 1, "rnn": 2, "gru": 6, "lstm": 8}
+IN_PROPORTION["decode_boxes"] = 3  # Each candidate's corners, score and class.
 
 
 @pytest.mark.parametrize("operator", OPERATORS.values(), ids=OPERATORS)

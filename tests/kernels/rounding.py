@@ -200,7 +200,8 @@ def preprocess(inputs, descriptor, name, want):
     """A twentieth of a pixel value, which is what blending in 16 bits may lose through the colour matrix."""
     if name != "output":  # For boxes, a kernel works out the transform, of terms as large as the frame.
         return 3e-7 * max(inputs["input"].info.image_size) if "boxes" in inputs else None
-    return 0.05 / np.min(descriptor.get("stddev", 1)) + (descriptor.get("data_type") in ("U8", "S8"))
+    pixels = 1.001 if descriptor.get("round_pixels") else 0.05  # Then it may tip a tie.
+    return pixels / np.min(descriptor.get("stddev", 1)) + (descriptor.get("data_type") in ("U8", "S8"))
 
 
 def decode_boxes(inputs, descriptor, name, want):

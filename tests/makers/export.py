@@ -39,7 +39,6 @@ YOLOS = {
     "yolo11n_seg": ("yolo11n-seg", {}),
     "yolo11n_nms": ("yolo11n", {"nms": True}),
     "yolo26n": ("yolo26n", {"nms": False}),
-    "rtdetr": ("rtdetr-l", {}),
     "yolo11n_cls": ("yolo11n-cls", {}),
 }
 
@@ -52,7 +51,15 @@ def save_photos(folder):
         image = Image.fromarray(pixels).convert("RGB")
         image.save(folder / f"{name}.png")
         ImageOps.fit(ImageOps.mirror(image), (640, 360)).save(folder / f"{name}_wide.png")
-    return {path.name: Image.open(path) for path in sorted(folder.iterdir())}
+    return {path.name: Image.open(path) for path in sorted(folder.glob("*.png"))}
+
+
+def save_doubled(folder, photos):
+    """Stretching these to 320 rounds nothing. Random RT-DETR's choice among near ties would hang on any rounding."""
+    (folder / "doubled").mkdir(exist_ok=True)
+    for name, image in photos.items():
+        image.resize((320, 320)).resize((640, 320), Image.Resampling.NEAREST).save(folder / "doubled" / name)
+    return {f"doubled/{name}": Image.open(folder / "doubled" / name) for name in photos}
 
 
 def of_ultralytics(path, config, options, photos):
@@ -137,6 +144,7 @@ def main(folder):
     photos, models = save_photos(folder / "photos"), folder / "models"
     models.mkdir()
     answers = {name: of_ultralytics(models / f"{name}.onnx", *how, photos) for name, how in YOLOS.items()}
+    answers["rtdetr"] = of_ultralytics(models / "rtdetr.onnx", "rtdetr-l", {}, save_doubled(folder / "photos", photos))
     with torch.no_grad():
         answers["resnet18"] = of_timm(models / "resnet18", "resnet18.a1_in1k", photos)
         answers["resnet-50"] = of_transformers(models / "resnet-50", "microsoft/resnet-50", photos)

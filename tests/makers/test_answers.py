@@ -1,4 +1,4 @@
-"""Tasks against their makers' own steps before and after the network. scripts/makers sets TEST_MAKERS, and runs them."""
+"""Tasks against their makers' own steps before and after the network. scripts/makers runs them."""
 
 import json
 import os
@@ -7,7 +7,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
+from service.cli.agreement import overlaps
 from tests.service.running import running
 
 FOLDER = os.environ.get("TEST_MAKERS")
@@ -15,7 +17,8 @@ pytestmark = [pytest.mark.slow, pytest.mark.skipif(not FOLDER, reason="TEST_MAKE
 SIDES = "x_min", "y_min", "x_max", "y_max"
 OVER_TRITON = """
 import json, sys, ultralytics
-print(json.dumps(ultralytics.YOLO(sys.argv[1], task="detect").predict(sys.argv[2], conf=0.05, verbose=False)[0].boxes.data.tolist()))
+(result,) = ultralytics.YOLO(sys.argv[1], task="detect").predict(sys.argv[2], conf=0.05, verbose=False)
+print(json.dumps(result.boxes.data.tolist()))
 """
 
 
@@ -39,7 +42,7 @@ def ours(http, route, name, photo):
     return [x | {"class": labels.index(x["label"]) if labels else int(x["label"])} for x in reply.json()["predictions"]]
 
 
-@pytest.mark.parametrize("name", ["resnet18", "resnet-50", "yolo11n_cls"])
+@pytest.mark.parametrize("name", ["resnet18", "yolo11n_cls"])
 def test_the_top_class_is_theirs(http, theirs, name):
     for photo, probabilities in theirs[name].items():
         best = ours(http, "classification", name, photo)[0]
@@ -47,22 +50,43 @@ def test_the_top_class_is_theirs(http, theirs, name):
         assert best["confidence"] == pytest.approx(max(probabilities), abs=0.05), photo
 
 
-@pytest.mark.parametrize(
-    "name", ["detr", "yolov8n", "yolo11n_dynamic", "yolo11n_seg", "yolo11n_nms", "yolo26n", "rtdetr"]
-)
-def test_the_best_boxes_are_theirs(http, theirs, name):
-    """They round the resized picture to bytes. Among random weights' crowded boxes, that changes a few choices."""
-    matches = []
+def test_the_best_classes_have_the_probabilities_that_transformers_gives(http, theirs):
+    """Pillow rounds between its two passes, and we round once. That can turn a near tie of this network's."""
+    for photo, probabilities in theirs["resnet-50"].items():
+        best = {x["class"]: x["confidence"] for x in ours(http, "classification", "resnet-50", photo)}
+        assert np.argmax(probabilities) in best, photo
+        assert best == pytest.approx({kind: probabilities[kind] for kind in best}, abs=0.05), photo
+
+
+def boxes_of(http, theirs, name):
+    """For each photo, all our rows and their best ten, which some makers let reach past the photo."""
     for photo, rows in theirs[name].items():
-        found = np.array(
-            [[*(x[side] for side in SIDES), x["confidence"], x["class"]] for x in ours(http, "custom", name, photo)]
-        )
-        for row in sorted(rows, key=lambda row: -row[4])[:10]:
-            if name != "detr" or row[4] > 0.5:
-                matches.append((abs(found.reshape(-1, 6) - row) <= [2, 2, 2, 2, 0.05, 0]).all(1).any())
-    print(name, sum(matches), len(matches))
+        found = [[*(x[side] for side in SIDES), x["confidence"], x["class"]] for x in ours(http, "custom", name, photo)]
+        best = np.reshape(sorted(rows, key=lambda row: -row[4])[:10], (-1, 6))
+        with Image.open(Path(FOLDER, "photos", photo)) as image:
+            best[:, :4] = best[:, :4].clip(0, 2 * image.size)
+        yield np.reshape(found, (-1, 6)), best
+
+
+@pytest.mark.parametrize("name", ["yolov8n", "yolo11n_dynamic", "yolo11n_seg", "yolo11n_nms", "yolo26n", "rtdetr"])
+def test_the_best_boxes_are_theirs(http, theirs, name):
+    """OpenCV rounds some pixels the other way. Among random weights' crowded boxes, that changes a few choices."""
+    matches = [
+        (abs(found - row) <= [2, 2, 2, 2, 0.05, 0]).all(1).any()
+        for found, best in boxes_of(http, theirs, name)
+        for row in best
+    ]
     assert len(matches) >= 8
-    assert np.mean(matches) >= (1 if name == "detr" else 0.9)
+    assert np.mean(matches) >= 0.9
+
+
+def test_detr_finds_the_objects_that_transformers_finds(http, theirs):
+    """Pillow's rounding between its passes moves the sides of a box that DETR is unsure of."""
+    pairs = [(found, row) for found, best in boxes_of(http, theirs, "detr") for row in best if row[4] > 0.5]
+    assert len(pairs) >= 8
+    for found, row in pairs:
+        alike = found[(found[:, 5] == row[5]) & (abs(found[:, 4] - row[4]) <= 0.05)]
+        assert overlaps(row[:4], alike[:, :4]).max(initial=0) >= 0.9, row
 
 
 def test_ultralytics_own_client_takes_the_server_for_triton(server, theirs):
@@ -75,4 +99,5 @@ def test_ultralytics_own_client_takes_the_server_for_triton(server, theirs):
         Path(FOLDER, "photos", photo),
     ]
     found = json.loads(subprocess.check_output(command, text=True).splitlines()[-1])
-    np.testing.assert_allclose(found[:5], rows[:5], 1e-3, 1e-2)
+    assert len(found) == len(rows)
+    assert all(np.isclose(found, row, 1e-3, 1e-2).all(1).any() for row in rows[:10])

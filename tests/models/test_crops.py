@@ -30,6 +30,27 @@ def test_a_box_gives_what_its_region_does(engine):
     np.testing.assert_allclose(batch["transform"].array[1], one["transform"].array, 1e-6)
 
 
+def test_pixels_may_be_rounded_before_they_are_standardized(engine):
+    how = {"width": 2, "height": 1, "format": "U8", "stddev": 2, "round_pixels": True}
+    assert engine.run("preprocess", {"input": np.uint8([[0, 1, 8, 9]])}, how)["output"].array.ravel().tolist() == [
+        0.5,
+        4.5,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("how", "size", "transform"),
+    [
+        ({"fit": "CROP", "crop_fraction": 0.8}, (16, 16), [[2, 0, 14], [0, 2, 4]]),
+        ({"fit": "LETTERBOX", "width": 30, "height": 30, "padding_multiple": 8}, (22, 30), [[2, 0, 0], [0, 2, -2]]),
+        ({"fit": "BOUNDED", "width": 20, "height": 99}, (20, 30), [[2, 0, 0], [0, 2, 0]]),
+    ],
+)
+def test_the_fits_of_other_libraries(cpu, how, size, transform):
+    outputs = cpu.run("preprocess", {"input": FRAME}, {"width": 16, "height": 16} | how)
+    assert (outputs["output"].shape[2:], outputs["transform"].array.tolist()) == (size, transform)
+
+
 def test_any_number_of_boxes_runs_on_the_same_plans(own):
     after = node("shares", "softmax", "net.logits"), node("best", "top_k", "shares.output", k=2)
     model = own.graph(graph(CROPS, NAMES, *after, y="best.values", crops="crops.output"), ["frame", "boxes"])

@@ -127,6 +127,7 @@ def _of_processor(stated: _Processor) -> dict[str, Any]:
     if not mean or not deviation:
         raise UnsupportedError("expected image_mean and image_std, since it normalizes", PREPROCESSOR)
     return _fitting(stated) | {
+        "truncates_offset": True,
         "interpolation_policy": _POLICIES[filter_number],
         "antialias": True,
         "mean": [unit * term for term in mean],

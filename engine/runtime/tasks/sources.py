@@ -22,7 +22,8 @@ def own_settings(network: Network) -> TaskSettings:
         told = tflite_metadata.settings_of(notes, picture)
     if not told:
         raise UnsupportedError("it says neither how its input is scaled nor what its outputs mean")
-    return TaskSettings.parse(told)
+    # All makers resize bytes. That rounding is part of what their networks have learnt.
+    return TaskSettings.parse(told | {"preprocess": told["preprocess"] | {"round_pixels": True}})
 
 
 def overruled(network: Network, file: TaskFile) -> TaskSettings:

@@ -77,6 +77,8 @@ def preprocess(draw):
         "pad_value": byte_values,
         "interpolation_policy": policies,
         "antialias": st.just(True),
+        "round_pixels": st.just(True),
+        "truncates_offset": st.just(True),
         "mean": st.sampled_from([127.5, [124, 116, 104][:count]]),
         "stddev": st.sampled_from([255, [58, 57, 2][:count]]),
         "layout": layouts,

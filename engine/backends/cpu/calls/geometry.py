@@ -63,6 +63,7 @@ def _standardizing(stored: Standardizing) -> Arguments:
         "means": stored.means.tolist(),
         "factors": stored.factors.tolist(),
         "pad": float(stored.pad),
+        "rounds": stored.rounds,
         "height": stored.size[0],
         "width": stored.size[1],
         "channels_last": stored.channels_last,

@@ -73,6 +73,7 @@ def _standardizing(target: Value, stored: Standardizing, recording: Recording) -
         recording.constant(np.column_stack([stored.matrix, stored.means, stored.factors])),
         channels,
         float(stored.pad),
+        int(stored.rounds),
         (channels, 1) if stored.channels_last else (1, stored.size[0] * stored.size[1]),
         np.array([affine.scales.item(), affine.offsets.item()], np.float32),
     )

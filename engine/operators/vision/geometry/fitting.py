@@ -50,7 +50,9 @@ def placements(x: TensorInfo, descriptor: PreprocessDescriptor, region: Rectangl
             extent = resized
         elif descriptor.padding_multiple:
             extent = resized + (extent - resized) % descriptor.padding_multiple
-        shift = round((extent - resized) / 2) if descriptor.crop_fraction else (extent - resized) // 2
+        shift = (extent - resized) // 2
+        if descriptor.crop_fraction:
+            shift = (math.trunc if descriptor.truncates_offset else round)((extent - resized) / 2)
         found.append(Placement(start, size, resized, extent, shift))
     return found
 

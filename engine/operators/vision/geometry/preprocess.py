@@ -109,6 +109,8 @@ class Preprocess(Operator[PreprocessDescriptor]):
             channels = [resized(plane_of(x.storage, s.plane), s.rows, s.columns)[..., 0] for s in samplings]
             item[down.target, across.target] = np.dstack(mixed(channels, _matrix(x.info, descriptor))).clip(0, 255)
             transforms.append(transform_of(x.info, down, across))
+        if descriptor.round_pixels:
+            pixels = np.floor(pixels + 0.5)
         real = ((pixels - descriptor.mean) / descriptor.stddev).transpose(from_nhwc(range(4), y.layout))
         if y.data_type not in FLOATS:
             real = quantized(real.astype(np.float32), y, RoundingPolicy.TO_NEAREST_EVEN)
@@ -125,6 +127,7 @@ class Preprocess(Operator[PreprocessDescriptor]):
             means=np.resize(descriptor.mean, len(matrix)),
             factors=1 / np.resize(descriptor.stddev, len(matrix)),
             pad=descriptor.pad_value,
+            rounds=descriptor.round_pixels,
             size=(down.extent, across.extent),
         )
         if "boxes" not in inputs:

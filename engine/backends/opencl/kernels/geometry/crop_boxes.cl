@@ -38,7 +38,9 @@ Reach reach_of(Axis axis, int output, int policy, int antialias) {
   const int whole = (product - (product < 0 ? axis.resized - 1 : 0)) / axis.resized, twice = axis.size - 1 + whole;
   if (policy == NEAREST) return (Reach){(twice + 1) >> 1, (twice + 1) >> 1, (twice + 1) >> 1, 0, 1};
   const float fraction = ((twice & 1) + divide(product - whole * axis.resized, axis.resized)) / 2;
-  const float ratio = divide(axis.size, axis.resized), width = policy == AREA ? ratio : antialias ? max(ratio, 1.0f) : 1;
+  const float ratio = divide(axis.size, axis.resized), width = policy == AREA ? ratio
+                                                               : antialias    ? max(ratio, 1.0f)
+                                                                              : 1;
   const int taps = ceil(policy == AREA ? (width + 1) / 2 : policy == CUBIC ? 2 * width : width), base = twice >> 1;
   Reach reach = {base + 1 - taps, base + taps, base, fraction, width};
   if (antialias || policy == AREA) reach.first = max(reach.first, 0), reach.last = min(reach.last, axis.size - 1);
@@ -97,5 +99,5 @@ __kernel void crop_boxes(__global const uchar* source, __global const float* box
     sums /= sums.w;
   }
   standardize(target, item * rows * columns * channels, y * columns + x, pictured, sums.x, sums.y, sums.z, type, mixes,
-              channels, pad, steps, affine);
+              channels, pad, rounds, steps, affine);
 }

@@ -78,5 +78,5 @@ __kernel void preprocess(__global const uchar* restrict source, __global uchar* 
   const float a = pictured ? resized(source, U8, taps, first, y, x, 0) : 0,
               b = pictured && sources > 1 ? resized(source, U8, taps, second, y, x, 0) : 0,
               c = pictured && sources > 2 ? resized(source, U8, taps, third, y, x, 0) : 0;
-  standardize(target, 0, item_index(), pictured, a, b, c, type, mixes, channels, pad, steps, affine);
+  standardize(target, 0, item_index(), pictured, a, b, c, type, mixes, channels, pad, rounds, steps, affine);
 }

@@ -18,15 +18,16 @@ typedef struct {
 } Mix;
 
 // `steps` count elements to the next pixel and channel, and `affine` is a scale and an offset.
-#define STANDARDIZING uint type, __global const Mix *mixes, int channels, float pad, int2 steps, float2 affine
+#define STANDARDIZING \
+  uint type, __global const Mix *mixes, int channels, float pad, int rounds, int2 steps, float2 affine
 
 // Stores the pixel with this number, in the item whose first element is `start`.
 INLINE void standardize(__global uchar* target, uint start, uint pixel, bool pictured, float a, float b, float c,
                         STANDARDIZING) {
   for (int channel = 0; channel < channels; ++channel) {
     const Mix how = mixes[channel];
-    const float color = how.start + a * how.weights[0] + b * how.weights[1] + c * how.weights[2];
-    const float real = ((pictured ? clamp(color, 0.0f, 255.0f) : pad) - how.mean) * how.factor;
+    const float color = clamp(how.start + a * how.weights[0] + b * how.weights[1] + c * how.weights[2], 0.0f, 255.0f);
+    const float real = ((!pictured ? pad : rounds ? floor(color + 0.5f) : color) - how.mean) * how.factor;
     const float value = type < F16 ? rint(divide(real, affine.x)) + affine.y : real;
     store_real(target, type, start + pixel * steps.x + channel * steps.y, value);
   }

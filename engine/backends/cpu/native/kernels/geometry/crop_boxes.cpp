@@ -43,7 +43,8 @@ struct BoxTaps {
     each = is_nearest ? 1 : 2 * reach;
     for (int64_t result = axis.first - axis.shift; result < axis.end - axis.shift; ++result) {
       const double position = (result + 0.5) * axis.scale() - 0.5;
-      const int64_t first = is_nearest ? (2 * result + 1) * axis.size / (2 * axis.resized) : int64_t(std::floor(position)) + 1 - reach;
+      const int64_t first =
+          is_nearest ? (2 * result + 1) * axis.size / (2 * axis.resized) : int64_t(std::floor(position)) + 1 - reach;
       double total = 0;
       for (int64_t pixel = first; pixel < first + int64_t(each); ++pixel) {
         const int64_t inside = std::clamp<int64_t>(pixel, 0, axis.size - 1);
@@ -75,16 +76,22 @@ class CropBoxes final : public Launch {
   void run(void* const* buffers, Workers& workers) const override {
     const int64_t height = standardizer_.height(), width = standardizer_.width();
     for (size_t item = 0; item < count_; ++item) {
-      const auto [left, top, right, bottom] = load<std::array<float, 4>>(static_cast<const float*>(buffers[1]) + 4 * item);
+      const auto [left, top, right, bottom] =
+          load<std::array<float, 4>>(static_cast<const float*>(buffers[1]) + 4 * item);
       BoxAxis down(top, bottom, frame_height_), across(left, right, frame_width_);
       const std::pair by_rows{height, down.size}, by_columns{width, across.size};
       const bool follows_rows = (height * across.size < width * down.size) == (fit_ == "LETTERBOX");
       down.place(fit_ == "STRETCH" || follows_rows ? by_rows : by_columns, height);
       across.place(fit_ == "STRETCH" || !follows_rows ? by_columns : by_rows, width);
-      const std::array<float, 6> transform = {float(across.scale()), 0, float(across.start - across.shift * across.scale()),
-                                              0, float(down.scale()), float(down.start - down.shift * down.scale())};
+      const std::array<float, 6> transform = {float(across.scale()),
+                                              0,
+                                              float(across.start - across.shift * across.scale()),
+                                              0,
+                                              float(down.scale()),
+                                              float(down.start - down.shift * down.scale())};
       store(static_cast<float*>(buffers[3]) + 6 * item, transform);
-      crop(static_cast<const uint8_t*>(buffers[0]), down, across, static_cast<uint8_t*>(buffers[2]) + item * standardizer_.item_bytes(), workers);
+      crop(static_cast<const uint8_t*>(buffers[0]), down, across,
+           static_cast<uint8_t*>(buffers[2]) + item * standardizer_.item_bytes(), workers);
     }
   }
 
@@ -95,37 +102,42 @@ class CropBoxes final : public Launch {
     bool halves_rows, halves_columns;
   };
 
-  void crop(const uint8_t* source, const BoxAxis& down, const BoxAxis& across, uint8_t* target, Workers& workers) const {
+  void crop(const uint8_t* source, const BoxAxis& down, const BoxAxis& across, uint8_t* target,
+            Workers& workers) const {
     const BoxTaps vertical(down, policy_, antialias_), horizontal(across, policy_, antialias_);
     const size_t columns = across.end - across.first;
-    for_bands(workers, standardizer_.height(), 24 * standardizer_.width(), 8, [&](Scratch& scratch, size_t begin, size_t end) {
-      float* const blended = scratch.take<float>(4 * across.size + 4);
-      const Standardizer::Room room = standardizer_.take_room(scratch);
-      for (int64_t y = begin; y < int64_t(end); ++y) {
-        const bool pictured = down.first <= y && y < down.end;
-        for (size_t i = 0; pictured && i < channels_.size(); ++i) {
-          blend_down(source, channels_[i], across, vertical, y - down.first, blended);
-          blend_across(blended, channels_[i], across, horizontal, room.resized[i]);
-        }
-        standardizer_.write_row(room, y, across.first, pictured ? columns : 0, target);
-      }
-    });
+    for_bands(workers, standardizer_.height(), 24 * standardizer_.width(), 8,
+              [&](Scratch& scratch, size_t begin, size_t end) {
+                float* const blended = scratch.take<float>(4 * across.size + 4);
+                const Standardizer::Room room = standardizer_.take_room(scratch);
+                for (int64_t y = begin; y < int64_t(end); ++y) {
+                  const bool pictured = down.first <= y && y < down.end;
+                  for (size_t i = 0; pictured && i < channels_.size(); ++i) {
+                    blend_down(source, channels_[i], across, vertical, y - down.first, blended);
+                    blend_across(blended, channels_[i], across, horizontal, room.resized[i]);
+                  }
+                  standardizer_.write_row(room, y, across.first, pictured ? columns : 0, target);
+                }
+              });
   }
 
   // It takes the bytes between a channel's own too, so that the loop works on whole vectors.
   static void blend_down(const uint8_t* source, const FrameChannel& own, const BoxAxis& across, const BoxTaps& taps,
                          size_t result, float* __restrict sums) {
-    const int64_t first = across.start >> own.halves_columns, last = (across.start + across.size - 1) >> own.halves_columns;
+    const int64_t first = across.start >> own.halves_columns,
+                  last = (across.start + across.size - 1) >> own.halves_columns;
     const size_t count = (last - first) * own.step + 1;
     std::fill_n(sums, count, 0.f);
     for (size_t tap = result * taps.each; tap < (result + 1) * taps.each; ++tap) {
-      const uint8_t* __restrict row = source + own.offset + (taps.pixels[tap] >> own.halves_rows) * own.stride + first * own.step;
+      const uint8_t* __restrict row =
+          source + own.offset + (taps.pixels[tap] >> own.halves_rows) * own.stride + first * own.step;
       const float weight = taps.weights[tap];
       for (size_t i = 0; i < count; ++i) sums[i] += weight * row[i];
     }
   }
 
-  static void blend_across(const float* blended, const FrameChannel& own, const BoxAxis& across, const BoxTaps& taps, float* out) {
+  static void blend_across(const float* blended, const FrameChannel& own, const BoxAxis& across, const BoxTaps& taps,
+                           float* out) {
     const int64_t first = across.start >> own.halves_columns;
     for (size_t tap = 0; tap < taps.pixels.size();) {
       float sum = 0;

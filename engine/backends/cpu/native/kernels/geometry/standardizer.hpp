@@ -14,11 +14,13 @@ struct Mix {
   std::vector<size_t> sources;
   std::vector<float> weights;
   float start, mean, factor;
+  bool rounds;
 
   Mix(const Arguments& arguments, size_t channel)
       : start(arguments.reals("matrix")[4 * channel + 3]),
         mean(arguments.reals("means")[channel]),
-        factor(arguments.reals("factors")[channel]) {
+        factor(arguments.reals("factors")[channel]),
+        rounds(arguments.integer("rounds")) {
     for (size_t source = 0; source < 3; ++source) {
       const float weight = arguments.reals("matrix")[4 * channel + source];
       if (weight != 0) sources.push_back(source), weights.push_back(weight);
@@ -31,11 +33,13 @@ struct Mix {
       const auto rows = array_of<kTerms>([&](size_t k) { return resized[sources[k]]; });
       const auto by = array_of<kTerms>([&](size_t k) { return splat(weights[k]); });
       fill_row(out, count,
-               [=, start = splat(start), mean = splat(mean), factor = splat(factor)](size_t at) OPSERVE_LAMBDA {
+               [=, start = splat(start), mean = splat(mean), factor = splat(factor),
+                rounds = rounds](size_t at) OPSERVE_LAMBDA {
                  return array_of<2>([&](size_t i) OPSERVE_LAMBDA {
                    F32 sum = start;
                    for (size_t k = 0; k < kTerms; ++k) sum += load<F32>(rows[k] + at + i * kLanes) * by[k];
-                   return (clamp(sum, F32{}, splat(255.0f)) - mean) * factor;
+                   const F32 color = clamp(sum, F32{}, splat(255.0f));
+                   return ((rounds ? to_f32(to_integer<Rounding::kTowardZero>(color + 0.5f)) : color) - mean) * factor;
                  });
                });
     });
