@@ -39,19 +39,23 @@ if(NOT isas)
 endif()
 
 find_package(Threads REQUIRED)
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB runtime_sources CONFIGURE_DEPENDS ${native}/*.cpp)
-nanobind_add_module(_native NOMINSIZE ${runtime_sources})
-# As one file, nanobind's own library reads Python's headers once and not twelve times.
-set_target_properties(nanobind-static PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
-target_compile_options(nanobind-static PRIVATE -O1)
+nanobind_add_module(_native NOMINSIZE STABLE_ABI ${runtime_sources})
+foreach(library nanobind-static nanobind-static-abi3)
+  if(TARGET ${library})
+    # As one file, nanobind's own library reads Python's headers once and not twelve times.
+    set_target_properties(${library} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+    target_compile_options(${library} PRIVATE -O1)
+  endif()
+endforeach()
 target_compile_options(_native PRIVATE -Wall -Wextra)
 target_link_libraries(_native PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 install(TARGETS _native LIBRARY DESTINATION engine)
 
-nanobind_add_module(_json_numbers NOMINSIZE service/wire/json_numbers.cpp)
+nanobind_add_module(_json_numbers NOMINSIZE STABLE_ABI service/wire/json_numbers.cpp)
 target_compile_options(_json_numbers PRIVATE -Wall -Wextra)
 install(TARGETS _json_numbers LIBRARY DESTINATION service/wire)
 

@@ -106,7 +106,7 @@ def create_app(
     app.router.routes += page_routes()
     app.include_router(status_routes(jobs.engine, metrics, health.not_ready))
     app.include_router(model_listing(models))
-    app.openapi = cache(partial(_openapi, app))  # type: ignore[method-assign]
+    app.openapi = cache(partial(_openapi, app, access.keys.are_required))  # type: ignore[method-assign]
     # FastAPI's own route would encode the document anew for each request, and this one needs no key.
     document = cache(lambda: json.dumps(app.openapi()).encode())
     app.router.routes.append(route("/openapi.json", lambda exchange: exchange.reply(Reply([document()])), "GET"))
@@ -123,10 +123,10 @@ def create_app(
     return app
 
 
-def _openapi(app: FastAPI) -> dict[str, Any]:
-    from service.protocols.openapi import document  # Its models take a while to build.
+def _openapi(app: FastAPI, needs_key: bool) -> dict[str, Any]:
+    from service.protocols.openapi.document import document  # Its models take a while to build.
 
-    return document(app)
+    return document(app, needs_key)
 
 
 async def _refuse_route(request: Request, error: HTTPException) -> NoReturn:

@@ -39,6 +39,8 @@ def folder(tmp_path_factory):
     shutil.copy(photo("rocket.jpg"), folder / "photo.jpg")
     (folder / "examples").mkdir()
     shutil.copy(photo("astronaut.png"), folder / "examples")
+    shutil.copytree(folder / "examples", folder / "photos")
+    (folder / "frame.nv12").write_bytes(bytes(1920 * 1620))
     np.save(folder / "x.npy", noise(1, 3, 8, 8))
     m = Onnx(x=[1, 3, 8, 8])
     m.save(folder / "model.onnx", m("Relu", "x"))

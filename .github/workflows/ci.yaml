@@ -43,7 +43,7 @@ jobs:
           python-version: "3.11"
       - run: uv sync --locked --group dev
       # The checks job has the browser and the OpenCL drivers that these need.
-      - run: uv run --no-sync pytest --ignore tests/opencl --ignore tests/service/test_console.py
+      - run: uv run --no-sync pytest --ignore tests/opencl --ignore tests/console
       - run: uv pip install --no-deps -r benchmarks/requirements.txt
       - name: Race whole networks
         shell: bash
@@ -67,15 +67,39 @@ jobs:
       - uses: docker/setup-qemu-action@v3
       - uses: docker/setup-buildx-action@v3
       - run: docker buildx build --platform "$PLATFORM" --tag opserve:local --output type=docker,dest=image.tar .
-      - run: docker buildx build --platform "$PLATFORM" --target wheel --output dist .
       - uses: actions/upload-artifact@v4
         with:
           name: image-${{ matrix.architecture }}
           path: image.tar
           retention-days: 1
+
+  # Each wheel is installed with no compiler's help on every Python that it is for, and must pass its self-test there.
+  wheels:
+    strategy:
+      matrix:
+        runner: [ubuntu-24.04, ubuntu-24.04-arm]
+        python: ["3.11", "3.12"]
+        include:
+          - { python: "3.11", suits: "3.11" }
+          - { python: "3.12", suits: "3.12 3.13 3.14" }
+    runs-on: ${{ matrix.runner }}
+    container: python:${{ matrix.python }}-bookworm
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v4
+      - uses: astral-sh/setup-uv@v6
+      - run: scripts/wheel ${{ matrix.python }}
+      - name: Install it outside the checkout
+        working-directory: /tmp
+        env:
+          SUITS: ${{ matrix.suits }}
+        run: |
+          for python in $SUITS; do
+            uvx --no-build --python "$python" --from "$GITHUB_WORKSPACE"/dist/*.whl opserve doctor
+          done
       - uses: actions/upload-artifact@v4
         with:
-          name: wheel-${{ matrix.architecture }}
+          name: wheel-${{ matrix.runner }}-${{ matrix.python }}
           path: dist/*.whl
 
   conformance:
@@ -106,7 +130,7 @@ jobs:
 
   publish:
     if: github.ref_type == 'tag'
-    needs: [checks, arm, conformance]
+    needs: [checks, arm, conformance, wheels]
     runs-on: ubuntu-24.04
     timeout-minutes: 60
     permissions:

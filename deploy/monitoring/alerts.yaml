@@ -40,6 +40,15 @@ groups:
           summary: "{{ $labels.instance }} cannot serve the model {{ $labels.model }}."
           description: The log and GET /v1/models give the cause.
 
+      - alert: OpserveModelStale
+        expr: opserve_model_stale == 1
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} still serves an old version of {{ $labels.model }}."
+          description: Its new file cannot be served, and a restart would lose the old one. GET /v1/models gives the cause.
+
       - alert: OpserveMisconfigured
         expr: opserve_fault == 1
         for: 1m

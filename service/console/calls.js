@@ -1,29 +1,38 @@
 // One request, as the console sends it, as curl and as Python.
-import { asText } from "./form.js";
-import { hasKey } from "./server.js";
-import { SOURCES } from "./sources.js";
+import { asJson, asPython, asText, isObject } from "./json.js";
+import { storedKey } from "./key.js";
+import { isTensor } from "./tensors.js";
+
+const LONGEST_INLINE = 2000;
 
 // Each input has a `name`, its `tensor`, and its `source` unless it was typed. `png` is the picture's file.
-export async function callsFor(task, inputs, descriptor, png) {
-  const { path, fields, model } = task.request(descriptor);
-  const decode = inputs.length === 1 && !fields.nodes && SOURCES[inputs[0].source]?.decode;
-  const query = decode ? { decode, ...flattened(fields.descriptor ?? {}) } : {};
-  const tensors = await Promise.all(inputs.map(async ({ name, tensor }) => [name, await asJson(tensor)]));
-  const json = JSON.stringify({ inputs: Object.fromEntries(tensors), ...fields });
-  const file = decode ? "picture.png" : json.length > 2000 ? "request.json" : null;
+export async function callsFor(request, inputs, precision, png) {
+  const { path, fields = {}, parameters } = request, options = precision ? { precision } : {};
+  const decode = inputs.length === 1 && !fields.nodes && inputs[0].source?.decode;
+  let query = options, body = png, file = "picture.png", json;
+  if (parameters) {
+    query = { ...flattened(parameters), ...options };
+  } else if (decode && fields.descriptor?.precision === undefined) { // In a query, that name is the request's own.
+    query = { decode, ...flattened(fields.descriptor ?? {}), ...options };
+  } else {
+    const tensors = await Promise.all(inputs.map(async ({ name, tensor }) => [name, await sendable(tensor)]));
+    json = asJson({ inputs: Object.fromEntries(tensors), ...fields });
+    [body, file] = [new Blob([json]), json.length > LONGEST_INLINE ? "request.json" : null];
+  }
   const url = new URL(path, location);
   url.search = new URLSearchParams(query);
-  const key = hasKey() ? ' -H "Authorization: Bearer $OPSERVE_API_KEY"' : "";
+  const key = storedKey() ? ' -H "Authorization: Bearer $OPSERVE_API_KEY"' : "";
   return {
-    path, query, file,
-    body: decode ? png : new Blob([json]),
+    path, query, file, body,
     curl: `curl ${quoted(url.href)}${key} --data-binary ${file ? `@${file}` : quoted(json)}`,
-    python: python(task.name, model, inputs, fields),
+    python: parameters ? withHttpx(url) : withClient(request, inputs, precision),
   };
 }
 
+export const usesPicture = (inputs) => inputs.some(({ source }) => source && !source.ignoresPicture);
+
 const quoted = (text) => `'${text.replaceAll("'", "'\\''")}'`;
-const isObject = (x) => x?.constructor === Object;
+const lines = (...all) => all.filter(Boolean).join("\n");
 
 function flattened(fields, prefix = "") {
   const parts = Object.entries(fields).map(([name, x]) =>
@@ -31,33 +40,37 @@ function flattened(fields, prefix = "") {
   return Object.assign({}, ...parts);
 }
 
-async function asJson(tensor) {
-  if (!ArrayBuffer.isView(tensor?.values)) return tensor;
+async function sendable(tensor) {
+  if (!isTensor(tensor)) return tensor;
   const { values, ...metadata } = tensor, reader = new FileReader();
   await new Promise((done) => Object.assign(reader, { onload: done }).readAsDataURL(new Blob([values])));
   return { ...metadata, base64: reader.result.split(",")[1] };
 }
 
-function literal(x) {
-  if (Array.isArray(x)) return `[${x.map(literal).join(", ")}]`;
-  if (isObject(x)) return `{${Object.entries(x).map(([name, y]) => `${literal(name)}: ${literal(y)}`).join(", ")}}`;
-  return x === null ? "None" : typeof x === "boolean" ? (x ? "True" : "False") : JSON.stringify(x);
+function withHttpx(url) {
+  const key = storedKey() ? ', headers={"Authorization": b"Bearer " + os.environb[b"OPSERVE_API_KEY"]}' : "";
+  return lines(
+    key && "import os",
+    "import httpx\n",
+    'with open("picture.png", "rb") as picture:',
+    `    outputs = httpx.post(${asPython(url.href)}, content=picture${key}).json()`,
+  );
 }
 
-function python(operator, model, inputs, fields) {
-  const entries = inputs.map(({ name, source, tensor }) => `${literal(name)}: ${SOURCES[source]?.python ?? literal(tensor)}`);
-  const fromPicture = inputs.some((input) => input.source);
-  const call = fields.nodes ? `run_graph(${literal(fields)}, inputs)`
-    : model ? `run_model(${literal(model)}, inputs)`
-    : `run(${literal(operator)}, inputs, ${literal(fields.descriptor)})`;
-  const key = hasKey() ? ', api_key=os.environ["OPSERVE_API_KEY"]' : "";
-  return [
-    hasKey() && "import os",
-    fromPicture && "import numpy as np\nfrom PIL import Image",
-    `from opserve_client import Client${entries.join().includes("Tensor(") ? ", Tensor" : ""}\n`,
-    fromPicture && 'picture = Image.open("picture.png").convert("RGB")',
-    `inputs = {${entries.join(", ")}}`,
-    `with Client(${literal(new URL(".", location).href.slice(0, -1))}${key}) as client:`,
-    `    outputs = client.${call}`,
-  ].filter(Boolean).join("\n");
+function withClient({ operator, model, fields }, inputs, precision) {
+  const entries = inputs.map(({ name, source, tensor }) => `${asPython(name)}: ${source?.python ?? asPython(tensor)}`).join(", ");
+  let call = `run(${asPython(operator)}, inputs, ${asPython(fields.descriptor)}`;
+  if (model) call = `run_model(${asPython(model)}, inputs`;
+  if (fields.nodes) call = `run_graph(${asPython(fields)}, inputs`;
+  const key = storedKey() ? ', api_key=os.environ["OPSERVE_API_KEY"]' : "";
+  return lines(
+    key && "import os",
+    inputs.some((input) => input.source) && "import numpy as np",
+    usesPicture(inputs) && "from PIL import Image",
+    `from opserve_client import Client${entries.includes("Tensor(") ? ", Tensor" : ""}\n`,
+    usesPicture(inputs) && 'picture = Image.open("picture.png").convert("RGB")',
+    `inputs = {${entries}}`,
+    `with Client(${asPython(new URL(".", location).href.slice(0, -1))}${key}) as client:`,
+    `    outputs = client.${call}${precision ? `, precision="${precision}"` : ""})`,
+  );
 }

@@ -1,33 +1,57 @@
-// The console's page: any change to the request runs it again, on every back end.
-import { callsFor } from "./calls.js";
-import { $, element, prose, rounded } from "./dom.js";
-import { figure, overlays } from "./figures.js";
+// The console's controls. Any change to them is recorded in the address, and runs the request again.
+import { $, element, prose } from "./dom.js";
 import { formFor } from "./form.js";
+import { inputControl } from "./inputs.js";
+import { storeKey, storedKey } from "./key.js";
 import { watchLoad } from "./load.js";
-import { BUILT_IN, opened } from "./pictures.js";
-import { get, run } from "./server.js";
-import { SOURCES } from "./sources.js";
-import { modelTask, operatorTask } from "./tasks.js";
+import { OWN, PICTURES, openOwn, restoreOwn } from "./pictures.js";
+import { attempt, showResults } from "./results.js";
+import { get } from "./server.js";
+import { labelledTask, modelTask, operatorTask } from "./tasks.js";
+import { lastWorkOn, record, workOnShow } from "./work.js";
 
-let tasks, backends, task, form, inputs, running;
-let picture = BUILT_IN.town;
+const FIRST_TASK = "harris_corners", FIRST_PICTURE = "town";
+const TYPING_PAUSE = 250;
 
-async function start() {
-  const [{ operators }, { models }, found] = await Promise.all(["v1/ops", "v1/models", "v1/backends"].map(get));
-  backends = found.backends;
-  tasks = new Map();
-  const group = (label, prefix, made) => element("optgroup", { label }, ...made.map((each) => {
-    tasks.set(prefix + each.name, each);
-    return new Option(each.name, prefix + each.name);
-  }));
-  const chosen = $("task").value || "harris_corners";
-  $("task").replaceChildren(group("Models", "model:", models.map(modelTask)), group("Operators", "", operators.map(operatorTask)));
-  $("task").value = chosen;
+const tasks = new Map();
+let backends, task, form, inputs, pictureName, startingValues;
+
+async function start(signal) {
   watchLoad();
-  await choose();
+  const [{ operators }, { models }, found] = await Promise.all(["v1/ops", "v1/models", "v1/backends"].map(get));
+  signal.throwIfAborted();
+  backends = found.backends;
+  tasks.clear();
+  const groups = [
+    listed("Labelled answers", "task:", models.filter((model) => model.task).map(labelledTask)),
+    listed("Models", "model:", models.map(modelTask)),
+    listed("Operators", "", operators.map(operatorTask)),
+  ];
+  $("task").replaceChildren(...groups.filter((group) => group.children.length));
+  await openAddress(signal);
 }
 
-function choose() {
+function listed(label, prefix, made) {
+  for (const each of made) tasks.set(prefix + each.name, each);
+  return element("optgroup", { label }, ...made.map((each) => new Option(each.title ?? each.name, prefix + each.name)));
+}
+
+async function openAddress(signal) {
+  const work = workOnShow(), name = work.get("task") ?? FIRST_TASK;
+  pictureName = work.get("picture") ?? FIRST_PICTURE;
+  $("precision").value = work.get("precision") ?? "";
+  if (!tasks.has(name)) {
+    fill(lastWorkOn(FIRST_TASK));
+    throw new Error(`This address names ${name}, which this server does not have. Choose another operator or model.`);
+  }
+  work.set("task", name);
+  fill(work);
+  record(currentWork(), false);
+  await runRequest(signal);
+}
+
+function fill(work) {
+  $("task").value = work.get("task");
   task = tasks.get($("task").value);
   form = formFor(task.form, task.descriptor);
   inputs = task.inputs.map(inputControl);
@@ -35,128 +59,88 @@ function choose() {
   $("descriptor").replaceChildren(...form.nodes);
   $("descriptor").parentNode.hidden = !form.nodes.length;
   $("inputs").replaceChildren(...inputs.map((input) => input.node));
-  return refresh();
-}
-
-function inputControl({ name, source, values }) {
-  const select = element("select", {}, new Option("left out"), new Option("typed"), ...Object.keys(SOURCES).map((x) => new Option(x)));
-  const text = element("textarea", { name: `inputs.${name}`, value: JSON.stringify(values) ?? "", ariaLabel: name, spellcheck: false });
-  select.value = source ?? (values ? "typed" : "left out");
-  select.onchange = () => (text.hidden = select.value !== "typed");
-  select.onchange();
-  function read() {
-    if (select.value in SOURCES) return [{ name, source: select.value, tensor: SOURCES[select.value].make(picture) }];
-    try {
-      return text.hidden ? [] : [{ name, tensor: JSON.parse(text.value) }];
-    } catch (error) {
-      throw Object.assign(new Error(`${text.name}: ${error.message}`), { field: text.name });
-    }
+  $("inputs").parentNode.hidden = Boolean(task.takesOnlyPicture);
+  $("result").scrollTop = 0;
+  const controls = [...$("request").querySelectorAll("[name]")];
+  startingValues = new Map(controls.map((control) => [control, control.value]));
+  for (const control of controls.filter(({ name }) => work.has(name))) {
+    control.value = work.get(control.name);
+    control.oninput?.();
+    control.closest("details")?.toggleAttribute("open", true);
   }
-  return { node: element("div", {}, element("label", {}, name, select), text), read };
+  showPictures();
 }
 
-async function refresh() {
-  running?.abort();
-  running = new AbortController();
-  const { signal } = running;
-  $("result").ariaBusy = "true";
-  try {
-    await runEverywhere(signal);
-  } catch (error) {
-    if (!signal.aborted) throw error;
-  } finally {
-    if (!signal.aborted) $("result").ariaBusy = "false";
-  }
+function currentWork() {
+  const work = new URLSearchParams({ task: $("task").value });
+  if (pictureName !== FIRST_PICTURE) work.set("picture", pictureName);
+  if ($("precision").value) work.set("precision", $("precision").value);
+  for (const [control, value] of startingValues) if (control.value !== value) work.set(control.name, control.value);
+  return work;
 }
 
-async function runEverywhere(signal) {
-  $("backends").replaceChildren();
-  const given = inputs.flatMap((input) => input.read()), fromPicture = given.some((input) => input.source);
-  const png = await new Promise((done) => picture.toBlob(done));
-  const calls = await callsFor(task, given, form.read(), png);
-  signal.throwIfAborted();
-  $("curl").textContent = calls.curl;
-  $("python").textContent = calls.python;
-  offer($("body"), calls.file, calls.body);
-  offer($("picture"), fromPicture && "picture.png", png);
-
-  const shown = given.slice(0, 1).map(({ name, tensor }) => figure(name, tensor ?? "null"));
-  const results = { cpu: await run(calls, "cpu", signal).catch((error) => {
-    if (!signal.aborted) $("figures").replaceChildren(...shown);
-    throw error;
-  }) };
-  const { outputs } = results.cpu, starts = given.find((input) => Array.isArray(input.tensor))?.tensor;
-  const marked = fromPicture ? overlays(picture, outputs, starts, task.labels) : [];
-  $("figures").replaceChildren(...shown, ...marked, ...Object.entries(outputs).map(([name, y]) => figure(name, y)));
-
-  for (const { name } of backends.filter((backend) => backend.available)) {
-    try {
-      // The first run also makes the plan, so the second is the one to time.
-      if (name === "opencl") await run(calls, name, signal);
-      results[name] = await run(calls, name, signal);
-    } catch (error) {
-      signal.throwIfAborted();
-      results[name] = { refusal: error.message };
-    }
-    $("backends").replaceChildren(...backends.map((backend) => row(backend, results[backend.name], results.reference)));
-  }
+function showPictures() {
+  $("pictures").replaceChildren(...[...PICTURES].map(([name, { title, canvas }]) => {
+    const onclick = () => choosePicture(name);
+    return element("button", { type: "button", title, ariaPressed: String(name === pictureName), onclick }, canvas);
+  }));
+  $("explanation").textContent = PICTURES.get(pictureName)?.explanation ?? "";
 }
 
-function offer(link, name, blob) {
-  URL.revokeObjectURL(link.href);
-  Object.assign(link, { hidden: !name, download: name, textContent: `Save ${name}`, href: URL.createObjectURL(blob) });
+function choosePicture(name) {
+  pictureName = name;
+  showPictures();
+  changed();
 }
 
-function row({ name, device, reason }, result, reference) {
-  const gap = result?.outputs && reference?.outputs && difference(result.outputs, reference.outputs);
-  const verdict = name === "reference" || gap === undefined ? ""
-    : gap === 0 ? "identical" : gap < Infinity ? `at most ${rounded(gap)}` : "other sizes or values";
-  const cells = [name, result?.refusal ?? reason ?? device, result?.outputs ? `${result.ms.toPrecision(3) * 1} ms` : "", verdict];
-  return element("tr", {}, ...cells.map((text) => element("td", {}, text)));
+function runRequest(signal) {
+  const picture = PICTURES.get(pictureName);
+  if (!picture) throw new Error("An address does not carry the picture that it was made with. Choose a picture.");
+  const given = inputs.flatMap((input) => input.read(picture.canvas));
+  return showResults({ task, given, descriptor: form.read(), precision: $("precision").value, picture, backends }, signal);
 }
 
-// The greatest between any two numbers in the same place. It is infinite where the shapes or texts differ.
-function difference(a, b) {
-  if (Object.is(a, b)) return 0;
-  if (typeof a === "number" && typeof b === "number") return Number.isNaN(a - b) ? Infinity : Math.abs(a - b);
-  if (!a || !b || typeof a !== "object" || a.length !== b.length) return Infinity;
-  let most = 0;
-  for (const key of a.length === undefined ? Object.keys(a) : a.keys()) most = Math.max(most, difference(a[key], b[key]));
-  return most;
+function changed({ isNewPage = false, wait = 0 } = {}) {
+  attempt(runRequest, wait);
+  record(currentWork(), isNewPage);
 }
 
-// Shows what goes wrong in `action`, and marks the field to blame.
-async function attempt(action) {
-  $("error").hidden = true;
-  for (const control of $("request").elements) control.ariaInvalid = null;
-  try {
-    await action();
-  } catch (error) {
-    Object.assign($("error"), { hidden: false, textContent: error.message });
-    const blamed = `${error.field}.`.replace(/^(nodes\.pixels\.)?descriptor\./, "");
-    for (const control of $("request").elements) if (blamed.startsWith(`${control.name}.`)) control.ariaInvalid = "true";
-  }
+function takeFile(file) {
+  attempt(async () => {
+    await openOwn(file);
+    choosePicture(OWN);
+  });
+  $("file").value = ""; // Or the same file could not be chosen again.
 }
 
-async function use(chosen) {
-  // A file that is still named there could not be chosen again.
-  if (chosen !== picture && chosen !== $("file").files[0]) $("file").value = "";
-  picture = chosen instanceof File ? await opened(chosen) : chosen;
-  await (tasks ? refresh() : start());
-}
-
-for (const [name, canvas] of Object.entries(BUILT_IN)) {
-  $("pictures").append(element("button", { type: "button", title: name, onclick: () => attempt(() => use(canvas)) }, canvas));
-}
 $("request").onsubmit = (event) => event.preventDefault();
-$("request").onchange = ({ target }) =>
-  attempt(() => (target === $("task") ? choose() : use(target.files?.[0] ?? picture)));
-$("key").addEventListener("change", () => attempt(start));
+$("request").oninput = ({ target }) => {
+  if (target === $("file")) {
+    if (target.files.length) takeFile(target.files[0]);
+  } else if (target === $("task")) {
+    fill(lastWorkOn(target.value));
+    changed({ isNewPage: true });
+  } else {
+    changed({ wait: target.tagName === "SELECT" ? 0 : TYPING_PAUSE });
+  }
+};
+$("again").onclick = () => {
+  fill(new URLSearchParams({ task: $("task").value }));
+  changed({ isNewPage: true });
+};
+$("key").value = storedKey();
+$("key").hidden = !storedKey();
+$("key").oninput = () => {
+  storeKey($("key").value);
+  attempt(start, TYPING_PAUSE);
+};
+window.onpopstate = () => attempt(tasks.size ? openAddress : start);
 document.ondragover = (event) => event.preventDefault();
 document.ondrop = (event) => {
   const [file] = event.dataTransfer.files;
   if (!file) return;
   event.preventDefault();
-  attempt(() => use(file));
+  if (tasks.size) takeFile(file);
 };
+await restoreOwn();
 attempt(start);

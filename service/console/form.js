@@ -1,8 +1,9 @@
 // A form for a descriptor, made from its schema. A field that is left empty is left out.
-import { element } from "./dom.js";
+import { element, note, prose } from "./dom.js";
+import { asText, parse } from "./json.js";
 import { fieldsOf, typeOf } from "./schema.js";
 
-export function formFor(schema, given = {}, prefix = "") {
+export function formFor(schema, given = {}, prefix = "descriptor.") {
   const parts = fieldsOf(schema).map((field) => ({
     name: field.name,
     ...(field.properties ? group : single)(field, given[field.name], prefix + field.name),
@@ -14,8 +15,8 @@ export function formFor(schema, given = {}, prefix = "") {
 }
 
 function group(field, given, path) {
-  const inner = formFor(field, given, `${path}.`);
-  const node = element("details", { open: Boolean(given) }, element("summary", {}, field.name), ...inner.nodes);
+  const inner = formFor(field, given, `${path}.`), help = note(...prose(field.description ?? ""));
+  const node = element("details", { open: Boolean(given) }, element("summary", {}, field.name), help, ...inner.nodes);
   return { node, read: () => (Object.keys(inner.read()).length ? inner.read() : undefined) };
 }
 
@@ -26,19 +27,22 @@ function single(field, given, path) {
     ? element("select", {}, new Option(hint && `(${hint})`, ""), ...choices.map((x) => new Option(asText(x))))
     : element("input", { placeholder: hint, autocapitalize: "off", spellcheck: false });
   Object.assign(control, { name: path, value: given === undefined ? "" : asText(given) });
-  return {
-    node: element("label", { title: field.description ?? typeOf(field) }, field.name, control),
-    read: () => (control.value === "" ? undefined : field.type === "string" ? control.value : fromText(control.value)),
-  };
-}
+  const help = note(...prose(field.description ?? (choices ? "" : typeOf(field))));
+  help.id = `help.${path}`;
+  control.setAttribute("aria-describedby", help.id);
 
-export const asText = (x) => (typeof x === "string" ? x : JSON.stringify(x));
+  function read() {
+    if (field.type === "string") return control.value || undefined;
+    return control.value.trim() ? fromText(control.value) : undefined;
+  }
+  return { node: element("div", {}, element("label", {}, field.name, control), help), read };
+}
 
 // What is no JSON goes as text, and the server says if that is wrong.
 function fromText(text) {
   try {
-    return JSON.parse(text);
+    return parse(text);
   } catch {
-    return text;
+    return text.trim();
   }
 }

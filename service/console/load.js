@@ -11,7 +11,7 @@ async function sample() {
 let before, timer;
 
 export async function watchLoad() {
-  let shown = { Server: "no answer" };
+  let shown;
   try {
     const now = await sample();
     const rate = (name) => (before ? Math.max(0, (now[name] ?? 0) - (before[name] ?? 0)) / (now.seconds - before.seconds) : 0);
@@ -23,7 +23,8 @@ export async function watchLoad() {
       Waiting: now.opserve_queue_depth,
     };
     before = now;
-  } catch {
+  } catch (error) {
+    shown = { Load: error.message };
     before = null;
   }
   const items = Object.entries(shown).map(([name, x]) => element("div", {}, element("dt", {}, name), element("dd", {}, x)));

@@ -1,5 +1,8 @@
 // Pictures: the built-in ones, and the user's.
 import { element } from "./dom.js";
+import { keep } from "./work.js";
+
+export const OWN = "own";
 
 // The reference back end would take minutes over a whole photo.
 const LONGEST_SIDE = 800;
@@ -10,18 +13,31 @@ export function painted(width, height, paint) {
   return canvas;
 }
 
-export async function opened(file) {
+export async function openOwn(file) {
   const image = await createImageBitmap(file).catch(() => {
     throw new Error(`${file.name} is not a picture that this browser can open.`);
   });
   const scale = Math.min(1, LONGEST_SIDE / Math.max(image.width, image.height));
   const [width, height] = [image.width, image.height].map((side) => Math.ceil(side * scale));
-  return painted(width, height, (pen) => {
-    pen.fillStyle = "white";
-    pen.fillRect(0, 0, width, height);
+  const canvas = painted(width, height, (pen) => {
+    box(pen, "white", 0, 0, width, height);
     pen.imageSmoothingQuality = "high";
     pen.drawImage(image, 0, 0, width, height);
   });
+  const reduced = `${file.name} has ${image.width}×${image.height} pixels, and is sent as ${width}×${height}. `
+    + `Positions are in that smaller picture: multiply them by ${Number((1 / scale).toPrecision(5))} for your file.`;
+  const about = { title: file.name, explanation: scale < 1 ? reduced : "" };
+  PICTURES.set(OWN, { ...about, canvas });
+  keep("picture", JSON.stringify({ ...about, src: canvas.toDataURL() }));
+}
+
+// The user's picture lasts as long as the tab.
+export async function restoreOwn() {
+  const { src, ...about } = JSON.parse(sessionStorage.getItem("picture") ?? "{}");
+  if (!src) return;
+  const image = element("img", { src });
+  await image.decode();
+  PICTURES.set(OWN, { ...about, canvas: painted(image.width, image.height, (pen) => pen.drawImage(image, 0, 0)) });
 }
 
 function box(pen, colour, ...place) {
@@ -56,4 +72,5 @@ function chessboard(pen) {
   }
 }
 
-export const BUILT_IN = { town: painted(640, 480, town), chessboard: painted(640, 480, chessboard) };
+export const PICTURES = new Map(Object.entries({ town, chessboard }).map(([title, paint]) =>
+  [title, { title, explanation: "", canvas: painted(640, 480, paint) }]));

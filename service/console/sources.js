@@ -1,4 +1,6 @@
 // The ways to make an input from the picture: as JSON, as Python, and as the `decode` that has the server do it.
+import { asPython } from "./json.js";
+import { dtypeOf, sizeOf } from "./tensors.js";
 
 const pixelsOf = (picture) => picture.getContext("2d").getImageData(0, 0, picture.width, picture.height).data;
 const rgb = (picture) => pixelsOf(picture).filter((_, n) => n % 4 < 3);
@@ -37,3 +39,12 @@ export const SOURCES = {
     make: grid,
   },
 };
+
+// Ones suit most inputs that are no picture: a mask, a length, a divisor and an index alike.
+export function ones({ data_type, shape, quantization }) {
+  return {
+    ignoresPicture: true,
+    python: `np.ones(${asPython(shape)}, "${dtypeOf({ data_type })}")`,
+    make: () => ({ data_type, shape, quantization, data: Array(sizeOf(shape)).fill(1) }),
+  };
+}

@@ -12,7 +12,7 @@ from service.http.exchange import Exchange
 from service.wire.form import FORM, key_in_form
 
 PROBES = frozenset({"/health/live", "/health/ready", "/v2/health/live", "/v2/health/ready"})
-_OPEN_PATHS = PROBES | {"/openapi.json", *PAGES}
+OPEN_PATHS = PROBES | {"/openapi.json", *PAGES}
 # No public name server answers for these: a local network's names, a cluster's services with or without their
 # namespace (the manifests' own, and the default one), and Docker's host.
 _LOCAL_SUFFIXES = (".localhost", ".local", ".svc", ".opserve", ".default", ".docker.internal")
@@ -38,7 +38,7 @@ class Access:
                     "set OPSERVE_API_KEY, or list that name in OPSERVE_ALLOWED_ORIGINS"
                 )
             exchange.trust()
-        elif path not in _OPEN_PATHS:
+        elif path not in OPEN_PATHS:
             self._check_header(exchange)
 
     def check_form(self, exchange: Exchange, start: bytearray) -> bool:

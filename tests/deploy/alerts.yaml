@@ -113,6 +113,16 @@ tests:
         eval_time: 2m
         exp_samples: [{ labels: '{alertname="OpserveModelBroken", instance="bad"}', value: 1 }]
 
+  - name: a model whose new file is broken, and not one that was mended
+    interval: 1m
+    input_series:
+      - { series: 'opserve_model_stale{instance="bad", model="yolo"}', values: 0 1 1 1 }
+      - { series: 'opserve_model_stale{instance="good", model="yolo"}', values: 0 1 1 0 }
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 3m
+        exp_samples: [{ labels: '{alertname="OpserveModelStale", instance="bad"}', value: 1 }]
+
   - name: a key file that is gone, and not one that was being replaced
     interval: 1m
     input_series:

@@ -31,15 +31,15 @@ class ClassificationOptions(Schema):
 
     model_config = ConfigDict(extra="ignore")
 
-    min_confidence: _Confidence = 0
-    max_results: _Count = 5
+    min_confidence: _Confidence = Field(0, description="The least score.")
+    max_results: _Count = Field(5, description="The best come first.")
     labels: str = Field("", description="Only these, separated by commas.")
     backend: str | None = None
     precision: str | None = None
 
 
 class DetectionOptions(ClassificationOptions):
-    min_confidence: _Confidence = 0.4
+    min_confidence: _Confidence = Field(0.4, description="The least score.")
     max_results: _Count = Field(20, description="Frigate has room for 20.")
 
 
