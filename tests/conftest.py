@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -26,6 +27,11 @@ def pytest_configure(config):
 
         os.environ.setdefault("TEST_TARGETS", instruction_sets()[-1])
         config.option.markexpr = config.option.markexpr or "not slow"
+
+
+def pytest_collection_finish():
+    """Or each full collection of garbage would walk all the tests, and all that they import."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

@@ -253,7 +253,7 @@ def one_hot(b: Builder, indices: Value, depth: int, on: Value, off: Value, axis:
 def non_zero(b: Builder, x: Value, transposed: bool) -> Value:
     """S64 coordinates, which the host cuts to their number."""
     rows = b.cast(b("non_zero", x if x.info.rank else b.reshape(x, [1])), DataType.S64)
-    return b("keep_rows", b.permute(rows, [1, 0]) if transposed else rows, transposed=transposed)
+    return b("keep_columns", b.permute(rows, [1, 0])) if transposed else b("keep_rows", rows)
 
 
 def of_length(b: Builder, x: Value, axis: int, length: int) -> Value:

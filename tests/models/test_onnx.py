@@ -229,10 +229,10 @@ def test_inputs_that_do_not_fit(cpu, tmp_path, inputs, field, saying):
 
 def test_all_that_is_lacking_is_named_at_once(cpu, tmp_path):
     m = Onnx(x=[1, 8, 5, 6])
-    x = m("Resize", m("Floor", m("Einsum", "x", equation="abcd->abdc")), "", m("Floor", [1.0, 1, 2, 2]), mode="cubic")
+    x = m("MaxPool", m("Det", m("Acosh", "x")), kernel_shape=[1], colour="red")
     with pytest.raises(UnsupportedError) as refusal:
         cpu.load(m.save(tmp_path / "m.onnx", x))
-    assert refusal.value.detail.endswith(": Einsum; Floor with computed inputs; Resize with mode=cubic")
+    assert refusal.value.detail.endswith(": Acosh; Det; MaxPool with colour=red")
 
 
 @pytest.fixture

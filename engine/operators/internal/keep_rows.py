@@ -3,20 +3,16 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from engine.operators.common.results import without_padding
+from engine.operators.common.results import of_any_length, without_padding
 from engine.primitives.schedule import Schedule
 from engine.primitives.views import View
 from engine.program.operator import Infos, Operator, Values
-from schemas import (
-    DataType,
-    Tensor,
-)
+from schemas import DataType, Tensor
 from schemas.base import Schema
 
 
 class Kept(Schema):
-    transposed: bool = False
-    """Whether the rows are stored as columns."""
+    """It has no fields."""
 
 
 class KeepRows(Operator[Kept]):
@@ -38,8 +34,19 @@ class KeepRows(Operator[Kept]):
         schedule.copy(View.of(inputs["input"]), outputs["output"])
 
     def finish(self, outputs: Mapping[str, Tensor], descriptor: Kept) -> dict[str, Tensor]:
-        matrix = outputs["output"].array
-        return {"output": Tensor(without_padding(matrix.T).T if descriptor.transposed else without_padding(matrix))}
+        return {"output": Tensor(without_padding(outputs["output"].array))}
 
     def describe(self, outputs: Infos) -> dict[str, Any]:
-        return {"output": outputs["output"].to_json() | {"shape": [None, None]}}
+        return {"output": of_any_length(outputs["output"])}
+
+
+class KeepColumns(KeepRows):
+    """The same, for a matrix that is stored transposed."""
+
+    name = "keep_columns"
+
+    def finish(self, outputs: Mapping[str, Tensor], descriptor: Kept) -> dict[str, Tensor]:
+        return {"output": Tensor(without_padding(outputs["output"].array.T).T)}
+
+    def describe(self, outputs: Infos) -> dict[str, Any]:
+        return {"output": outputs["output"].to_json() | {"shape": [outputs["output"].shape[0], None]}}

@@ -66,4 +66,5 @@ REQUESTS = {
     "lookup": lookup(),
     "resample": resample(),
     "keep_rows": keep_rows(),
+    "keep_columns": keep_rows(),
 }

@@ -29,7 +29,7 @@ __kernel void attend(__global const float* query, __global const float* key, __g
   const int tile = quotient(group_index(), parts), line = quotient(tile, tiles);
   const int item = quotient(line, heads), head = modulo(line, heads), key_head = quotient(head, sharing);
   const int feature = modulo(group_index(), parts) * group_size() + local_index();
-  const int4 queries = min(4 * (int)modulo(tile, tiles) + (int4)(0, 1, 2, 3), sizes.x - 1);
+  const int4 queries = min(4 * (int)modulo(tile, tiles) + (int4)(0, 1, 2, 3), (int4)(sizes.x - 1));
   const int4 rows = start_of(of_query, item, head) + queries * of_query.position;
   const int4 mask_rows = start_of(of_mask, item, head) + queries * of_mask.position;
   key += start_of(of_key, item, key_head);

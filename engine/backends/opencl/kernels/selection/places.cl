@@ -69,11 +69,15 @@ __kernel void list_flags(__global const uchar* flags, __global const Wide* ends,
                          __global const uint* shape, uint rank, uint each, uint size) {
   const uint first = item_index() * each;
   if (first >= size) return;
-  uint listed = first ? ends[item_index() - 1].lo : 0, spare = ends[(size - 1) / each].lo + first - listed;
+  // llvmpipe makes a load whatever its condition, so the first item's must be within the buffer too.
+  const uint before = ends[max((uint)item_index(), 1u) - 1].lo;
+  uint listed = first ? before : 0, spare = ends[(size - 1) / each].lo + first - listed;
   for (uint at = first; at < min(size, first + each); ++at) {
     const uint row = flags[at] ? listed++ : spare++;
-    for (uint axis = rank, rest = at; axis--; rest /= shape[axis]) {
+    for (uint done = 0, rest = at; done < rank; ++done) {
+      const uint axis = max(rank - done, 1u) - 1;
       coordinates[row * rank + axis] = flags[at] ? rest % shape[axis] : -1;
+      rest /= shape[axis];
     }
   }
 }
