@@ -1,3 +1,4 @@
+from abc import abstractmethod
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
@@ -8,12 +9,11 @@ from engine import primitives
 from engine.operators.common.checks import axis_of, require_data_type, require_one_scale
 from engine.operators.common.results import rearranged
 from engine.operators.tensor.selection.addressing import Addressing, stored_zero
-from engine.primitives import Along, Value
+from engine.primitives import Along
 from engine.primitives.schedule import Schedule
-from engine.program.operator import Infos, Operator, Values
+from engine.program.operator import D, Infos, Operator, Values
 from engine.program.traits import Trait
-from schemas import DataType, GatherDescriptor, GatherNdDescriptor, InvalidRequestError, Tensor
-from schemas.values import Array
+from schemas import DataType, GatherDescriptor, GatherNdDescriptor, InvalidRequestError, Tensor, TensorInfo
 
 
 class Gather(Operator[GatherDescriptor]):
@@ -60,7 +60,32 @@ class Gather(Operator[GatherDescriptor]):
         schedule.add(primitives.Gather(x, indices, outputs["output"], along, stored_zero(x.info) % 256))
 
 
-class GatherNd(Operator[GatherNdDescriptor]):
+class _GatherRuns(Operator[D]):
+    """Takes one run of elements from each place that an `Addressing` finds."""
+
+    @abstractmethod
+    def addressing(self, x: TensorInfo, indices: TensorInfo, descriptor: D) -> Addressing: ...
+
+    def infer(self, inputs: Infos, descriptor: D) -> Infos:
+        x = inputs["input"]
+        return {"output": rearranged(x, self.addressing(x, inputs["indices"], descriptor).shape)}
+
+    def reference(self, inputs: Mapping[str, Tensor], descriptor: D, outputs: Infos) -> dict[str, ArrayLike]:
+        x, indices = inputs["input"], inputs["indices"]
+        addressing = self.addressing(x.info, indices.info, descriptor)
+        places = addressing.places(indices.array)
+        runs = np.full((len(places), addressing.run), stored_zero(x.info), x.array.dtype)
+        runs[places >= 0] = x.array.reshape(addressing.length, addressing.run)[places[places >= 0]]
+        return {"output": runs}
+
+    def lower(self, schedule: Schedule, inputs: Values, descriptor: D, outputs: Values) -> None:
+        addressing = self.addressing(inputs["input"].info, inputs["indices"].info, descriptor)
+        x, places = schedule.packed(inputs["input"]), addressing.locate(schedule, inputs["indices"])
+        along = Along(1, addressing.length, addressing.run * x.info.itemsize)
+        schedule.add(primitives.Gather(x, places, outputs["output"], along, stored_zero(x.info) % 256))
+
+
+class GatherNd(_GatherRuns[GatherNdDescriptor]):
     """The entries that tuples of coordinates name. The last axis of `indices` holds each tuple.
 
     A tuple of k counts along the first k axes after the `batch_dims`. The result has the shape of `indices` but for its
@@ -80,22 +105,11 @@ class GatherNd(Operator[GatherNdDescriptor]):
     }
     workloads = (({"data_type": "F32", "shape": [256, 256, 17]}, {}, {"data_type": "S32", "shape": [1000, 2]}),)
 
-    def infer(self, inputs: Infos, descriptor: GatherNdDescriptor) -> Infos:
-        x, indices = inputs["input"], inputs["indices"]
-        return {"output": rearranged(x, Addressing.of_tuples(x, indices, descriptor.batch_dims).shape)}
-
-    def reference(
-        self, inputs: Mapping[str, Tensor], descriptor: GatherNdDescriptor, outputs: Infos
-    ) -> dict[str, ArrayLike]:
-        x, indices = inputs["input"], inputs["indices"]
-        return {"output": _taken(x, indices, Addressing.of_tuples(x.info, indices.info, descriptor.batch_dims))}
-
-    def lower(self, schedule: Schedule, inputs: Values, descriptor: GatherNdDescriptor, outputs: Values) -> None:
-        addressing = Addressing.of_tuples(inputs["input"].info, inputs["indices"].info, descriptor.batch_dims)
-        _take(schedule, inputs, addressing, outputs["output"])
+    def addressing(self, x: TensorInfo, indices: TensorInfo, descriptor: GatherNdDescriptor) -> Addressing:
+        return Addressing.of_tuples(x, indices, descriptor.batch_dims)
 
 
-class GatherElements(Operator[GatherDescriptor]):
+class GatherElements(_GatherRuns[GatherDescriptor]):
     """For each of `indices`, the element at its own position but along one axis, where it lies at the index.
 
     That is NumPy's `take_along_axis`. `indices` has the input's rank, is no larger along the other axes, and is else as
@@ -115,29 +129,5 @@ class GatherElements(Operator[GatherDescriptor]):
     }
     workloads = (({"data_type": "F32", "shape": [8400, 80]}, {}, {"data_type": "S32", "shape": [300, 80]}),)
 
-    def infer(self, inputs: Infos, descriptor: GatherDescriptor) -> Infos:
-        x, indices = inputs["input"], inputs["indices"]
-        return {"output": rearranged(x, Addressing.of_elements(x, indices, descriptor.axis).shape)}
-
-    def reference(
-        self, inputs: Mapping[str, Tensor], descriptor: GatherDescriptor, outputs: Infos
-    ) -> dict[str, ArrayLike]:
-        x, indices = inputs["input"], inputs["indices"]
-        return {"output": _taken(x, indices, Addressing.of_elements(x.info, indices.info, descriptor.axis))}
-
-    def lower(self, schedule: Schedule, inputs: Values, descriptor: GatherDescriptor, outputs: Values) -> None:
-        addressing = Addressing.of_elements(inputs["input"].info, inputs["indices"].info, descriptor.axis)
-        _take(schedule, inputs, addressing, outputs["output"])
-
-
-def _taken(x: Tensor, indices: Tensor, addressing: Addressing) -> Array:
-    places = addressing.places(indices.array)
-    runs = np.full((len(places), addressing.run), stored_zero(x.info), x.array.dtype)
-    runs[places >= 0] = x.array.reshape(addressing.length, addressing.run)[places[places >= 0]]
-    return runs
-
-
-def _take(schedule: Schedule, inputs: Values, addressing: Addressing, y: Value) -> None:
-    x, places = schedule.packed(inputs["input"]), addressing.locate(schedule, inputs["indices"])
-    along = Along(1, addressing.length, addressing.run * x.info.itemsize)
-    schedule.add(primitives.Gather(x, places, y, along, stored_zero(x.info) % 256))
+    def addressing(self, x: TensorInfo, indices: TensorInfo, descriptor: GatherDescriptor) -> Addressing:
+        return Addressing.of_elements(x, indices, descriptor.axis)
