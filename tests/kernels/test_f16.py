@@ -135,13 +135,13 @@ def test_activations_on_every_value(descriptor):
         check_f16("activation", {"input": x}, descriptor, f16_rounding.activation(x.astype(float), descriptor, want))
 
 
+@pytest.mark.parametrize("operation", ["ADD", "SUB", "MUL", "MIN", "MAX", "ABS_DIFF", "PRELU"])
 @given(data=st.data(), offset=st.sampled_from([0, 1, 2]))
-def test_arithmetic_rounds_once(data, offset):
-    inputs, descriptor = data.draw(
-        REQUESTS["elementwise"].filter(lambda drawn: drawn[1]["operation"] not in ("DIV", "POWER"))
-    )
+def test_arithmetic_rounds_once(operation, data, offset):
+    """The other operations stay in F32."""
+    inputs, _ = data.draw(REQUESTS["elementwise"])
     halves = {name: data.draw(generators).choice(EVERY_HALF, x.shape) for name, x in inputs.items()}
-    check_f16("elementwise", halves, {"operation": descriptor["operation"]}, 0, offset)
+    check_f16("elementwise", halves, {"operation": operation}, 0, offset)
 
 
 def test_each_stage_of_a_chain_rounds():
