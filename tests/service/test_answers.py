@@ -3,7 +3,10 @@
 import ast
 import io
 import json
+import os
+import shutil
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,6 +17,7 @@ from PIL import Image
 from engine import Engine
 from schemas import Tensor
 from tests.models.detectors import LABELS, OBJECTS, SIDE, as_ultralytics, save_classifier, save_detector, save_task
+from tests.photos import photo
 from tests.service.running import OPSERVE, assert_refused, eventually, running
 
 COLOUR = [200, 90, 20]
@@ -201,3 +205,18 @@ def test_compare_counts_the_photos_on_which_answers_agree(folder, tmp_path):
     assert (status, "top class in 1 of 3 photos" in said, "broken.png is left out" in said) == (3, True, True)
     status, said = compare(folder / "yolo.onnx", "F32", "F16")
     assert (status, "boxes in 3 of 3 photos" in said) == (0, True)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif("TEST_MODELS" not in os.environ, reason="TEST_MODELS is not set")
+def test_a_published_detector_alone_in_its_folder_finds_the_cat(tmp_path):
+    (folder := tmp_path / "models").mkdir()
+    shutil.copy(Path(os.environ["TEST_MODELS"], "ssd_mobilenet_v1.tflite"), folder)
+    with running(tmp_path, "--models", folder, "--zmq", "tcp://127.0.0.1:*") as server, connect(server) as socket:
+        reply = server.http.post("/v1/vision/detection", files={"image": photo("chelsea.png").read_bytes()})
+        assert reply.json()["predictions"][0]["label"] == "cat"
+        assert all(ask(socket, {"model_request": True, "model_name": "ssd_mobilenet_v1.tflite"}).values())
+        x = np.array(Image.open(photo("chelsea.png")).resize((300, 300)))[None]
+        table = ask(socket, {"shape": x.shape, "dtype": "uint8", "model_type": "ssd"}, x.tobytes())
+        assert server.http.get("/v1/models").json()["models"][0]["labels"][int(table[0, 0])] == "cat"
+        assert table[0, 1] > 0.5
