@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from engine.numerics.affine import Affine
+from engine.operators.vision.geometry.preprocess import takes_two_passes
 from engine.program.operator import Output
 from engine.program.program import Node
 from engine.program.traits import Trait
@@ -80,9 +81,8 @@ def _own_bound(node: Node, want: Array, with_reference: bool) -> float:
     if name == "optical_flow":
         return _TRACKING_ERROR
     if name == "preprocess" and (with_reference or "boxes" in node.inputs):
-        return _in_stored_values(
-            max(_BLENDING_ERROR, 1.001 * node.descriptor.round_pixels) / min(node.descriptor.stddev), y
-        )
+        ties = node.descriptor.round_pixels + takes_two_passes(node.inputs["input"].info, node.descriptor, node.inputs)
+        return _in_stored_values(max(_BLENDING_ERROR, 1.001 * ties) / min(node.descriptor.stddev), y)
     if Trait.FIXED_POINT in traits and with_reference and want.dtype.kind != "f":
         return 0 if getattr(node.descriptor, "interpolation_policy", None) == "NEAREST_NEIGHBOR" else 1
     is_inexact = Trait.COMPUTES_IN_FLOATS in traits or (Trait.PRODUCT in traits and not _is_exact_product(node))

@@ -76,7 +76,9 @@ class PreprocessDescriptor(ColorDescriptor):
     interpolation_policy: InterpolationPolicy = InterpolationPolicy.BILINEAR
     antialias: _Antialias = False
     round_pixels: StrictBool = Field(
-        False, description="Round the resized picture to whole pixel values, as the libraries do that resize bytes."
+        False,
+        description="Round the resized picture to whole pixel values, as the libraries do that resize bytes. With "
+        "`antialias`, an RGB or grey frame with no `boxes` is also rounded between the two passes, as in Pillow.",
     )
     format: Format = Field(Format.RGB888, description="The output's channels: RGB888, BGR888, or U8 for grey.")
     mean: Annotated[tuple[Real, ...], as_list(Real)] = Field(

@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from service.cli.agreement import overlaps
 from tests.service.running import running
 
 FOLDER = os.environ.get("TEST_MAKERS")
@@ -42,20 +41,12 @@ def ours(http, route, name, photo):
     return [x | {"class": labels.index(x["label"]) if labels else int(x["label"])} for x in reply.json()["predictions"]]
 
 
-@pytest.mark.parametrize("name", ["resnet18", "yolo11n_cls"])
+@pytest.mark.parametrize("name", ["resnet18", "resnet-50", "yolo11n_cls"])
 def test_the_top_class_is_theirs(http, theirs, name):
     for photo, probabilities in theirs[name].items():
         best = ours(http, "classification", name, photo)[0]
         assert best["class"] == np.argmax(probabilities), photo
-        assert best["confidence"] == pytest.approx(max(probabilities), abs=0.05), photo
-
-
-def test_the_best_classes_have_the_probabilities_that_transformers_gives(http, theirs):
-    """Pillow rounds between its two passes, and we round once. That can turn a near tie of this network's."""
-    for photo, probabilities in theirs["resnet-50"].items():
-        best = {x["class"]: x["confidence"] for x in ours(http, "classification", "resnet-50", photo)}
-        assert np.argmax(probabilities) in best, photo
-        assert best == pytest.approx({kind: probabilities[kind] for kind in best}, abs=0.05), photo
+        assert best["confidence"] == pytest.approx(max(probabilities), abs=0.02), photo
 
 
 def boxes_of(http, theirs, name):
@@ -81,12 +72,10 @@ def test_the_best_boxes_are_theirs(http, theirs, name):
 
 
 def test_detr_finds_the_objects_that_transformers_finds(http, theirs):
-    """Pillow's rounding between its passes moves the sides of a box that DETR is unsure of."""
     pairs = [(found, row) for found, best in boxes_of(http, theirs, "detr") for row in best if row[4] > 0.5]
     assert len(pairs) >= 8
     for found, row in pairs:
-        alike = found[(found[:, 5] == row[5]) & (abs(found[:, 4] - row[4]) <= 0.05)]
-        assert overlaps(row[:4], alike[:, :4]).max(initial=0) >= 0.9, row
+        assert (abs(found - row) <= [1, 1, 1, 1, 0.05, 0]).all(1).any(), row
 
 
 def test_ultralytics_own_client_takes_the_server_for_triton(server, theirs):

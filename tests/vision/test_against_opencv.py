@@ -53,6 +53,21 @@ def test_antialiasing_is_that_of_pillow(run, grey, policy, size):
     assert_within(outputs, expected, 0.501)
 
 
+@pytest.mark.parametrize("policy", ["BILINEAR", "BICUBIC"])
+@pytest.mark.parametrize("size", [(224, 149), (777, 500), (90, 700)])
+def test_rounded_pixels_are_those_of_pillow(run, rgb, policy, size):
+    """With a single rounding, a tenth or more of the values would differ.
+
+    Pillow 13 takes the columns first where the height shrinks far more than the width, which no size here does.
+    """
+    expected = np.array(Image.fromarray(rgb[5:305, 20:420]).resize(size, Image.Resampling[policy]))
+    how = {"interpolation_policy": policy, "antialias": True, "round_pixels": True, "layout": "NHWC"}
+    region = {"x": 20, "y": 5, "width": 400, "height": 300}
+    outputs = run("preprocess", Tensor(rgb, format="RGB888"), width=size[0], height=size[1], region=region, **how)
+    assert_within(outputs, expected[None], 1)
+    assert np.mean(outputs["output"].array != expected) < 0.01
+
+
 def test_warps(run, rgb):
     matrix = np.array([[0.9, -0.2, 70.3], [0.2, 0.9, -30.6], [1e-4, 2e-4, 1]])
     how = {"dsize": (600, 400), "flags": cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, "borderMode": cv2.BORDER_REPLICATE}

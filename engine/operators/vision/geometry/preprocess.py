@@ -1,7 +1,7 @@
 import math
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,6 +18,8 @@ from engine.operators.common.pictures import (
     plane_of,
     require_addressable,
     require_frame,
+    rounded,
+    rounded_to,
 )
 from engine.operators.common.quantization import quantized
 from engine.operators.common.results import exact_values
@@ -33,6 +35,7 @@ from engine.program.operator import Infos, Operator, ReferenceCost, Values
 from schemas import (
     DataType,
     Fit,
+    InterpolationPolicy,
     InvalidRequestError,
     PreprocessDescriptor,
     RoundingPolicy,
@@ -43,6 +46,7 @@ from schemas import (
 from schemas.data_type import FLOATS
 from schemas.descriptors.color import CONVERTIBLE, ColorDescriptor
 from schemas.frame import FrameInfo
+from schemas.image import YUV
 from schemas.values import Array
 
 
@@ -50,10 +54,10 @@ class Preprocess(Operator[PreprocessDescriptor]):
     """Turns a frame in any format into a network's input, in one pass that reads only the pixels it needs.
 
     It takes `region`, resizes as `scale` does, converts as `color_convert` does, and stores (v − mean) / stddev as
-    [1, C, H, W] or [1, H, W, C]. Nothing is rounded on the way, so it is within 2 pixel values of those operators in a
-    chain, unless colours clamp. For a region w×h and an output W×H, LETTERBOX resizes by the smaller of W / w and
-    H / h, and CROP by the greater. `transform` (F32 [2, 3]) maps a position (x, y, 1) of the output to the whole frame.
-    Both are measured as boxes are, from the top left corner of the first pixel.
+    [1, C, H, W] or [1, H, W, C]. By default nothing is rounded on the way, so it is within 2 pixel values of those
+    operators in a chain, unless colours clamp. For a region w×h and an output W×H, LETTERBOX resizes by the smaller of
+    W / w and H / h, and CROP by the greater. `transform` (F32 [2, 3]) maps a position (x, y, 1) of the output to the
+    whole frame. Both are measured as boxes are, from the top left corner of the first pixel.
 
     With `boxes` ([K, 4], as x1, y1, x2, y2), it gives a batch of K, and a transform for each. A box stands for a
     region: it is rounded to whole pixels within the frame, and has at least one.
@@ -105,12 +109,17 @@ class Preprocess(Operator[PreprocessDescriptor]):
         pixels, transforms = np.full((len(regions), *extents, descriptor.channels), float(descriptor.pad_value)), []
         for item, region in zip(pixels, regions, strict=True):
             down, across = placements(x.info, descriptor, region)
-            samplings = _samplings(x.info, descriptor, down, across)
-            channels = [resized(plane_of(x.storage, s.plane), s.rows, s.columns)[..., 0] for s in samplings]
-            item[down.target, across.target] = np.dstack(mixed(channels, _matrix(x.info, descriptor))).clip(0, 255)
             transforms.append(transform_of(x.info, down, across))
+            source = x
+            if takes_two_passes(x.info, descriptor, inputs):
+                first, between, down, across = _first_pass(x.info, descriptor, down, across)
+                rows = rounded_to(DataType.U8, resized(plane_of(x.storage, first.plane), first.rows, first.columns))
+                source = Tensor.wrap(between, np.ascontiguousarray(rows, np.uint8).reshape(between.shape))
+            samplings = _samplings(source.info, descriptor, down, across)
+            channels = [resized(plane_of(source.storage, s.plane), s.rows, s.columns)[..., 0] for s in samplings]
+            item[down.target, across.target] = np.dstack(mixed(channels, _matrix(x.info, descriptor))).clip(0, 255)
         if descriptor.round_pixels:
-            pixels = np.floor(pixels + 0.5)
+            pixels = rounded(pixels)
         real = ((pixels - descriptor.mean) / descriptor.stddev).transpose(from_nhwc(range(4), y.layout))
         if y.data_type not in FLOATS:
             real = quantized(real.astype(np.float32), y, RoundingPolicy.TO_NEAREST_EVEN)
@@ -131,9 +140,13 @@ class Preprocess(Operator[PreprocessDescriptor]):
             size=(down.extent, across.extent),
         )
         if "boxes" not in inputs:
-            samplings, corner = _samplings(x.info, descriptor, down, across), (down.target.start, across.target.start)
-            schedule.add(primitives.Preprocess(x, y, samplings[:sources], corner, stored))
-            transform = schedule.constant(transform_of(x.info, down, across), DataType.F32)
+            transform, source = schedule.constant(transform_of(x.info, down, across), DataType.F32), x
+            if takes_two_passes(x.info, descriptor, inputs):
+                first, between, down, across = _first_pass(x.info, descriptor, down, across)
+                source = schedule.temporary_of(between)
+                schedule.add(primitives.Resize(x, source, first, Plane.of(between)))
+            samplings = _samplings(source.info, descriptor, down, across)[:sources]
+            schedule.add(primitives.Preprocess(source, y, samplings, (down.target.start, across.target.start), stored))
             schedule.copy(View.of(transform), outputs["transform"])
         elif y.info.size:
             boxes, planes = schedule.as_f32(inputs["boxes"]), tuple(channel_planes(x.info)[:sources])
@@ -144,10 +157,52 @@ class Preprocess(Operator[PreprocessDescriptor]):
     def work(self, inputs: Infos, descriptor: PreprocessDescriptor, outputs: Infos) -> int:
         x, y = inputs["input"], outputs["output"]
         work = 4 * y.size + y.shape[0] * (x.size + 6 * placements(x, descriptor)[0].extent * x.image_size[1])
+        work += 2 * _size_between_passes(inputs, descriptor)
         return work * (4 if is_wide(descriptor) else 1)
 
     def reference_cost(self, inputs: Infos, descriptor: PreprocessDescriptor, outputs: Infos) -> ReferenceCost:
-        return ReferenceCost(turns=16 * inputs["boxes"].shape[0] if "boxes" in inputs else 0)
+        turns = 16 * inputs["boxes"].shape[0] if "boxes" in inputs else 0
+        return ReferenceCost(elements=_size_between_passes(inputs, descriptor), turns=turns)
+
+
+def takes_two_passes(x: TensorInfo, descriptor: PreprocessDescriptor, inputs: Container[str]) -> bool:
+    """Pillow and torchvision resize the rows, round them to bytes, and then resize the columns.
+
+    A trained network's probabilities can move by a tenth if that rounding is left out. Neither library takes YUV.
+    """
+    is_like_pillow = descriptor.antialias and descriptor.round_pixels
+    is_filtered = descriptor.interpolation_policy in (InterpolationPolicy.BILINEAR, InterpolationPolicy.BICUBIC)
+    return is_like_pillow and is_filtered and x.format not in YUV and "boxes" not in inputs
+
+
+class _FirstPass(NamedTuple):
+    """Resizes each row of the region. `down` and `across` place its result, which has its final width."""
+
+    sampling: Sampling
+    result: TensorInfo
+    down: Placement
+    across: Placement
+
+
+def _first_pass(x: TensorInfo, descriptor: PreprocessDescriptor, down: Placement, across: Placement) -> _FirstPass:
+    def taps() -> tuple[Taps, Taps]:
+        rows = Taps.of(down.size, down.size, InterpolationPolicy.NEAREST_NEIGHBOR)
+        return rows.moved(down.start), across.taps(descriptor).moved(across.start)
+
+    width = across.target.stop - across.target.start
+    return _FirstPass(
+        Sampling(Plane.of(x), (down.size, width), taps, is_wide=True),
+        TensorInfo(data_type=DataType.U8, shape=(down.size, width, *x.shape[2:]), format=x.format),
+        down._replace(start=0),
+        Placement(start=0, size=width, resized=width, extent=across.extent, shift=across.target.start),
+    )
+
+
+def _size_between_passes(inputs: Infos, descriptor: PreprocessDescriptor) -> int:
+    x = inputs["input"]
+    if not takes_two_passes(x, descriptor, inputs):
+        return 0
+    return _first_pass(x, descriptor, *placements(x, descriptor)).result.size
 
 
 def _count_boxes(boxes: TensorInfo, descriptor: PreprocessDescriptor) -> int:
