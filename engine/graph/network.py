@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeVar
 
 from engine.graph.builder import Builder
@@ -119,7 +119,11 @@ class Network:
         self.inputs[name], self.specs[name] = Port(NetworkNode(name)), spec
         if spec == InputSpec() and not then:
             return self.inputs[name]
-        return Port(NetworkNode(name, {"": self.inputs[name]}, admit, f"inputs.{name}"))
+        admitted = NetworkNode(name, {"": self.inputs[name]}, admit, f"inputs.{name}")
+        if not then:
+            # With equal keys, the graphs around all versions of a model share one plan of their `preprocess`.
+            admitted = replace(admitted, key=(name, spec.key))
+        return Port(admitted)
 
     def by_own_names(self, inputs: Mapping[str, T]) -> Mapping[str, T]:
         """An input that comes under both its names keeps them, and is then refused."""

@@ -14,7 +14,7 @@ from engine.runtime.repository import Repository
 from service.core.jobs import Jobs
 from service.core.models import Models
 from service.core.settings import Settings
-from tests.models.detectors import as_ultralytics, save_detector, save_task
+from tests.models.detectors import LABELS, LETTERBOX, as_ultralytics, save_classifier, save_detector, save_task
 from tests.models.making import Onnx, noise
 from tests.service.running import eventually, running
 from tests.service.test_answers import picture
@@ -119,6 +119,26 @@ def test_swapped_and_removed_models_free_their_plans_and_weights(tmp_path):
         assert [models.take_changes(), models.take_changes()] == [False, True]
         assert sum(packed.nbytes for packed in planner.store._packed.values()) >> 20 == bool(seed)
     assert planner.cache.nbytes == planner.cache.resident_bytes == 0
+
+
+@pytest.mark.parametrize("head", ["yolo", "yolox", None])
+def test_swapped_tasks_leave_no_plans_behind(tmp_path, head):
+    def save():
+        save_detector(tmp_path / "net.onnx", head) if head else save_classifier(tmp_path / "net.onnx")
+
+    save()
+    stated = {"head": head} if head else {"task": "classification"}
+    save_task(tmp_path / "task.json", "net", labels=LABELS, preprocess=LETTERBOX, **stated)
+    models, counts = Models(Jobs(Settings(models=tmp_path, backend="cpu"))), []
+    models.load_all()
+    for _ in range(3):
+        if head:
+            models.version("task").task.down_to(0.01).run({"frame": np.zeros((48, 64, 3), np.uint8)})
+        save()
+        assert [models.take_changes(), models.take_changes()] == [False, True]
+        assert models.version("task").task
+        counts.append(len(models.jobs.engine.planner.cache._entries))
+    assert len(set(counts)) == 1
 
 
 @pytest.mark.slow

@@ -32,7 +32,7 @@ class Assembly:
 
     def constant(self, name: str, values: ArrayLike, data_type: DataType) -> str:
         tensor = Tensor(values, data_type=data_type)
-        self._constants[name] = tensor.info, Constant.held(tensor.storage)
+        self._constants[name] = tensor.info, Constant.hashed(tensor.storage)
         return name
 
     def run_model(self, pixels: str) -> None:
