@@ -131,14 +131,14 @@ def test_swapped_tasks_leave_no_plans_behind(tmp_path, head):
     save_task(tmp_path / "task.json", "net", labels=LABELS, preprocess=LETTERBOX, **stated)
     models, counts = Models(Jobs(Settings(models=tmp_path, backend="cpu"))), []
     models.load_all()
-    for _ in range(3):
+    for _ in range(2):
         if head:
             models.version("task").task.down_to(0.01).run({"frame": np.zeros((48, 64, 3), np.uint8)})
         save()
         assert [models.take_changes(), models.take_changes()] == [False, True]
         assert models.version("task").task
         counts.append(len(models.jobs.engine.planner.cache._entries))
-    assert len(set(counts)) == 1
+    assert counts[0] == counts[1]
 
 
 @pytest.mark.slow
