@@ -10,7 +10,8 @@ from onnxruntime.capi import onnxruntime_pybind11_state as runtime
 from engine.importers.onnx import converts, reader  # noqa: F401 (the reader declares them)
 from schemas import InvalidRequestError, OpserveError
 from tests.models.making import Onnx, noise, run_onnx
-from tests.models.onnx_nodes import F16, F32, LARGE, NODES, S8, S16, S32, S64, TWELVES, U8, U32, X, node, stored
+from tests.models.onnx_nodes import NODES
+from tests.models.onnx_nodes.node import F16, F32, LARGE, S8, S16, S32, S64, TWELVES, U8, U32, X, node, stored
 
 RUNTIME_REFUSALS = (
     runtime.Fail,
