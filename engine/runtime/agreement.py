@@ -81,8 +81,7 @@ def _own_bound(node: Node, want: Array, with_reference: bool) -> float:
     if name == "optical_flow":
         return _TRACKING_ERROR
     if name == "preprocess" and (with_reference or "boxes" in node.inputs):
-        ties = node.descriptor.round_pixels + takes_two_passes(node.inputs["input"].info, node.descriptor, node.inputs)
-        return _in_stored_values(max(_BLENDING_ERROR, 1.001 * ties) / min(node.descriptor.stddev), y)
+        return _in_stored_values(_pixel_error(node) / min(node.descriptor.stddev), y)
     if Trait.FIXED_POINT in traits and with_reference and want.dtype.kind != "f":
         return 0 if getattr(node.descriptor, "interpolation_policy", None) == "NEAREST_NEIGHBOR" else 1
     is_inexact = Trait.COMPUTES_IN_FLOATS in traits or (Trait.PRODUCT in traits and not _is_exact_product(node))
@@ -90,6 +89,14 @@ def _own_bound(node: Node, want: Array, with_reference: bool) -> float:
         # The steps of a wide type may be finer than the roundings of F32.
         return 1 + 1e-5 * float(abs(want.astype(np.float32)).max())
     return 0
+
+
+def _pixel_error(node: Node) -> float:
+    """In `preprocess`, each rounding may take a near tie the other way, which moves a pixel by one level."""
+    if not node.descriptor.round_pixels:
+        return _BLENDING_ERROR
+    roundings = 2 if takes_two_passes(node.inputs["input"].info, node.descriptor, node.inputs) else 1
+    return 1.001 * roundings
 
 
 def _in_stored_values(error: float, y: TensorInfo) -> float:

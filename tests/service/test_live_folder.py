@@ -124,7 +124,10 @@ def test_swapped_and_removed_models_free_their_plans_and_weights(tmp_path):
 @pytest.mark.parametrize("head", ["yolo", "yolox", None])
 def test_swapped_tasks_leave_no_plans_behind(tmp_path, head):
     def save():
-        save_detector(tmp_path / "net.onnx", head) if head else save_classifier(tmp_path / "net.onnx")
+        if head:
+            save_detector(tmp_path / "net.onnx", head)
+        else:
+            save_classifier(tmp_path / "net.onnx")
 
     save()
     stated = {"head": head} if head else {"task": "classification"}
