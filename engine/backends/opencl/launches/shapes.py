@@ -8,6 +8,7 @@ from engine.primitives.moves import Stride
 from schemas import DataType
 
 _UNITS_PER_ITEM = 8
+"""More are a little faster on a large GPU, but a small one has far fewer registers."""
 
 
 @record.register
