@@ -6,16 +6,12 @@ import numpy as np
 
 from engine.operators.common.results import exact_values
 from schemas import Tensor
-from tests.kernels.rounding import on_magnitudes
+from tests.kernels.rounding import PASS, on_magnitudes
 
 UNIT = 2.0**-11
 """The most that one rounding changes a normal value, as a share of it."""
 LEAST = 2.0**-25
 """The most that it changes a subnormal one."""
-PASS = 256
-"""The terms that GEMM and Winograd's method sum before they start again from zero."""
-LONGEST = 1024
-"""The most terms that the other methods take."""
 CURVE = 1.2e-3
 """The error of the tabulated logistic and normal distributions: that of their quadratics, and three roundings of ½."""
 
@@ -39,13 +35,13 @@ def winograd_growth(tile):
     return max(rows) / 3
 
 
-def roundings_of_sum(depth, in_passes):
+def roundings_of_sum(depth):
     """In units of UNIT times the sum of the terms' magnitudes, which no partial sum passes.
 
     The operands, the bias and the activation round four times. The roundings of the additions are independent, so
     they grow as the root of their number, and twice that is beyond three of their standard deviations.
     """
-    return 4 + 2 * math.sqrt(min(depth, PASS if in_passes else LONGEST) + depth / PASS)
+    return 4 + 2 * math.sqrt(min(depth, PASS) + depth / PASS)
 
 
 def product(operator, inputs, descriptor):
@@ -60,8 +56,7 @@ def product(operator, inputs, descriptor):
     if operator == "convolution" and w.info.size % 9 == 0 and descriptor.get("method") not in ("GEMM", "DIRECT"):
         terms, growth = terms.max(initial=0), winograd_growth(4)  # It mixes the roundings of a whole tile.
     underflow = 2 * LEAST * (depth + 1) * (1 + sum(greatest))
-    in_passes = operator in ("gemm", "fully_connected") or descriptor.get("method") == "GEMM"
-    error = growth * (UNIT * roundings_of_sum(depth, in_passes) * terms + underflow)
+    error = growth * (UNIT * roundings_of_sum(depth) * terms + underflow)
     function = (descriptor.get("activation") or {}).get("function")
     # No activation of these tests is steeper than 1.5.
     error = 1.5 * error + CURVE * (function == "LOGISTIC")

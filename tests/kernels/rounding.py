@@ -18,6 +18,9 @@ from schemas.image import RGB, YUV
 
 REFERENCE = Engine("reference", threads=1)
 
+# A long sum of floats starts again from zero after this many terms.
+PASS = 256
+
 # The slope of these activations has no bound. That of the others is at most 1.5 in these tests.
 STEEP = ("SQRT", "SQUARE", "EXP", "LOG", "RSQRT", "FLOOR", "CEIL", "ROUND")
 

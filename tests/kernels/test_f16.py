@@ -12,7 +12,7 @@ from schemas.data_type import FLOATS
 from tests.kernels import f16_rounding
 from tests.kernels.f16_rounding import LEAST, UNIT
 from tests.kernels.harness import TARGETS, assert_agrees, engine_for, misaligned
-from tests.kernels.rounding import REFERENCE, on_magnitudes
+from tests.kernels.rounding import PASS, REFERENCE, on_magnitudes
 from tests.kernels.strategies import REQUESTS
 from tests.kernels.strategies.tensors import generators
 from tests.kernels.test_large import noise
@@ -100,7 +100,7 @@ def test_winograd(tile, channels, layout):
         "convolution", inputs, descriptor, f16_rounding.product("convolution", inputs, descriptor)[0]
     )
     # On noise, the n partial sums grow as a random walk, and each rounds by UNIT / √3 of itself at most, as an RMS.
-    expected = f16_rounding.winograd_growth(tile) * UNIT * np.sqrt((min(channels, f16_rounding.PASS) / 2 + 12) / 3)
+    expected = f16_rounding.winograd_growth(tile) * UNIT * np.sqrt((min(channels, PASS) / 2 + 12) / 3)
     for got in results:
         assert np.linalg.norm(got - want) < expected * np.linalg.norm(want)
 

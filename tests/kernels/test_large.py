@@ -145,3 +145,8 @@ def test_a_residual_sum_gives_the_bytes_of_a_broadcast_one(data_type, dtype):
             for b in (np.tile(row, (301, 1)), row)
         )
         np.testing.assert_array_equal(whole, broadcast)
+
+
+def test_regions_of_more_channels_than_a_task_takes():
+    inputs = {"input": Tensor(noise((1, 2, 2, 9000)), layout="NHWC"), "rois": np.float32([[0, 0, 0, 2, 2]])}
+    check("roi_align", inputs, {"spatial_scale": 1, "pooled_width": 2, "pooled_height": 1})

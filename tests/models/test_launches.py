@@ -59,7 +59,7 @@ def test_a_few_filters_for_each_channel(engine, filters):
 
 
 @pytest.mark.parametrize("rows", [1, 2])
-@pytest.mark.parametrize("depth", [128, 203])
+@pytest.mark.parametrize("depth", [128, 203, 16500])
 @pytest.mark.parametrize(
     ("data_type", "quantization"),
     [("QASYMM8", {"scale": 0.5, "offset": 2}), ("QSYMM8", {"scale": 2.0 ** (np.arange(37) % 3), "axis": 0})],

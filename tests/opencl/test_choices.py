@@ -13,7 +13,9 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.mark.parametrize("arithmetic", ["F32", "F16", "bytes"])
-@pytest.mark.parametrize(("channels", "groups", "stride"), [(48, 1, 1), (38, 2, 2), (3, 1, 2), (20, 20, 1)])
+@pytest.mark.parametrize(
+    ("channels", "groups", "stride"), [(48, 1, 1), (132, 1, 2), (38, 2, 2), (3, 1, 2), (20, 20, 1)]
+)
 def test_every_candidate_is_exact(channels, groups, stride, arithmetic, monkeypatch):
     rng, (engine, device) = np.random.default_rng(0), opened()
     device.has_local_memory = True

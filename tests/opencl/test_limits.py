@@ -1,5 +1,6 @@
 """What a small device cannot do is cut up or refused."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -67,13 +68,15 @@ def test_a_group_that_could_outlast_the_watchdog_is_refused(device):
         check("reduce", {"input": noise(100_000)}, {"operation": "SUM", "axes": [0]})
 
 
-@pytest.mark.parametrize(("local_bytes", "tiles"), [(32768, ["HIGH=2 -DWIDE=1"]), (16384, [])])
+@pytest.mark.parametrize(
+    ("local_bytes", "tiles"), [(49152, ["HIGH=2 -DWIDE=2"]), (32768, ["HIGH=2 -DWIDE=1"]), (16384, [])]
+)
 def test_tiles_fit_the_local_memory(device, local_bytes, tiles):
     """An Adreno has 32 KiB, and the largest tile takes 512 bytes more."""
     device.has_local_memory, device.local_bytes, device.compute_units = True, local_bytes, 1
-    check("gemm", dict(zip("abc", operands("F32", (261, 70), (70, 140), 1), strict=True)))
+    check("gemm", dict(zip("abc", operands("F32", (261, 550), (550, 140), 1), strict=True)))
     built = [options for file, options in device.programs._programs if file == "convolve_tiled"]
-    assert [options[options.index("HIGH") :] for options in built] == tiles
+    assert [re.search(r"HIGH=. -DWIDE=.", options)[0] for options in built] == tiles
 
 
 def test_what_the_compiler_refuses_is_unsupported_and_is_not_tried_again(device, monkeypatch, caplog):

@@ -89,10 +89,13 @@ class Programs:
         for extension, macro in _DOT_PRODUCTS.items():
             if extension in device.extensions.split():
                 self._options += f" -D{macro}"
+        self._limits_registers = "cl_nv_compiler_options" in device.extensions.split()
 
-    def kernel(self, file: str, name: str, **macros: object) -> Kernel:
-        """Raises UnsupportedError if the device cannot build it or run it."""
+    def kernel(self, file: str, name: str, most_registers: int = 0, /, **macros: object) -> Kernel:
+        """Raises UnsupportedError if the device cannot build it or run it. Only NVIDIA's takes `most_registers`."""
         options = " ".join([self._options, *(f"-D{macro}={value}" for macro, value in macros.items())])
+        if most_registers and self._limits_registers:
+            options += f" -cl-nv-maxrregcount={most_registers}"
         if kernel := self._kernels.get((file, options, name)):
             return kernel
         with self._lock:

@@ -22,8 +22,6 @@ _WINOGRAD_TILES = 12
 """With fewer tiles, reading the larger weights costs more than Winograd's method saves."""
 _DEPTHWISE_PLANES = 16
 """These many repay turning planes into pixels and back."""
-_MOST_F16_TERMS = 1024
-"""A sum in F16 stalls at 2048 equal terms, unless it is taken in passes, as only GEMM and Winograd's method do."""
 _FEW_ROWS, _LONG_ROW = 2, 128
 """With no more rows, and no shorter ones, widening each weight as it is used costs less than reading it widened."""
 
@@ -53,8 +51,7 @@ def _has_planes(convolve: Convolve) -> bool:
 
 
 def _needs_gemm(convolve: Convolve) -> bool:
-    is_long_f16_sum = convolve.weights.info.data_type is DataType.F16 and convolve.depth > _MOST_F16_TERMS
-    return convolve.method is ConvolutionMethod.GEMM or convolve.weights_per_item > 0 or is_long_f16_sum
+    return convolve.method is ConvolutionMethod.GEMM or convolve.weights_per_item > 0
 
 
 def _suits_depthwise(convolve: Convolve) -> bool:

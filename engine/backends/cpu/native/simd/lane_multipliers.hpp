@@ -21,6 +21,8 @@ struct Lanes {
   static constexpr ptrdiff_t kChannels = 2 * kLanesOf<Accumulator>;
   struct Accumulators {
     Vec<Accumulator> low, high;
+
+    OPSERVE_INLINE void operator+=(const Accumulators& other) { low += other.low, high += other.high; }
   };
 
   static OPSERVE_INLINE Accumulators load_accumulators(const char* from) {

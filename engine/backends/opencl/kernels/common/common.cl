@@ -12,6 +12,10 @@
 #define ROLLED UNROLLED_BY(1)
 #define INLINE __attribute__((always_inline))
 
+// A sum of floats loses accuracy in step with its length. So a long one starts again from zero after this many terms,
+// and those passes are then added up.
+#define PASS_TERMS 256
+
 // A long launch comes in pieces. Each has the number of its first group as the offset of the grid's second axis.
 uint group_index(void) { return (uint)get_global_offset(1) + (uint)get_group_id(0); }
 uint group_size(void) { return get_local_size(0); }

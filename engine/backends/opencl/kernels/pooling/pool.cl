@@ -22,6 +22,8 @@ __kernel void pool(__global const void* restrict source, __global void* restrict
   const int2 ys = inside(rows, at.s1), xs = inside(columns, at.s2);
   const int channel = 4 * at.s3, count = channels - channel;
   float4 total = operation == MAX ? -INFINITY : 0;
+  float4 pass = 0;
+  uint terms = 0;
   for (int y = ys.x; y < ys.y; ++y) {
     float4 line = 0;
     for (int x = xs.x; x < xs.y; ++x) {
@@ -31,10 +33,12 @@ __kernel void pool(__global const void* restrict source, __global void* restrict
         total = select(value, total, (total > value) | isnan(total));
       } else {
         line += operation == SUM ? value : value * value;
+        if (++terms % PASS_TERMS == 0) total += pass + line, pass = line = 0;
       }
     }
-    total += line;
+    pass += line;
   }
+  if (operation != MAX) total += pass;
   if (mean) {
     const float by = exclude_padding ? (float)(ys.y - ys.x) * (xs.y - xs.x)
                                      : (float)padded_elements(rows, at.s1) * padded_elements(columns, at.s2);

@@ -39,8 +39,12 @@ __kernel void attend(__global const float* query, __global const float* key, __g
   for (int first = 0; first < min(sizes.y, queries.w + reach); first += group_size()) {
     const int own = min(first + (int)local_index(), sizes.y - 1), count = min((int)group_size(), sizes.y - first);
     float4 scores = 0;
-    UNROLLED_BY(4) for (int i = 0; i < sizes.z; ++i) {
-      scores = mad(of_four(query, rows + i), key[own * of_key.position + i * of_key.feature], scores);
+    ROLLED for (int done = 0; done < sizes.z; done += PASS_TERMS) {
+      float4 pass = 0;
+      UNROLLED_BY(4) for (int i = done; i < min(done + PASS_TERMS, sizes.z); ++i) {
+        pass = mad(of_four(query, rows + i), key[own * of_key.position + i * of_key.feature], pass);
+      }
+      scores += pass;
     }
     scores *= scale;
     if (has_mask) scores += of_four(mask, mask_rows + own * of_mask.feature);

@@ -6,14 +6,13 @@
 // With SPLIT, `lanes` work items share each tile's sums, which fills a large GPU with a small layer.
 #include "multipliers.cl"
 
-// A sum in F16 stalls at 2048 equal terms, so it starts again after this many steps.
-#define PASS (HALF_ARITHMETIC ? 256 / STEP : INT_MAX)
+#define PASS_STEPS (PASS_TERMS / STEP)
 #define BYTES_ON(Type, pointer, bytes) ((__global const Type*)((__global const char*)(pointer) + (bytes)))
 
 // `steps` are those of one tap, and `quads` counts the fours of a group's output channels. `pitch` is the bytes of a
 // row of vectors of weights.
 __kernel void convolve(WINDOWS, WEIGHTS, RESULTS, __global const SOURCE* restrict outside,
-                       __global const int4* restrict weight_sums, int depth, uint count, uint output_channels,
+                       __global const int4* restrict weight_sums, TOTALS, int depth, uint count, uint output_channels,
                        uint lanes, uint pitch, Divisor abreast, Divisor steps, Divisor taps_across,
                        Divisor tiles_across, Divisor all_quads, Divisor quads) {
 #if SPLIT
@@ -33,23 +32,22 @@ __kernel void convolve(WINDOWS, WEIGHTS, RESULTS, __global const SOURCE* restric
   const float4 offsets = INTEGERS ? 0 : four_offsets(weight_offsets, group * output_channels + IN_GROUP);
   uint vector = first.x * weights_per_item * WEIGHT_BYTES + 4 * begin * pitch + quad * VECTOR_BYTES;
 
-  Partial totals[PIXELS];
+  Partial partial[PIXELS];
   int source_sums[PIXELS];
-  UNROLLED for (int p = 0; p < PIXELS; ++p) totals[p] = 0, source_sums[p] = 0;
+  UNROLLED for (int p = 0; p < PIXELS; ++p) partial[p] = 0, source_sums[p] = 0;
 
   for (uint step = begin; step < end;) {
     const uint tap = quotient(step, steps), done = step - tap * steps.x, i = quotient(tap, taps_across);
-    const uint length = min(min(end - step, steps.x - done), (uint)PASS);
+    uint length = min(end - step, steps.x - done);
+    if (!INTEGERS) length = min(length, PASS_STEPS - (step - begin) % PASS_STEPS);
     const uint y = start_of(rows, first.y) + i * rows.DILATION;
     const uint left = start_of(columns, first.z) + (tap - i * taps_across.x) * columns.DILATION;
     __global const SOURCE* pixels[PIXELS];
-    Partial sums[PIXELS];
     UNROLLED for (uint p = 0; p < PIXELS; ++p) {
       const uint x = left + p * columns.STRIDE;
       pixels[p] = is_inside(y, x, rows, columns)
                       ? source + (uint)place_of(from, (int3)(first.x, y, x), group * channels.x)
                       : outside;
-      sums[p] = HALF_ARITHMETIC ? 0 : totals[p];
     }
     step += length;
 
@@ -62,7 +60,7 @@ __kernel void convolve(WINDOWS, WEIGHTS, RESULTS, __global const SOURCE* restric
       UNROLLED for (int j = 0; j < 4; ++j, vector += pitch) {
         const uint4 by = load_weights(BYTES_ON(WEIGHT, weights, vector), offsets);
         UNROLLED for (int p = 0; p < PIXELS; ++p) {
-          sums[p] = multiply_add(words[p].x, by, sums[p]);
+          partial[p] = multiply_add(words[p].x, by, partial[p]);
 #if INTEGERS && WEIGHT_OFFSETS
           source_sums[p] += dot_bytes(words[p].x, 0x01010101);
 #endif
@@ -70,7 +68,12 @@ __kernel void convolve(WINDOWS, WEIGHTS, RESULTS, __global const SOURCE* restric
         }
       }
     }
-    UNROLLED for (int p = 0; p < PIXELS; ++p) totals[p] = HALF_ARITHMETIC ? totals[p] + sums[p] : sums[p];
+    if (!INTEGERS && step < end && (step - begin) % PASS_STEPS == 0) {
+      UNROLLED for (int p = 0; p < PIXELS; ++p) {
+        end_pass(totals + spread_index(PIXELS, p), convert_float4(partial[p]), step - begin == PASS_STEPS);
+        partial[p] = 0;
+      }
+    }
   }
 
   const uint output = group * output_channels + IN_GROUP;
@@ -81,9 +84,12 @@ __kernel void convolve(WINDOWS, WEIGHTS, RESULTS, __global const SOURCE* restric
   int4 fixed = 0;
   if (source_offset && !begin)
     fixed = source_offset * (weight_sums[(weights_per_item ? first.x * all_quads.x : 0) + quad] - depth * b);
-  UNROLLED for (int p = 0; p < PIXELS; ++p) sums[p] = totals[p] - b * source_sums[p] - fixed;
+  UNROLLED for (int p = 0; p < PIXELS; ++p) sums[p] = partial[p] - b * source_sums[p] - fixed;
 #else
-  UNROLLED for (int p = 0; p < PIXELS; ++p) sums[p] = convert_float4(totals[p]);
+  UNROLLED for (int p = 0; p < PIXELS; ++p) sums[p] = convert_float4(partial[p]);
+  if (end - begin > PASS_STEPS) {
+    UNROLLED for (int p = 0; p < PIXELS; ++p) sums[p] += totals[spread_index(PIXELS, p)];
+  }
 #endif
 
 #if SPLIT

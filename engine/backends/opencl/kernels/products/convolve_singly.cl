@@ -10,7 +10,8 @@ __kernel void convolve_singly(WINDOWS, WEIGHTS, RESULTS, Strides weight_strides,
   const int top = start_of(rows, at.y), left = start_of(columns, at.z);
   const int first = quotient(at.w, output_channels) * channels.x;
   const Sum weight_offset = WEIGHT_BYTES == 1 ? weight_offsets[at.w] : 0, offset = INTEGERS ? source_offset : 0;
-  Sum sum = 0;
+  Sum sum = 0, total = 0;
+  uint terms = 0;
   for (int i = 0; i < rows.TAPS; ++i) {
     for (int j = 0; j < columns.TAPS; ++j) {
       const int y = top + i * rows.DILATION, x = left + j * columns.DILATION;
@@ -19,8 +20,9 @@ __kernel void convolve_singly(WINDOWS, WEIGHTS, RESULTS, Strides weight_strides,
       int weight = place_of(weight_strides, (int3)(at.w, i, j), 0) + at.x * weights_per_item;
       for (int c = 0; c < channels.x; ++c, element += from.CHANNEL, weight += weight_strides.CHANNEL) {
         sum += (ELEMENT(element) - offset) * (ONE_WEIGHT(weights, weight) - weight_offset);
+        if (!INTEGERS && ++terms % PASS_TERMS == 0) total += sum, sum = 0;
       }
     }
   }
-  finish(sum, 1, COLUMNS, convert_int3(at.xyz), at.w, GIVEN_RESULTS);
+  finish(total + sum, 1, COLUMNS, convert_int3(at.xyz), at.w, GIVEN_RESULTS);
 }

@@ -3,6 +3,9 @@
 #include "products.cl"
 
 #define DEEP 16
+#define ACCUMULATORS (4 * HIGH * WIDE)
+#define ACCUMULATOR(i) accumulators[(i) / WIDE][(i) % WIDE]
+#define TOTAL(i) (totals + group_index() * ACCUMULATORS * 256 + local_index())[256 * (i)]
 #define ELEMENT_QUADS (16 * HIGH + 1)  // The odd one spreads a column's stores over the banks.
 
 // How the source lets four neighbouring terms be read.
@@ -20,8 +23,8 @@ __attribute__((noinline)) void finish_apart(float4 sums, int count, int3 element
 }
 
 // A set is `elements` windows that share their weights, which are floats.
-__kernel void convolve_tiled(WINDOWS, WEIGHTS, RESULTS, uint elements, uint output_channels, uint quads, uint depth,
-                             uint reading, Divisor taps_across, Divisor tiles_across, Divisor tiles_down,
+__kernel void convolve_tiled(WINDOWS, WEIGHTS, RESULTS, TOTALS, uint elements, uint output_channels, uint quads,
+                             uint depth, uint reading, Divisor taps_across, Divisor tiles_across, Divisor tiles_down,
                              Divisor groups) {
   __local float4 shared_elements[2][DEEP][ELEMENT_QUADS], shared_weights[2][DEEP][16 * WIDE];
   const uint4 tile = unravel(group_index(), groups, tiles_down, tiles_across);
@@ -40,7 +43,7 @@ __kernel void convolve_tiled(WINDOWS, WEIGHTS, RESULTS, uint elements, uint outp
   weights += set * weights_per_item + 4 * group * quads;
 
   float4 accumulators[4 * HIGH][WIDE], next_elements[HIGH], next_weights[WIDE];
-  UNROLLED for (int i = 0; i < 4 * HIGH * WIDE; ++i) accumulators[i / WIDE][i % WIDE] = 0;
+  UNROLLED for (int i = 0; i < ACCUMULATORS; ++i) ACCUMULATOR(i) = 0;
 
   // Each turn fetches one step's terms while it multiplies those of the step before.
   for (uint step = 0, side = 0; step < depth + DEEP; step += DEEP, side ^= 1) {
@@ -88,6 +91,14 @@ __kernel void convolve_tiled(WINDOWS, WEIGHTS, RESULTS, uint elements, uint outp
           }
         }
       }
+      // Four accumulators at a time, and the others move up. A loop written out would hold all the totals in registers.
+      if (step < depth && step % PASS_TERMS == 0) {
+        ROLLED for (int done = 0; done < ACCUMULATORS; done += 4) {
+          UNROLLED for (int i = 0; i < 4; ++i) end_pass(&TOTAL(done + i), ACCUMULATOR(i), step == PASS_TERMS);
+          UNROLLED for (int i = 4; i < ACCUMULATORS; ++i) ACCUMULATOR(i - 4) = ACCUMULATOR(i);
+          UNROLLED for (int i = ACCUMULATORS - 4; i < ACCUMULATORS; ++i) ACCUMULATOR(i) = 0;
+        }
+      }
     }
 
     UNROLLED for (int h = 0; h < HIGH; ++h) {
@@ -99,6 +110,9 @@ __kernel void convolve_tiled(WINDOWS, WEIGHTS, RESULTS, uint elements, uint outp
     }
     UNROLLED for (int w = 0; w < WIDE; ++w) shared_weights[side][down][16 * w + across] = next_weights[w];
     barrier(CLK_LOCAL_MEM_FENCE);
+  }
+  if (depth > PASS_TERMS) {
+    UNROLLED for (int i = 0; i < ACCUMULATORS; ++i) ACCUMULATOR(i) += TOTAL(i);
   }
 
   const bool only_clamps = target_type == F32 && activation.x == CLAMP && !addend;

@@ -57,6 +57,12 @@ float4 four_offsets(__global const int* weight_offsets, uint output) {
   return WEIGHT_OFFSETS ? convert_float4(vload4(0, weight_offsets + output)) : 0;
 }
 
+// Room for what each work item's passes have summed so far. A tile leaves no registers for that. Only sums of floats
+// that are longer than a pass have it.
+#define TOTALS __global float4* restrict totals
+
+INLINE void end_pass(__global float4* total, float4 sums, bool is_first) { *total = is_first ? sums : *total + sums; }
+
 // What turns a sum into a result. Only sums over weights that are bytes have `factors`. An `addend` has the target's
 // type.
 #define RESULTS                                                                                                 \

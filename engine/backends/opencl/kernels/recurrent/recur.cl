@@ -31,7 +31,13 @@ __kernel void recur(__global const float* sums, __global const float* weights, _
       float x = 0;
       if (phase < 2) {
         __global const float* state = phase && kind == GRU_RESET_FIRST ? gates + units : hidden;
-        UNROLLED_BY(4) for (int k = 0; k < units; ++k) x = mad(state[k], weights[k * width + column], x);
+        ROLLED for (int first = 0; first < units; first += PASS_TERMS) {
+          float pass = 0;
+          UNROLLED_BY(4) for (int k = first; k < min(first + PASS_TERMS, units); ++k) {
+            pass = mad(state[k], weights[k * width + column], pass);
+          }
+          x += pass;
+        }
         if (kind == GRU || kind == GRU_RESET_FIRST) x += terms[column];
         if (kind == GRU && phase) x *= gates[units + i];
         if (kind == LSTM && phase) {

@@ -1,7 +1,7 @@
 """The ways in which a device can run a layer, and the one that it takes."""
 
 from engine.backends.opencl.device import Device
-from engine.backends.opencl.launches.products.layer import MOST_TAPS, Layer
+from engine.backends.opencl.launches.products.layer import PASS_TERMS, Layer
 from engine.backends.opencl.programs import power_of_two_in
 from engine.backends.opencl.recording import divide_up
 from engine.backends.opencl.tuning import Choice
@@ -90,9 +90,10 @@ def _unpacks_many_bytes(layer: Layer) -> bool:
 
 
 def _suits_depthwise(layer: Layer) -> bool:
+    """Its kernel sums a window in one pass."""
     convolve = layer.convolve
     has_fours = convolve.groups % 4 == 0 and layer.has_vectors_of(4)
-    return convolve.is_depthwise and has_fours and convolve.depth <= MOST_TAPS
+    return convolve.is_depthwise and has_fours and convolve.depth <= PASS_TERMS
 
 
 def _may_tile(layer: Layer, device: Device) -> bool:

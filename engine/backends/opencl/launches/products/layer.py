@@ -11,8 +11,8 @@ from engine.primitives import Convolve, Value
 from schemas import DataType
 from schemas.values import Array
 
-MOST_TAPS = 256
-"""A sum in F16 does not stall at so many terms, and one in F32 holds so many products of bytes exactly."""
+PASS_TERMS = 256
+"""That of common.cl. A sum in F32 also holds so many products of bytes exactly."""
 
 
 @dataclass(frozen=True)
@@ -47,8 +47,7 @@ class Layer:
     @property
     def is_half(self) -> bool:
         """Whether it multiplies in F16."""
-        taps = self.convolve.rows.taps * self.convolve.columns.taps
-        return self.widened.info.data_type is DataType.F16 and taps <= MOST_TAPS
+        return self.widened.info.data_type is DataType.F16
 
     @property
     def packed_type(self) -> DataType:

@@ -7,7 +7,7 @@ import numpy as np
 
 from engine.backends.opencl.launches.products import choices, operands
 from engine.backends.opencl.launches.products.choices import TILE, TILED_GROUP
-from engine.backends.opencl.launches.products.layer import Layer
+from engine.backends.opencl.launches.products.layer import PASS_TERMS, Layer
 from engine.backends.opencl.launches.products.operands import Weights, kernel_for, packed_weights, results, windows
 from engine.backends.opencl.programs import Kernel
 from engine.backends.opencl.recording import USUAL_WORK, Recording, divide_up, divisor, record
@@ -83,16 +83,26 @@ def _in_registers(layer: Layer, choice: Choice, recording: Recording) -> None:
     is_padded = convolve.rows.reaches_outside or convolve.columns.reaches_outside
     outside = _outside(convolve, terms, recording) if is_padded else weights.value
     lanes, tiles = min(choice.lanes, kernel.group), layer.tiles(choice.pixels)
+    steps_each = divide_up(convolve.depth // layer.step, lanes)
+    items = divide_up(tiles * lanes, kernel.group) * kernel.group
+    totals = _totals(layer, steps_each * layer.step, items * choice.pixels, recording)
     recording.spread(
         kernel,
         tiles * lanes,
         *(*windows(convolve), *weights.arguments(recording), *results(layer, recording)),
-        *(outside, sums, layer.convolve.depth, tiles, convolve.output_channels, lanes),
+        *(outside, sums, totals, layer.convolve.depth, tiles, convolve.output_channels, lanes),
         convolve.groups * layer.quads * layer.step * weights.value.info.itemsize,
         *map(divisor, (kernel.group // lanes, convolve.channels // layer.step, convolve.columns.taps)),
         *map(divisor, (divide_up(convolve.columns.outputs, choice.pixels), convolve.groups * layer.quads, layer.quads)),
         work=choice.pixels * (USUAL_WORK + 6 * convolve.depth // lanes),
     )
+
+
+def _totals(layer: Layer, terms: int, vectors: int, recording: Recording) -> Value | None:
+    """TOTALS of products.cl, for work items that each sum so many terms."""
+    if layer.is_integer or terms <= PASS_TERMS:
+        return None
+    return recording.scratch(16 * vectors)
 
 
 def _with_halves(layer: Layer, recording: Recording) -> Layer:
@@ -125,7 +135,11 @@ def _tiled(layer: Layer, choice: Choice, recording: Recording) -> None:
         fills = tiles >= _GROUPS_PER_UNIT * device.compute_units and elements > TILE
         if fills and choices.tiled_local_bytes(high, wide) <= device.local_bytes:
             break
-    kernel = kernel_for(layer, convolve.weights, "convolve_tiled", recording, HIGH=high, WIDE=wide)
+    # With these, two or three groups fit in a compute unit's 65,536 registers. The compiler would take a few more.
+    registers = 128 if wide == 2 else 80
+    kernel = kernel_for(
+        layer, convolve.weights, "convolve_tiled", recording, most_registers=registers, HIGH=high, WIDE=wide
+    )
     if kernel.group != TILED_GROUP:  # Its registers leave no room for so many items.
         return _in_registers(layer, Choice(choices.REGISTERS, 4, device.profile.group), recording)
     reading = _APART if convolve.channels % 4 else _AS_A_VECTOR if layer.has_vectors_of(4) else _OF_ONE_ELEMENT
@@ -133,6 +147,7 @@ def _tiled(layer: Layer, choice: Choice, recording: Recording) -> None:
         kernel,
         tiles,
         *(*windows(convolve), *packed_weights(layer, recording).arguments(recording), *results(layer, recording)),
+        _totals(layer, convolve.depth, tiles * TILED_GROUP * 4 * high * wide, recording),
         *(elements, convolve.output_channels, layer.quads, convolve.depth, reading),
         *map(divisor, (convolve.columns.taps, across, down, convolve.groups)),
         work=high * wide * (4 * USUAL_WORK + 24 * convolve.depth),

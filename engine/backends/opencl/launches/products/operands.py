@@ -99,11 +99,20 @@ def source_offset(convolve: Convolve) -> int:
     return convolve.scaling.source_offset if convolve.scaling else 0
 
 
-def kernel_for(layer: Layer, weights: Value, file: str, recording: Recording, name: str = "", **macros: int) -> Kernel:
+def kernel_for(
+    layer: Layer,
+    weights: Value,
+    file: str,
+    recording: Recording,
+    name: str = "",
+    most_registers: int = 0,
+    **macros: int,
+) -> Kernel:
     source = layer.convolve.source.info
     return recording.kernel(
         file,
         name or file,
+        most_registers,
         SOURCE=type_name(source),
         SOURCE_BYTES=source.itemsize,
         WEIGHT=type_name(weights.info),

@@ -13,6 +13,10 @@ using namespace simd;
 
 using LaunchPointer = std::unique_ptr<Launch>;
 
+// A sum of floats loses accuracy in step with its length, and in F16 it stalls at 2048 equal terms. So a long one
+// starts again from zero after this many terms, and those passes are then added up.
+constexpr ptrdiff_t kPassTerms = 256;
+
 // Defining one of these at namespace scope makes the kernel known to engine/backends/cpu.
 struct Kernel {
   using Factory = LaunchPointer (*)(const Arguments&);

@@ -119,7 +119,8 @@ class AlignRegions final : public Launch {
 
   void run(void* const* buffers, Workers& workers) const override {
     const size_t bins = rows_ * columns_;
-    workers.for_ranges(regions_ * bins, kTaskBytes / 16 / (maps_.channels + kLanes), [&](size_t bin, size_t end) {
+    const size_t grain = divide_up(kTaskBytes / 16, maps_.channels + kLanes), bytes = maps_.channels * sizeof(float);
+    workers.for_ranges_with_scratch(regions_ * bins, grain, bytes, [&](size_t bin, size_t end, char* scratch) {
       for (; bin < end; ++bin) {
         const auto [item, left, top, right, bottom] =
             load<std::array<float, 5>>(static_cast<const float*>(buffers[1]) + 5 * (bin / bins));
@@ -127,8 +128,11 @@ class AlignRegions final : public Launch {
                    across = side(left, right, bin % columns_, columns_);
         float* out = static_cast<float*>(buffers[2]) + bin * maps_.channels;
         const bool exists = item >= 0 && item < maps_.items && down.samples && across.samples;
-        std::fill_n(out, maps_.channels, exists && takes_greatest_ ? -kInfinity : 0);
-        if (exists) pool(buffers[0], item, down, across, out);
+        if (exists) {
+          pool_bin(buffers[0], item, down, across, out, reinterpret_cast<float*>(scratch));
+        } else {
+          std::fill_n(out, maps_.channels, 0);
+        }
       }
     });
   }
@@ -158,9 +162,23 @@ class AlignRegions final : public Launch {
     return {start + bin * length, length, samples > 0 && samples <= kMostSamples ? int(samples) : 0};
   }
 
-  void pool(const void* source, ptrdiff_t item, const Side& down, const Side& across, float* out) const {
+  // A pass is whole rows of samples.
+  void pool_bin(const void* source, ptrdiff_t item, const Side& down, const Side& across, float* out,
+                float* pass) const {
+    const int each = takes_greatest_ ? down.samples : divide_up(kPassTerms, across.samples);
+    pool_rows(source, item, down, across, 0, each, out);
+    for (int top = each; top < down.samples; top += each) {
+      pool_rows(source, item, down, across, top, top + each, pass);
+      map_floats(
+          out, maps_.channels, [](F32 a, F32 b) { return a + b; }, out, pass);
+    }
+  }
+
+  void pool_rows(const void* source, ptrdiff_t item, const Side& down, const Side& across, int top, int bottom,
+                 float* out) const {
     const float share = 1.0f / (down.samples * across.samples);
-    for (int y = 0; y < down.samples; ++y) {
+    std::fill_n(out, maps_.channels, takes_greatest_ ? -kInfinity : 0);
+    for (int y = top; y < std::min(bottom, down.samples); ++y) {
       const auto rows = down.neighbours(y, maps_.height);
       for (int x = 0; x < across.samples; ++x) {
         const auto columns = across.neighbours(x, maps_.width);

@@ -71,6 +71,30 @@ OPSERVE_INLINE void merge_taps(const T* in, ptrdiff_t step, ptrdiff_t taps, T* o
   }
 }
 
+// The same for a sum of more taps than a pass has terms.
+template <class How, class T>
+__attribute__((noinline)) void sum_in_passes(const T* in, ptrdiff_t step, ptrdiff_t taps, T* out, size_t count,
+                                             float factor) {
+  constexpr size_t kAtOnce = 256;
+  for (size_t at = 0; at < count; at += kAtOnce) {
+    const size_t part = std::min(kAtOnce, count - at);
+    T totals[kAtOnce] = {}, pass[kAtOnce];
+    for (ptrdiff_t tap = 0; tap < taps; tap += kPassTerms) {
+      merge_taps<How>(in + at + tap * step, step, std::min(kPassTerms, taps - tap), pass, part, factor);
+      for (size_t i = 0; i < part; ++i) totals[i] += pass[i];
+    }
+    std::memcpy(static_cast<void*>(out + at), totals, part * sizeof(T));
+  }
+}
+
+template <class How, class T>
+OPSERVE_INLINE void merge_window(const T* in, ptrdiff_t step, ptrdiff_t taps, T* out, size_t count, float factor) {
+  if constexpr (!std::is_same_v<How, Greatest>) {
+    if (taps > kPassTerms) return sum_in_passes<How>(in, step, taps, out, count, factor);
+  }
+  merge_taps<How>(in, step, taps, out, count, factor);
+}
+
 // Buffers: source, target.
 template <class How, class T>
 class Pool final : public Launch {
@@ -122,8 +146,8 @@ class Pool final : public Launch {
         const T* from = scratch + (columns_.start(x) + elements.begin) * channels;
         const float factor = share(columns_, x);
         for (ptrdiff_t y = 0; y < lines; ++y) {
-          merge_taps<Next>(from + y * width, channels, elements.end - elements.begin, out + y * pitch + x * channels,
-                           channels, factor);
+          merge_window<Next>(from + y * width, channels, elements.end - elements.begin, out + y * pitch + x * channels,
+                             channels, factor);
         }
       }
     };
@@ -134,8 +158,8 @@ class Pool final : public Launch {
     T *const kept = out + whole_.begin * channels, *const all = scratch + lines * width;
     const ptrdiff_t run = ((count - 1) * stride + 1) * channels;
     const bool in_place = stride == 1 && pitch == width;
-    merge_taps<Next>(from, channels, taps, in_place ? kept : all, (lines - 1) * width + run,
-                     share(columns_, whole_.begin));
+    merge_window<Next>(from, channels, taps, in_place ? kept : all, (lines - 1) * width + run,
+                       share(columns_, whole_.begin));
     for (ptrdiff_t y = 0; y < lines && !in_place; ++y) {
       if (stride == 2) {
         keep_even(all + y * width, kept + y * pitch, count);
@@ -152,8 +176,8 @@ class Pool final : public Launch {
     const T* map = source + first / rows_.outputs * rows_.size * width;
     for (ptrdiff_t y = first % rows_.outputs; lines--; line += width) {
       const Inside rows(rows_.start(y), 1, rows_.taps, rows_.size);
-      merge_taps<How>(map + (rows_.start(y) + rows.begin) * width, width, rows.end - rows.begin, line, width,
-                      share(rows_, y));
+      merge_window<How>(map + (rows_.start(y) + rows.begin) * width, width, rows.end - rows.begin, line, width,
+                        share(rows_, y));
       if (++y == rows_.outputs) y = 0, map += rows_.size * width;
     }
   }

@@ -97,12 +97,11 @@ class Attention final : public Launch {
     const ptrdiff_t seen = std::min(keys_, queries.first + queries.count - 1 + reach_);
     for (ptrdiff_t first = 0; first < seen; first += kKeys) {
       const ptrdiff_t count = std::min(kKeys, keys_ - first);
-      const Run features{0, depth_ * kOne}, shares{0, count * kOne};
       for (ptrdiff_t done = 0; done < count; done += kNr) {
         const auto* panel = reinterpret_cast<const char*>(packed + (first + done) * depth_);
         const Places to{scores, done * kOne};
-        multiply<M>({queries.count, rows, &features, &features + 1, panel, zeros, to, to, in_order},
-                    divide_up(std::min(kNr, count - done), kLanes));
+        multiply_in_passes<M>({queries.count, rows, nullptr, nullptr, panel, zeros, to, to, in_order},
+                              {0, depth_ * kOne}, divide_up(std::min(kNr, count - done), kLanes));
       }
       for (ptrdiff_t i = 0; i < queries.count; ++i) {
         float* own = floats(scores[i]);
@@ -119,7 +118,8 @@ class Attention final : public Launch {
         const ptrdiff_t width = std::min(kNr, sums_pitch_ - done);
         const auto* panel = reinterpret_cast<const char*>(packed + values_at_ + done * keys_ + first * width);
         const Places to{sums, done * kOne};
-        multiply<M>({queries.count, scores, &shares, &shares + 1, panel, nullptr, to, to, in_order}, width / kLanes);
+        multiply_in_passes<M>({queries.count, scores, nullptr, nullptr, panel, nullptr, to, to, in_order},
+                              {0, count * kOne}, width / kLanes);
       }
     }
 

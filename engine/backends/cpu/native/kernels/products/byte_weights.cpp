@@ -38,9 +38,13 @@ class ByteWeights final : public Launch {
     for (ptrdiff_t i = 0; i < own.count; ++i) {
       const size_t channel = own.first + i, entry = scales_.size() > 1 ? channel : 0;
       const Weight* weights = static_cast<const Weight*>(buffers[1]) + channel * shape_.channels;
-      const auto products =
-          has_offsets_ ? multiply(elements, weights, offsets_[entry]) : multiply(elements, weights, 0);
-      for (size_t row = 0; row < kRows; ++row) sums[row][i] += products[row] * float(scales_[entry]);
+      // Each lane has a sum of its own, so a pass is that many times longer.
+      for (ptrdiff_t at = 0; at < shape_.channels; at += kPassTerms * kQuad) {
+        const size_t end = std::min<ptrdiff_t>(at + kPassTerms * kQuad, shape_.channels);
+        const auto products = has_offsets_ ? multiply(elements, weights, at, end, offsets_[entry])
+                                           : multiply(elements, weights, at, end, 0);
+        for (size_t row = 0; row < kRows; ++row) sums[row][i] += products[row] * float(scales_[entry]);
+      }
     }
     map_floats(
         sums[0], kRows * kStrip, [&](F32 x) { return clamp(x, splat(results_.low()), splat(results_.high())); },
@@ -50,11 +54,9 @@ class ByteWeights final : public Launch {
   }
 
   OPSERVE_INLINE std::array<float, kRows> multiply(const float* const (&elements)[kRows], const Weight* weights,
-                                                   int offset) const {
-    const size_t depth = shape_.channels;
+                                                   size_t at, size_t end, int offset) const {
     Quad<F32> sums[kRows] = {};
-    size_t at = 0;
-    for (; at + kQuad <= depth; at += kQuad) {
+    for (; at + kQuad <= end; at += kQuad) {
       prefetch_span<1>(weights + at, kAheadBytes);
       const auto steps = load_integers(weights + at, offset);
       unrolled<4 * kRows>([&](size_t i) OPSERVE_LAMBDA {
@@ -66,7 +68,7 @@ class ByteWeights final : public Launch {
     std::array<float, kRows> totals;
     unrolled<kRows>([&](size_t row) OPSERVE_LAMBDA {
       totals[row] = sum_lanes<float>((sums[row][0] + sums[row][1]) + (sums[row][2] + sums[row][3]));
-      for (size_t i = at; i < depth; ++i) totals[row] += load<float>(elements[row] + i) * (weights[i] - offset);
+      for (size_t i = at; i < end; ++i) totals[row] += load<float>(elements[row] + i) * (weights[i] - offset);
     });
     return totals;
   }

@@ -98,7 +98,10 @@ class Depthwise : public Launch {
             {band_.pitch, channels * reader_.element_bytes}};
   }
 
-  static auto loop_for(const Slide& across) -> void (*)(const DepthwiseRow&) {
+  auto loop_for(const Slide& across) const -> void (*)(const DepthwiseRow&) {
+    if constexpr (M::kIsFloat) {
+      if (shape_.taps() > kPassTerms) return convolve_row_in_passes<M>;
+    }
     const auto is = [&](int taps, int stride) {
       const ptrdiff_t overhang = std::max(across.before, across.start(across.outputs - 1) + taps - across.size);
       return across.taps == taps && across.stride == stride && across.dilation == 1 && overhang <= taps / 2;

@@ -37,7 +37,10 @@ class Windows {
   }
 
   // Padding is skipped.
+  template <bool kInPasses>
   OPSERVE_INLINE void add_rows() {
+    [[maybe_unused]] typename M::Accumulators totals[kWindows] = {};
+    [[maybe_unused]] size_t terms = 0;
     const Slide& across = row_.across;
     const char* elements = first_element();
     const char* weights =
@@ -63,9 +66,15 @@ class Windows {
             if (is_there(element))
               M::add(sums_[i], M::load_elements(elements + element * row_.element_step, row_.offset), tap);
           });
+          if constexpr (kInPasses) {
+            if (++terms % kPassTerms == 0)
+              unrolled<kWindows>([&](auto i)
+                                     OPSERVE_LAMBDA { totals[i] += sums_[i], sums_[i] = typename M::Accumulators{}; });
+          }
         }
       }
     }
+    if constexpr (kInPasses) unrolled<kWindows>([&](auto i) OPSERVE_LAMBDA { sums_[i] += totals[i]; });
   }
 
   // For bytes that keep their offset, so that padding must be read too. The window is square, and the weights have a
@@ -160,7 +169,7 @@ class Windows {
   typename M::Accumulators sums_[kWindows];
 };
 
-template <class M, ptrdiff_t kWindows, ptrdiff_t kTaps, ptrdiff_t kStride, bool kMeetsPadding>
+template <class M, ptrdiff_t kWindows, ptrdiff_t kTaps, ptrdiff_t kStride, bool kMeetsPadding, bool kInPasses = false>
 __attribute__((noinline)) void convolve_channels(const DepthwiseRow& given, ptrdiff_t first) {
   const DepthwiseRow row = given;  // Stores cannot change a copy, so it stays in registers.
   for (ptrdiff_t channel = 0; channel < row.channels; channel += M::kChannels) {
@@ -168,7 +177,7 @@ __attribute__((noinline)) void convolve_channels(const DepthwiseRow& given, ptrd
     if constexpr (M::kKeepsOffsets) {
       windows.add_rows_with_offset();
     } else {
-      windows.add_rows();
+      windows.template add_rows<kInPasses>();
     }
     windows.store();
   }
@@ -190,6 +199,14 @@ void convolve_row(const DepthwiseRow& row) {
       convolve_channels<M, kAtOnce, kTaps, kStride, false>(row, x);
     }
   }
+}
+
+// For floats, and windows of more taps than a pass has terms.
+template <class M>
+void convolve_row_in_passes(const DepthwiseRow& row) {
+  ptrdiff_t x = 0;
+  for (; x + kAtOnce <= row.across.outputs; x += kAtOnce) convolve_channels<M, kAtOnce, 0, 0, true, true>(row, x);
+  for (; x < row.across.outputs; ++x) convolve_channels<M, 1, 0, 0, true, true>(row, x);
 }
 
 }  // namespace opserve

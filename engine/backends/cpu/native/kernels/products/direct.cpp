@@ -53,8 +53,12 @@ class Direct : public Launch {
         for (ptrdiff_t y = 0; y < down.count; ++y) {
           const char* elements = scratch + planes_at_ + y * plane_.rows.stride * plane_.pitch;
           unrolled<kDirectNr>([&](auto k) {
-            if (output_channels.count == k + 1)
-              convolve_row<k + 1>(elements, weights, bias, across.count, scratch + accumulators_at_);
+            if (output_channels.count != k + 1) return;
+            if (shape_.taps() * shape_.channels > kPassTerms) {
+              convolve_row<k + 1, M::kIsFloat>(elements, weights, bias, across.count, scratch + accumulators_at_);
+            } else {
+              convolve_row<k + 1, false>(elements, weights, bias, across.count, scratch + accumulators_at_);
+            }
           });
           for (ptrdiff_t k = 0; k < output_channels.count; ++k) {
             const ptrdiff_t place = shape_.target.at(item, down.first + y, across.first, output_channels.first + k);
@@ -87,7 +91,7 @@ class Direct : public Launch {
     }
   }
 
-  template <size_t kCount>
+  template <size_t kCount, bool kInPasses>
   void convolve_row(const char* elements, const char* panel, const Scalar* bias, ptrdiff_t windows, char* to) const {
     constexpr size_t kVectors = kCount > 2 ? 2 : 4;
     const ptrdiff_t channel_step = plane_.bytes(), row_step = plane_.rows.dilation * plane_.pitch;
@@ -97,7 +101,8 @@ class Direct : public Launch {
       unrolled<kCount * kVectors>([&](auto i) OPSERVE_LAMBDA { f(i / kVectors, i % kVectors); });
     };
     for (ptrdiff_t first = 0; first < windows; first += kVectors * M::kChannels) {
-      V accumulators[kCount][kVectors];
+      V accumulators[kCount][kVectors], totals[kCount][kVectors] = {};
+      size_t terms = 0;
       for_all([&](size_t k, size_t v) OPSERVE_LAMBDA { accumulators[k][v] = splat(bias[k]); });
       const char* weights = panel;
       for (ptrdiff_t y = 0; y < shape_.rows.taps; ++y) {
@@ -109,10 +114,14 @@ class Direct : public Launch {
               accumulators[k][v] = multiply_add(load<V>(at + v * kVectorBytes), splat(load<Scalar>(weights + kOne * k)),
                                                 accumulators[k][v]);
             });
+            if (kInPasses && ++terms % kPassTerms == 0)
+              for_all([&](size_t k, size_t v)
+                          OPSERVE_LAMBDA { totals[k][v] += accumulators[k][v], accumulators[k][v] = V{}; });
           }
         }
       }
       for_all([&](size_t k, size_t v) OPSERVE_LAMBDA {
+        if constexpr (kInPasses) accumulators[k][v] += totals[k][v];
         if constexpr (M::kIsFloat)
           accumulators[k][v] = clamp(accumulators[k][v], splat(Scalar(low)), splat(Scalar(high)));
         store(to + k * accumulators_pitch_ + kOne * first + v * kVectorBytes, accumulators[k][v]);

@@ -197,8 +197,7 @@ class Gemm : public Launch {
 
     const char* elements[kMostWindows];
     char* accumulators[kMostWindows];
-    Run run;
-    pass.elements = elements, pass.runs = &run, pass.runs_end = &run + 1, pass.first_accumulators = nullptr;
+    pass.elements = elements, pass.first_accumulators = nullptr;
     pass.from.rows = pass.to.rows = accumulators;
     const Slide &down = shape_.rows, &across = shape_.columns;
     for (ptrdiff_t tap = 0; tap < shape_.taps(); ++tap) {
@@ -214,11 +213,7 @@ class Gemm : public Launch {
           accumulators[pass.rows] = block.accumulators[y * block.across.count + x];
         }
       }
-      for (ptrdiff_t at = 0; at < element_bytes_; at += kKcBytes<M>) {
-        run = {at, std::min(kKcBytes<M>, element_bytes_ - at)};
-        multiply<M>(pass, vectors);
-        pass.weights += run.bytes * vectors * M::kChannels;
-      }
+      pass.weights = multiply_in_passes<M>(pass, {0, element_bytes_}, vectors);
     }
     tiles.first_accumulators = nullptr;
     multiply<M>(tiles, vectors);

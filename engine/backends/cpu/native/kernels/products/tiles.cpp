@@ -130,7 +130,7 @@ OPSERVE_INLINE void multiply_tile(const Tiles& tiles, RowPointers pointers, Ahea
   const bool resumes = !tiles.first_accumulators;
   const char* elements[kRows];
   TileAccumulators<M, kRows, kVectors> accumulators;
-  if (resumes && !kSumsInPasses<M>) {
+  if (resumes && !M::kIsFloat) {
     unrolled<kRows>([&](auto row)
                         OPSERVE_LAMBDA { load_vectors(pointers.from[row] + tiles.from.offset, accumulators[row]); });
   } else {
@@ -155,7 +155,7 @@ OPSERVE_INLINE void multiply_tile(const Tiles& tiles, RowPointers pointers, Ahea
   } while (++run != tiles.runs_end);
   if constexpr (M::kPairing == Pairing::kTwoRows) swap_corners(accumulators);
 
-  if (kSumsInPasses<M> && resumes) {
+  if (M::kIsFloat && resumes) {
     unrolled<kRows>([&](auto row) OPSERVE_LAMBDA {
       Accumulators earlier[kVectors];
       load_vectors(pointers.from[row] + tiles.from.offset, earlier);

@@ -11,14 +11,10 @@ constexpr ptrdiff_t kMrOf = M::kPairing == Pairing::kTwoRows ? 6 : kMr;
 template <class M>
 constexpr ptrdiff_t kNrOf = kTileVectors* M::kChannels;
 
-// A sum in F16 loses about a digit for each hundredfold of its terms. So long ones are taken in passes that each start
-// from zero, and the passes are then added up.
+// The most bytes of a row that one pass takes. Integers do not round, so their pass is as long as lets its weights stay
+// in the second cache.
 template <class M>
-constexpr bool kSumsInPasses = sizeof(typename M::Scalar) == 2;
-
-// The most bytes of a row that one pass takes. Otherwise a pass's weights are what stays in the second cache.
-template <class M>
-constexpr ptrdiff_t kKcBytes = kSumsInPasses<M> ? 256 * M::kWordBytes : (128 << 10) / kNrOf<M>;
+constexpr ptrdiff_t kKcBytes = M::kIsFloat ? kPassTerms* M::kWordBytes : (128 << 10) / kNrOf<M>;
 
 // Elements that lie side by side, `offset` bytes after a row's start.
 struct Run {
@@ -48,6 +44,20 @@ struct Tiles {
 // The panel is `vectors` wide.
 template <class M>
 void multiply(const Tiles& tiles, size_t vectors);
+
+// For one run of any length, whose sums stay where they are. Returns where its weights end.
+template <class M>
+OPSERVE_INLINE const char* multiply_in_passes(Tiles tiles, Run whole, size_t vectors) {
+  Run run;
+  tiles.runs = &run, tiles.runs_end = &run + 1;
+  for (ptrdiff_t at = 0; at < whole.bytes; at += kKcBytes<M>) {
+    run = {whole.offset + at, std::min(kKcBytes<M>, whole.bytes - at)};
+    multiply<M>(tiles, vectors);
+    tiles.weights += run.bytes * vectors * M::kChannels;
+    tiles.first_accumulators = nullptr;
+  }
+  return tiles.weights;
+}
 
 // Tells the little cores from the big ones. Both kinds read the same weights, and give the same results.
 class CoreTypes {

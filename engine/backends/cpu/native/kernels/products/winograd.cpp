@@ -139,20 +139,13 @@ class Winograd : public Launch {
     }
     const V zeros[kTileVectors] = {};
     const char* weights = packed + panel_at(strip.first);
-    const ptrdiff_t depth = kOne * shape_.channels, pass = kSumsInPasses<M> ? kKcBytes<M> : depth;
-    Run run;
     Tiles tiles{
-        count, elements, &run, &run + 1, weights, zeros, {products, 0}, {products, 0}, cores_.is_on_in_order_core()};
+        count, elements, nullptr, nullptr, weights, zeros, {products, 0}, {products, 0}, cores_.is_on_in_order_core()};
     for (ptrdiff_t done = 0; done < strip.count; done += kNr) {
       const size_t vectors = divide_up(std::min(kNr, strip.count - done), M::kChannels);
       for (ptrdiff_t point = 0; point < kPoints; ++point) {
         tiles.from.offset = tiles.to.offset = point * products_pitch_ + kOne * done;
-        for (ptrdiff_t at = 0; at < depth; at += pass) {
-          run = {point * elements_pitch_ + at, std::min(pass, depth - at)};
-          tiles.first_accumulators = at ? nullptr : zeros;
-          multiply<M>(tiles, vectors);
-          tiles.weights += run.bytes * vectors * M::kChannels;
-        }
+        tiles.weights = multiply_in_passes<M>(tiles, {point * elements_pitch_, kOne * shape_.channels}, vectors);
       }
     }
   }

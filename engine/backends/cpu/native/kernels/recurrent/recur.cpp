@@ -30,14 +30,18 @@ class Recur final : public Launch {
 
   void run(void* const* buffers, Workers& workers) const override {
     workers.for_each_with_scratch(
-        directions_ * batch_, (width_ + 2 * units_) * sizeof(float), [&](size_t task, char* scratch) {
+        directions_ * batch_, (2 * width_ + 2 * units_) * sizeof(float), [&](size_t task, char* scratch) {
           const auto floats = [&](size_t buffer) { return static_cast<float*>(buffers[buffer]); };
           const size_t way = task / batch_, item = task % batch_;
           const int64_t length = load<int32_t>(static_cast<const int32_t*>(buffers[3]) + item);
           // The states work in scratch, since a loop over them would fetch ahead into those of another core.
           float *const hidden = reinterpret_cast<float*>(scratch), *const cell = hidden + units_;
-          const Sequence sequence{floats(1) + way * units_ * width_, floats(2) + way * 3 * units_, hidden, cell,
-                                  cell + units_};
+          const Sequence sequence{floats(1) + way * units_ * width_,
+                                  floats(2) + way * 3 * units_,
+                                  hidden,
+                                  cell,
+                                  cell + units_,
+                                  cell + units_ + width_};
           std::copy_n(floats(5) + task * units_, units_, hidden);
           std::copy_n(floats(6) + task * units_, units_, cell);
           for (size_t done = 0; done < steps_; ++done) {
@@ -59,13 +63,25 @@ class Recur final : public Launch {
  private:
   struct Sequence {
     const float *weights, *terms;
-    float *hidden, *cell, *gates;
+    float *hidden, *cell, *gates, *pass;
   };
 
-  // Adds the product of `state` with `count` columns of the weights. It reads them in order, four rows at a time.
-  void add_product(const float* state, const float* weights, float* sums, size_t count) const {
+  // Adds the product of `state` with `count` columns of the weights to those of the gates.
+  void add_product(const float* state, const Sequence& own, size_t first_column, size_t count) const {
+    float* const sums = own.gates + first_column;
+    const float* const weights = own.weights + first_column;
+    add_rows(state, weights, std::min<size_t>(kPassTerms, units_), sums, count);
+    for (size_t unit = kPassTerms; unit < units_; unit += kPassTerms) {
+      std::fill_n(own.pass, count, 0);
+      add_rows(state + unit, weights + unit * width_, std::min<size_t>(kPassTerms, units_ - unit), own.pass, count);
+      map_floats(sums, count, kPlus, sums, own.pass);
+    }
+  }
+
+  // It reads the weights in order, four rows at a time.
+  void add_rows(const float* state, const float* weights, size_t units, float* sums, size_t count) const {
     size_t unit = 0;
-    for (; unit + 4 <= units_; unit += 4, weights += 4 * width_) {
+    for (; unit + 4 <= units; unit += 4, weights += 4 * width_) {
       const auto by = quad([&](int i) { return splat(state[unit + i]); });
       const auto add = [&](F32 sum, F32 a, F32 b, F32 c, F32 d) OPSERVE_LAMBDA {
         return multiply_add(d, by[3], multiply_add(c, by[2], multiply_add(b, by[1], multiply_add(a, by[0], sum))));
@@ -80,7 +96,7 @@ class Recur final : public Launch {
       const float* rest = weights + at;
       map_floats(sums + at, count - at, add, sums + at, rest, rest + width_, rest + 2 * width_, rest + 3 * width_);
     }
-    for (; unit < units_; ++unit, weights += width_) {
+    for (; unit < units; ++unit, weights += width_) {
       map_floats(
           sums, count, [by = splat(state[unit])](F32 sum, F32 a) { return multiply_add(a, by, sum); }, sums, weights);
     }
@@ -102,19 +118,19 @@ class Recur final : public Launch {
 
   void rnn(const float* sums, const Sequence& own) const {
     std::copy_n(sums, units_, own.gates);
-    add_product(own.hidden, own.weights, own.gates, units_);
+    add_product(own.hidden, own, 0, units_);
     activate(activation_, own.hidden, kSame, own.gates);
   }
 
   void gru(const float* sums, const Sequence& own) const {
     float *update = own.gates, *reset = update + units_, *fresh = reset + units_;
     std::memcpy(own.gates, static_cast<const void*>(own.terms), width_ * sizeof(float));
-    add_product(own.hidden, own.weights, own.gates, resets_first_ ? 2 * units_ : width_);
+    add_product(own.hidden, own, 0, resets_first_ ? 2 * units_ : width_);
     activate(gate_, update, kPlus, sums, update);
     activate(gate_, reset, kPlus, sums + units_, reset);
     if (resets_first_) {
       map_floats(reset, units_, kTimes, reset, own.hidden);
-      add_product(reset, own.weights + 2 * units_, fresh, units_);
+      add_product(reset, own, 2 * units_, units_);
       activate(activation_, fresh, kPlus, sums + 2 * units_, fresh);
     } else {
       activate(activation_, fresh, kPlusProduct, sums + 2 * units_, reset, fresh);
@@ -126,7 +142,7 @@ class Recur final : public Launch {
   void lstm(const float* sums, const Sequence& own) const {
     float *admit = own.gates, *keep = admit + units_, *fresh = keep + units_, *show = fresh + units_;
     std::copy_n(sums, width_, own.gates);
-    add_product(own.hidden, own.weights, own.gates, width_);
+    add_product(own.hidden, own, 0, width_);
     activate(gate_, admit, kPlusProduct, admit, own.terms, own.cell);
     activate(gate_, keep, kPlusProduct, keep, own.terms + units_, own.cell);
     activate(activation_, fresh, kSame, fresh);
