@@ -121,10 +121,7 @@ class Models:
         try:
             version = repository.version(name)
             if not version.error and not version.stale_reason:
-                warm_up(self.jobs, version, earlier)
-                for rehearse in self.rehearsals:
-                    with suppress(OpserveError):  # It may take other frames than the rehearsal's.
-                        rehearse(name, version)
+                self._prepare(name, version, earlier)
         except OpserveError as error:
             repository.reject(name, ModelUnavailableError(str(error)))
         except Exception as error:
@@ -143,6 +140,16 @@ class Models:
             log(logging.INFO, "a model is loaded", model=name)
         elif not isinstance(version.error, InternalError):  # That has been logged with its cause.
             log(logging.ERROR, "a model cannot be served", model=name, detail=str(version.error))
+
+    def _prepare(self, name: str, version: Version, earlier: Version | None) -> None:
+        try:
+            warm_up(self.jobs, version, earlier)
+            for rehearse in self.rehearsals:
+                with suppress(OpserveError):  # It may take other frames than the rehearsal's.
+                    rehearse(name, version)
+        except Exception:
+            self._retired_keys |= _partition_keys([version])  # It will never serve, but it may have been planned.
+            raise
 
     def _sweep(self) -> None:
         for forget in self.forgetting:

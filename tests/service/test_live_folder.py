@@ -105,20 +105,41 @@ def test_the_links_of_a_config_map_and_its_label_file(tmp_path):
     assert repository.model("task").labels == tuple("xyz")
 
 
-def test_swapped_and_removed_models_free_their_plans_and_weights(tmp_path):
-    def save(seed):
-        m = Onnx(x=[1, 512])
-        m.save(tmp_path / "dense.onnx", m("MatMul", "x", noise(512, 512, seed=seed)))
+def save_dense(folder, seed):
+    """Its weights take 1 MiB."""
+    m = Onnx(x=[1, 512])
+    m.save(folder / "dense.onnx", m("MatMul", "x", noise(512, 512, seed=seed)))
 
-    save(0)
+
+def packed_mebibytes(planner):
+    return sum(packed.nbytes for packed in planner.store._packed.values()) >> 20
+
+
+def test_swapped_and_removed_models_free_their_plans_and_weights(tmp_path):
+    save_dense(tmp_path, 0)
     models = Models(Jobs(Settings(models=tmp_path, backend="cpu")))
     planner = models.jobs.engine.planner
     models.load_all()
     for seed in 1, 2, 3, None:
-        save(seed) if seed else (tmp_path / "dense.onnx").unlink()
+        save_dense(tmp_path, seed) if seed else (tmp_path / "dense.onnx").unlink()
         assert [models.take_changes(), models.take_changes()] == [False, True]
-        assert sum(packed.nbytes for packed in planner.store._packed.values()) >> 20 == bool(seed)
+        assert packed_mebibytes(planner) == bool(seed)
     assert planner.cache.nbytes == planner.cache.resident_bytes == 0
+
+
+def test_a_new_file_that_fails_once_it_is_planned_frees_its_plans_and_weights(tmp_path):
+    def fail(name, version):
+        raise MemoryError
+
+    save_dense(tmp_path, 0)
+    models = Models(Jobs(Settings(models=tmp_path, backend="cpu")))
+    models.load_all()
+    models.rehearsals.append(fail)
+    for seed in 1, 2:
+        save_dense(tmp_path, seed)
+        assert [models.take_changes(), models.take_changes()] == [False, True]
+        assert models.version("dense").stale_reason
+        assert packed_mebibytes(models.jobs.engine.planner) == 1
 
 
 @pytest.mark.parametrize("head", ["yolo", "yolox", None])
