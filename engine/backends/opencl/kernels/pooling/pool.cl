@@ -22,6 +22,7 @@ __kernel void pool(__global const void* restrict source, __global void* restrict
   const int2 ys = inside(rows, at.s1), xs = inside(columns, at.s2);
   const int channel = 4 * at.s3, count = channels - channel;
   float4 total = operation == MAX ? -INFINITY : 0;
+  // Short rows are summed one by one into a `pass`, and a long row is cut where a pass ends.
   float4 pass = 0;
   uint terms = 0;
   for (int y = ys.x; y < ys.y; ++y) {

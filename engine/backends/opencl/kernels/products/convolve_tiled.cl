@@ -5,6 +5,7 @@
 #define DEEP 16
 #define ACCUMULATORS (4 * HIGH * WIDE)
 #define ACCUMULATOR(i) accumulators[(i) / WIDE][(i) % WIDE]
+// The place that `spread_index` gives, but as a constant offset from one pointer, which is faster on NVIDIA's GPUs.
 #define TOTAL(i) (totals + group_index() * ACCUMULATORS * 256 + local_index())[256 * (i)]
 #define ELEMENT_QUADS (16 * HIGH + 1)  // The odd one spreads a column's stores over the banks.
 
